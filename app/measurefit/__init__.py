@@ -1,0 +1,1 @@
+"""Small, readable classifiers, fitted to the measure that they are judged on."""

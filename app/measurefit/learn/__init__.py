@@ -1,0 +1,1 @@
+"""The mathematics: measures, losses, solvers and kernels. Arrays in, arrays out."""

@@ -1,0 +1,16 @@
+"""How hot loops are compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from numba import njit
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Enough to vectorise sums, minima and maxima. Infinities keep their meaning; a compiled loop must see no NaN.
+FAST_MATH = {"reassoc", "contract", "nsz", "arcp", "nnan"}
+
+
+def compiled(function: F) -> F:
+    """Machine code that is cached on disk and runs without the GIL."""
+    return cast(F, njit(cache=True, nogil=True, fastmath=FAST_MATH, error_model="numpy")(function))

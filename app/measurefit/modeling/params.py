@@ -1,0 +1,26 @@
+"""The parameters that both algorithms take."""
+
+from typing import Annotated, TypeAlias, TypeVar
+
+from pydantic import Field
+
+from measurefit.problems import Record
+
+T = TypeVar("T")
+
+Searched: TypeAlias = T | Annotated[list[T], Field(min_length=1, max_length=50)]
+"""One value, which is fixed, or a list to choose from."""
+
+
+def choices(value: T | list[T]) -> list[T]:
+    return list(dict.fromkeys(value)) if isinstance(value, list) else [value]
+
+
+class SharedParams(Record):
+    C: Searched[Annotated[float, Field(ge=1e-100, le=1e100)]] | None = None
+    """The price of the loss against the penalty, in the paper's units. Tuned if omitted."""
+    tol: Annotated[float, Field(gt=0, lt=1)] = 1e-3
+    """The relative duality gap at which the solver stops."""
+    scale: bool = True
+    """Standardise number columns."""
+    fit_intercept: bool = True

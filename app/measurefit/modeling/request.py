@@ -1,0 +1,87 @@
+"""What a user asks for: the target, the measure, the algorithm's parameters and the validation."""
+
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+from pydantic import (
+    Field,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    StrictStr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from measurefit.modeling.lp_mkl.params import LpMklParams
+from measurefit.modeling.smlm.params import SmlmParams
+from measurefit.problems import Record
+
+Label: TypeAlias = StrictBool | StrictInt | StrictFloat | StrictStr
+Algorithm: TypeAlias = Literal["smlm", "lp_mkl"]
+MeasureName: TypeAlias = Literal["f1", "auroc", "prbep", "accuracy"]
+Params: TypeAlias = SmlmParams | LpMklParams
+
+PARAMS: dict[str, type[Params]] = {"smlm": SmlmParams, "lp_mkl": LpMklParams}
+
+
+class Validation(Record):
+    """Which rows measure the model. They have no part in the choice of C, the threshold or the calibration."""
+
+    method: Literal["auto", "cv", "holdout", "none"] = "auto"
+    """`auto` follows the other fields; without any, it is nested folds, or a holdout where every class is large."""
+    folds: Annotated[int, Field(ge=2, le=20)] | None = None
+    fraction: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """The share of rows that a holdout tests on; 0.2 if omitted."""
+    validation_dataset_id: str | None = None
+    """Rows to make the choices on."""
+    test_dataset_id: str | None = None
+    """Rows to measure on. The model never trains on them."""
+    group_column: str | None = None
+    """Rows that share a value stay on one side of every split."""
+    time_column: str | None = None
+    """Every split trains on earlier rows and tests on later ones."""
+
+    @model_validator(mode="after")
+    def _agrees_with_method(self) -> Self:
+        given = [name for name in ("validation_dataset_id", "test_dataset_id") if getattr(self, name) is not None]
+        if given and self.fraction is not None:
+            raise ValueError(f"Give either fraction or {given[0]}: each says which rows are held out.")
+        holdout = [*given, *(["fraction"] if self.fraction is not None else [])]
+        if self.folds is not None and (holdout or self.method in ("holdout", "none")):
+            raise ValueError("folds belongs to the method 'cv', and cannot be combined with a holdout or 'none'.")
+        if holdout and self.method in ("cv", "none"):
+            raise ValueError(f"{holdout[0]} belongs to the method 'holdout', not {self.method!r}.")
+        if self.group_column is not None and self.group_column == self.time_column:
+            raise ValueError("group_column and time_column must be different columns.")
+        return self
+
+
+class TrainingRequest(Record):
+    target: str
+    """The column to predict."""
+    algorithm: Algorithm = "smlm"
+    measure: MeasureName = "f1"
+    """What the model is judged on. SMLM trains on it, and both algorithms tune for it."""
+    positive_label: Label | None = None
+    """By default 1, true or yes where the target has one, else the rarer of two classes. With more than two
+    classes: this one against the rest; without it, a model for each class."""
+    ignore: list[str] = []
+    """Columns that are never used as features."""
+    keep: list[str] = []
+    """Columns to use although they look like ids."""
+    id_column: str | None = None
+    """Never used as a feature, and echoed in predictions."""
+    params: Params = Field(default={}, validate_default=True)
+    """The algorithm's parameters. What is given is fixed, a list is searched, and the rest is tuned."""
+    validation: Validation = Validation()
+    shards: Annotated[int, Field(ge=1, le=4096)] | None = None
+    """Row shards of the map-reduce; by size if omitted."""
+    time_limit: Annotated[float, Field(gt=0, le=30 * 86_400)] = 3600
+    """Seconds. At the limit the best model so far is kept, with a warning."""
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+
+    @field_validator("params", mode="before")
+    @classmethod
+    def _of_the_algorithm(cls, value: Any, info: ValidationInfo) -> Params:
+        return PARAMS[info.data.get("algorithm", "smlm")].model_validate({} if value is None else value)

@@ -1,0 +1,1 @@
+"""Files to typed tables: formats, the typing of columns, and profiles."""

@@ -1,0 +1,27 @@
+"""Typed rows in memory: what every source of rows becomes, and all that the encoder reads."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from measurefit.arrays import Floats, Integers, SparseRows
+
+
+@dataclass(frozen=True)
+class Words:
+    """The cells of a category or text column: row i holds `values[codes[i]]`, or a gap where its code is -1."""
+
+    values: list[str]
+    """Each value in its one canonical spelling. A value may repeat, or be in no row."""
+    codes: Integers
+
+
+Cells: TypeAlias = Floats | Words | SparseRows
+"""By column type. `number`: finite float64, NaN for a gap. `datetime`: the same, in seconds since 1970.
+`category` and `text`: Words. `vector`: SparseRows, with the indices as the file wrote them."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    rows: int
+    cells: dict[str, Cells]
+    """By the column's name in the schema that the rows were read with."""

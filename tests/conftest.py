@@ -1,0 +1,31 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=50, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def setting(name):
+    if not os.environ.get(name):
+        pytest.skip(f"{name} is not set")
+    return os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    """The folder of public tables."""
+    return Path(setting("MEASUREFIT_BENCH_DATA"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI has every server and all the data, so a skip there is a test that silently did not run."""
+    report = yield
+    if report.skipped and os.environ.get("MEASUREFIT_TEST_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"A skip fails in CI: {report.longrepr}"
+    return report

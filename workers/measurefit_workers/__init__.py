@@ -1,0 +1,1 @@
+"""The cluster: the Celery app, its tasks and the chord executor."""
