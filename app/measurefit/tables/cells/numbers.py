@@ -1,0 +1,99 @@
+"""Numbers as people write them: either decimal mark, thousands, currencies, units and accountants' minus signs."""
+
+import math
+import re
+import unicodedata
+from functools import lru_cache
+from typing import NamedTuple
+
+from measurefit.tables.cells.words import TRUTH, USUAL_GAPS, spell, tidy
+from measurefit.tables.schema import Form
+
+PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
+EITHER_MARK = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
+"""A number whose one mark may stand before decimals or before thousands."""
+LARGEST_EXACT = 2**53
+
+_CURRENCY = r"(?:US|[ACR])?\$|[€£¥₹₩₽₺₪₫฿]|USD|EUR|GBP|CHF|JPY"
+_PLAIN, _IS_CURRENCY = re.compile(PLAIN), re.compile(_CURRENCY)
+_DRESSED = re.compile(
+    rf"(?P<sign>[+-]?) ?(?P<before>{_CURRENCY})? ?(?P<inner_sign>-?)"
+    r"(?P<digits>[0-9.,](?:[0-9.,' ]*[0-9])?[.,]?)(?P<exponent>[eE][+-]?[0-9]+)?(?P<last_sign>-?)"
+    rf"(?: ?(?P<after>{_CURRENCY}|%|°[CF]?)| (?P<word>[^\W\d_][\w/]{{0,9}}))?"
+)
+_DIGITS = {
+    mark: re.compile(
+        rf"(?:[0-9]*|[1-9][0-9]{{0,2}}([{other}' ])(?:[0-9]{{3}}\1)*[0-9]{{3}}|[1-9][0-9]?(?:{other}[0-9]{{2}})+{other}[0-9]{{3}})"
+        rf"(?:{mark}[0-9]*)?"
+    )
+    for mark, other in ((r"\.", ","), (",", r"\."))
+}
+_WITH_POINT, _WITH_COMMA = _DIGITS.values()
+_TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "’": "'"})
+_AS_POINT = str.maketrans("", "", ",' ")
+_AS_COMMA = str.maketrans(",", ".", ".' ")
+_LONGEST = 400
+
+
+class Written(NamedTuple):
+    """A number's value under each decimal mark (None where it cannot have that mark), and its unit."""
+
+    with_point: float | None
+    with_comma: float | None
+    unit: str
+
+
+def is_currency(unit: str) -> bool:
+    return bool(_IS_CURRENCY.fullmatch(unit))
+
+
+def parse_number(text: str) -> Written | None:
+    """Every way to read a tidy cell as a number."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
+    if text[:1] == "(" and text[-1] == ")":
+        text = "-" + text[1:-1]
+    if len(text) > _LONGEST or not (parts := _DRESSED.fullmatch(text)):
+        return None
+    sign, digits = parts["sign"] + parts["inner_sign"] + parts["last_sign"], parts["digits"]
+    after, exponent = parts["after"] or parts["word"], parts["exponent"] or ""
+    if len(sign) > 1 or not digits.strip(".,") or (after and parts["before"]):
+        return None
+    point = float(sign + digits.translate(_AS_POINT) + exponent) if _WITH_POINT.fullmatch(digits) else None
+    comma = float(sign + digits.translate(_AS_COMMA) + exponent) if _WITH_COMMA.fullmatch(digits) else None
+    return None if point is None and comma is None else Written(point, comma, parts["before"] or after or "")
+
+
+@lru_cache(maxsize=64)
+def gap_numbers(gaps: tuple[str, ...] | None) -> tuple[float, ...]:
+    """The numbers, such as -999, that stand for a gap."""
+    return tuple(float(gap) for gap in gaps or () if _PLAIN.fullmatch(gap))
+
+
+def is_gap(text: str, form: Form) -> bool:
+    """Whether a tidy cell is a gap among numbers or dates, where NA cannot be meant as a word."""
+    return text.lower() in USUAL_GAPS or text.lower() in (form.gaps or ())
+
+
+def read_number(value: object, form: Form) -> float:
+    if type(value) is float:
+        number = value
+    elif is_gap(text := tidy(spell(value)), form):
+        return math.nan
+    elif _PLAIN.fullmatch(text) and (form.decimal == "." or not isinstance(value, str)):
+        number = float(text)
+    elif form.truth and text.lower() in TRUTH:
+        number = float(TRUTH[text.lower()])
+    else:
+        number = _undress(text, form)
+    if math.isinf(number):
+        raise ValueError(value)
+    return math.nan if form.gaps and number in gap_numbers(form.gaps) else number
+
+
+def _undress(text: str, form: Form) -> float:
+    written = parse_number(text)
+    if written and (written.unit in ("", form.unit) or (not form.unit and is_currency(written.unit))):
+        readings = written[:2] if form.decimal == "." else written[1::-1]
+        return next(number for number in readings if isinstance(number, float))
+    raise ValueError(text)

@@ -1,0 +1,67 @@
+"""Gaps, true and false, and the one spelling of a category's value."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+
+from measurefit.tables.schema import Form
+
+USUAL_GAPS = frozenset({"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "\\n", "?"})
+TRUTH = {"true": True, "t": True, "yes": True, "y": True, "false": False, "f": False, "no": False, "n": False}
+_TRUTH_OR_DIGIT = TRUTH | {"1": True, "0": False}
+_WHOLE_WITH_POINT = re.compile(r"(-?[0-9]+)\.0+")
+
+
+def gap_spellings(option: str | None) -> tuple[str, ...] | None:
+    """The `gaps` of a form, from the `missing` option."""
+    if option is None:
+        return None
+    more = {tidy(spelling).lower() for spelling in option.split(",")}
+    return tuple(sorted(more | USUAL_GAPS)) if any(more) else ("",)
+
+
+def gaps_of(form: Form) -> Collection[str]:
+    return form.gaps or USUAL_GAPS
+
+
+def tidy(text: str) -> str:
+    """The text without padding, and with one encoding of each accent and space."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).replace("\xa0", " ")
+    return text.rstrip("\0").strip()
+
+
+def spell(value: object) -> str:
+    """A value of JSON, a workbook or a data frame, as a text file would hold it."""
+    if isinstance(value, str):
+        return value
+    if value is None or value != value:
+        return ""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() and abs(value) < 1e21 else str(value)
+    if isinstance(value, datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    if isinstance(value, int | Decimal | date | time | timedelta):
+        return str(value)
+    raise ValueError(value)
+
+
+def read_word(value: object, form: Form) -> str | None:
+    """A category's or text's cell in the column's own spelling, or None for a gap."""
+    word = tidy(spell(value))
+    if word[-1:] == "0" and (whole := _WHOLE_WITH_POINT.fullmatch(word)):
+        word = whole[1]
+    lower = word.lower()
+    if lower in gaps_of(form):
+        return None
+    if form.truth and lower in _TRUTH_OR_DIGIT:
+        return form.truth[_TRUTH_OR_DIGIT[lower]]
+    if lower in ("true", "false"):
+        return lower
+    if form.digits and word.isdecimal():
+        return word.zfill(form.digits)
+    return word

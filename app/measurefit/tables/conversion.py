@@ -1,0 +1,121 @@
+"""Raw cells to typed cells, a column at a time. Arrow reads what is plain, and the cell readers all the rest."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from reprlib import repr as abridged
+
+import numpy as np
+import pyarrow as pa
+
+from measurefit.arrays import Floats, Integers, SparseRows
+from measurefit.problems import InputError, Notice
+from measurefit.tables import buffers
+from measurefit.tables.batch import Cells, Words
+from measurefit.tables.buffers import MOMENT, TEXT, VECTOR
+from measurefit.tables.cells import NOUNS, QUANTITY_READERS
+from measurefit.tables.cells.numbers import gap_numbers
+from measurefit.tables.cells.vectors import read_vector, stack_vectors
+from measurefit.tables.cells.words import read_word
+from measurefit.tables.raw import NO_ROWS, RawColumn
+from measurefit.tables.schema import Column, ColumnType, Form
+
+_EXAMPLES = 5
+
+
+@dataclass
+class Unreadable:
+    """The cells of one column that became gaps because they could not be read."""
+
+    count: int = 0
+    examples: list[tuple[int, str]] = field(default_factory=list)
+    """The row, from 1, and text of the first few."""
+
+    def add(self, raw: RawColumn, rows: Integers, rows_before: int) -> None:
+        self.count += len(rows)
+        if len(first := rows[: _EXAMPLES - len(self.examples)]):
+            self.examples += zip((first + rows_before + 1).tolist(), raw.take(first).texts().to_pylist(), strict=True)
+
+    def describe(self, column: Column) -> str:
+        cells = ", ".join(f"{abridged(text)} in row {row}" for row, text in self.examples)
+        more = f" and {self.count - len(self.examples):,} more" if self.count > len(self.examples) else ""
+        return f"Column {column.name!r} has cells that are not {NOUNS[column.type]}: {cells}{more}."
+
+    def notices(self, column: Column) -> list[Notice]:
+        if not self.count:
+            return []
+        return [Notice(code="unreadable_cells", message=f"{self.describe(column)} They are gaps.", column=column.name)]
+
+
+def convert(raw: RawColumn, column: Column) -> tuple[Cells, Integers]:
+    """The cells as the column's type, and the rows that became gaps because they could not be read."""
+    if column.type == "vector":
+        return _vectors(raw, column), NO_ROWS
+    if raw.array.type == VECTOR:
+        raise InputError(f"Column {column.name!r} holds vectors, and each cell has to be {NOUNS[column.type]}.")
+    if column.type in QUANTITY_READERS:
+        return quantities(raw, column.type, column.form)
+    return words(raw, lambda text: read_word(text, column.form)), NO_ROWS
+
+
+def words(raw: RawColumn, read: Callable[[str], str | None]) -> Words:
+    spellings, codes = raw.spellings()
+    places: dict[str, int] = {}
+    found = map(read, spellings.to_pylist())
+    recode = [places.setdefault(word, len(places)) if word else -1 for word in found]
+    return Words(list(places), np.array([*recode, -1], np.int32)[codes])
+
+
+def quantities(raw: RawColumn, kind: ColumnType, form: Form) -> tuple[Floats, Integers]:
+    values, rest = _plain_numbers(raw, form) if kind == "number" else _plain_dates(raw, form)
+    if not len(rest):
+        return values, NO_ROWS
+    spellings, codes = raw.take(rest).spellings()
+    read, found = QUANTITY_READERS[kind], []
+    for text in spellings.to_pylist():
+        try:
+            found.append(read(text, form))
+        except ValueError:
+            found.append(math.inf)
+    values, slow = values.copy(), np.array(found)[codes]
+    values[rest] = np.where(np.isinf(slow), np.nan, slow)
+    return values, rest[np.isinf(slow)]
+
+
+def _nothing_plain(raw: RawColumn) -> tuple[Floats, Integers]:
+    return np.full(len(raw), np.nan), np.flatnonzero(buffers.present(raw.array))
+
+
+def _plain_numbers(raw: RawColumn, form: Form) -> tuple[Floats, Integers]:
+    if raw.array.type == MOMENT:
+        return _nothing_plain(raw)
+    values, mark, rest = raw.plain()
+    if raw.is_text and mark != form.decimal and ord(mark) in buffers.text_bytes(raw.texts())[1]:
+        return _nothing_plain(raw)
+    if form.gaps:
+        values = np.where(np.isin(values, gap_numbers(form.gaps)), np.nan, values)
+    return values, rest
+
+
+def _plain_dates(raw: RawColumn, form: Form) -> tuple[Floats, Integers]:
+    if raw.array.type == MOMENT:
+        return raw.seconds(), NO_ROWS
+    if raw.array.type == TEXT and not form.gaps:
+        for iso in (MOMENT, pa.timestamp("us", "UTC")):
+            with suppress(pa.ArrowInvalid):
+                raw.array.slice(0, 64).cast(iso)
+                return RawColumn(raw.array.cast(iso).view(MOMENT)).seconds(), NO_ROWS
+    return _nothing_plain(raw)
+
+
+def _vectors(raw: RawColumn, column: Column) -> SparseRows:
+    if raw.array.type == VECTOR:
+        return buffers.to_sparse(raw.array)
+    vectors = []
+    for text in raw.texts().to_pylist():
+        try:
+            vectors.append(read_vector(text, column.form))
+        except (ValueError, RecursionError):
+            raise InputError(f"Column {column.name!r} holds {abridged(text)}, not {NOUNS['vector']}.") from None
+    return stack_vectors(vectors)

@@ -1,0 +1,195 @@
+"""What a column's cells say about its type and form, gathered over a whole file."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from reprlib import repr as abridged
+
+import numpy as np
+import pyarrow.compute as pc
+
+from measurefit.problems import InputError
+from measurefit.tables import buffers
+from measurefit.tables.buffers import MOMENT, VECTOR, Arrow
+from measurefit.tables.cells.dates import parse_date
+from measurefit.tables.cells.numbers import EITHER_MARK, LARGEST_EXACT, is_currency, is_gap, parse_number
+from measurefit.tables.cells.words import tidy
+from measurefit.tables.raw import RawColumn
+from measurefit.tables.schema import ColumnType, DateOrder, DecimalMark, Form
+
+_SAMPLE = 500
+"""Where a run of cells has more spellings than this that are not bare numbers, so many rows speak for them."""
+_JUNK_SHARE = 0.05
+_FEW_NUMBERS, _FEW_WORDS = 12, 3
+_NO_NUMBER = re.compile(r"#[A-Z/0]+[!?]?|[+-]?inf(inity)?|[-–—.*]+", re.IGNORECASE)
+"""What spreadsheets and people put where a number is lacking. It does not speak against a column of numbers."""
+_EITHER_MARK = re.compile(EITHER_MARK)
+
+
+class Evidence:
+    __slots__ = (
+        *("codes", "dates", "either_mark", "either_order", "fractions", "levels"),
+        *("marks", "numbers", "orders", "units", "vectors", "words"),
+    )
+
+    def __init__(self) -> None:
+        self.numbers = self.dates = 0.0
+        self.vectors = self.codes = self.fractions = False
+        self.words: dict[str | None, float] = {}
+        """The rows of the first few words, and under None of all others."""
+        self.units: dict[str, float] = {}
+        self.levels: set[float] = set()
+        """The different numbers, until they are many."""
+        self.marks: set[DecimalMark] = set()
+        self.orders: dict[DateOrder, str] = {}
+        """A cell that can only be read in this order."""
+        self.either_mark: str | None = None
+        """A cell whose value depends on the decimal mark, as that of `either_order` does on the date order."""
+        self.either_order: str | None = None
+
+    def add(self, raw: RawColumn, form: Form) -> None:
+        """`form` holds what the options have settled."""
+        if not raw.is_text and raw.array.type in (VECTOR, MOMENT):
+            self.vectors |= raw.array.type == VECTOR
+            self.dates += len(raw) - raw.array.null_count
+            return
+        rest = raw.plain().rest
+        if len(rest) + raw.array.null_count < len(raw):
+            self._add_plain(raw)
+        if len(rest):
+            spellings = (raw if len(rest) + raw.array.null_count == len(raw) else raw.take(rest)).spellings()
+            values, counts = spellings.values, spellings.counts().astype(float)
+            if len(values) > _SAMPLE:
+                rows = np.random.default_rng(0).choice(spellings.codes[spellings.codes >= 0], _SAMPLE)
+                values, counts = values.take(buffers.from_numpy(rows)), np.full(_SAMPLE, len(rest) / _SAMPLE)
+            for text, count in zip(values.to_pylist(), counts.tolist(), strict=True):
+                self._add_cell(tidy(text), count, form)
+
+    def _add_plain(self, raw: RawColumn) -> None:
+        values, mark, _ = raw.plain()
+        if (gaps := np.isnan(values)).any():
+            values = values[~gaps]
+        self.numbers += len(values)
+        if len(self.levels) <= _FEW_NUMBERS:
+            self.levels.update(values[:: len(values) // _SAMPLE + 1].tolist()[: _SAMPLE if len(raw) > 99 else 30])
+        self.fractions = self.fractions or bool((values != np.rint(values)).any())
+        if not raw.is_text or not len(values):
+            return
+        texts = raw.texts().filter(buffers.from_numpy(~gaps)) if len(values) < len(raw) else raw.texts()
+        if not self.fractions and not self.codes:
+            self.codes = _has_codes(texts, float(np.abs(values).max()))
+        if mark not in self.marks:
+            self._add_marks(texts, mark)
+
+    def _add_marks(self, texts: Arrow, mark: DecimalMark) -> None:
+        first = texts[0].as_py()
+        if mark in first and not _EITHER_MARK.fullmatch(first.strip()):
+            self.marks.add(mark)
+            return
+        offsets, data = buffers.text_bytes(texts)
+        if ord(mark) in data[offsets[0] : offsets[-1]]:
+            marked = texts.filter(pc.match_substring(texts, mark))
+            if pc.all(pc.match_substring_regex(marked, rf"^\s*{EITHER_MARK}\s*$")).as_py():
+                self.either_mark = self.either_mark or marked[0].as_py()
+            else:
+                self.marks.add(mark)
+
+    def _add_cell(self, text: str, rows: float, form: Form) -> None:
+        if is_gap(text, form) or _NO_NUMBER.fullmatch(text):
+            return
+        if dates := parse_date(text, form.date_order):
+            self.dates += rows
+            if len(set(dates.values())) > 1:
+                self.either_order = self.either_order or text
+            elif len(dates) == 1 and (order := next(iter(dates))):
+                self.orders.setdefault(order, text)
+        elif written := parse_number(text):
+            point, comma, unit = written
+            self.units[unit] = self.units.get(unit, 0) + rows
+            if len(self.levels) <= _FEW_NUMBERS:
+                self.levels.add(point or comma or 0)
+            if point is None or comma is None:
+                self.marks.add("," if point is None else ".")
+            elif point != comma:
+                self.either_mark = self.either_mark or text
+        else:
+            word = text if text in self.words or len(self.words) < _FEW_WORDS else None
+            self.words[word] = self.words.get(word, 0) + rows
+
+    def unit(self) -> str:
+        """The commonest unit, if it is a currency or stands beside most of the numbers."""
+        unit = max(filter(None, self.units), key=self.units.__getitem__, default="")
+        return unit if unit and (is_currency(unit) or 2 * self.units[unit] > self._all_numbers()) else ""
+
+    def _all_numbers(self) -> float:
+        return self.numbers + sum(self.units.values())
+
+    def type(self) -> ColumnType:
+        """The type, with `category` standing for text too."""
+        if self.vectors:
+            return "vector"
+        filled = self._all_numbers() + self.dates + sum(self.words.values())
+        numbers = (
+            self.numbers + sum(self.units.get(unit, 0) for unit in {"", self.unit()}) if self.units else self.numbers
+        )
+        readable = max(numbers, self.dates)
+        kind: ColumnType = "number" if numbers >= self.dates else "datetime"
+        if kind == "number" and self.codes and not self.fractions:
+            return "category"
+        if readable == filled:
+            return kind
+        few_levels = kind == "number" and len(self.levels) <= _FEW_NUMBERS and not self.fractions
+        if few_levels and any(rows > 2 for word, rows in self.words.items() if word):
+            return "category"  # Such as 0, 1, 2 and "3+".
+        if filled - readable <= max(_JUNK_SHARE * filled, min(2, readable // 4)):
+            return kind
+        # One word in many rows, such as "unknown", is how this file spells a gap.
+        stand_ins = sum(rows for word, rows in self.words.items() if word and rows > 2)
+        many_levels = kind == "datetime" or len(self.levels) > _FEW_NUMBERS
+        return kind if many_levels and filled - readable - stand_ins <= _JUNK_SHARE * readable else "category"
+
+    def decimal(self, name: str, neighbours: Collection[DecimalMark], usual: DecimalMark | None) -> DecimalMark:
+        """The column's own mark, else that of the file's other columns, else the usual one for such a file."""
+        for marks in (self.marks, neighbours):
+            if len(marks) == 1:
+                return next(iter(marks))
+        if self.either_mark and (usual is None or self.marks):
+            raise InputError(
+                f"Column {name!r} holds {abridged(self.either_mark)}, and the file does not show whether that mark "
+                "stands before decimals or before thousands. Set the option `decimal` to `.` or `,`."
+            )
+        return usual or "."
+
+    def date_order(self, name: str, neighbours: Collection[DateOrder]) -> DateOrder | None:
+        """The column's own order, else that of the file's other columns."""
+        for orders in (self.orders, neighbours):
+            if len(orders) == 1 and len(self.orders) < 2:
+                return next(iter(orders))
+        if self.either_order:
+            raise InputError(
+                f"Column {name!r} holds {self.either_order!r}, and the file does not settle whether the day or the "
+                "month comes first. Set the option `date_order` to `dmy` or `mdy`."
+            )
+        return None
+
+
+def _has_codes(texts: Arrow, largest: float) -> bool:
+    """Whether any of these integers has a leading zero, or more digits than a float keeps."""
+    offsets, data = buffers.text_bytes(texts)
+    starts, first = offsets[:-1], data[offsets[:-1]]
+    suspect = (first <= ord(" ")) | ((first == ord("0")) & (offsets[1:] - starts > 1))
+    if largest < LARGEST_EXACT and not suspect.any():
+        return False
+    code = r"0[0-9]+" if largest < LARGEST_EXACT else r"0[0-9]+|[+-]?[0-9]{16,}"
+    return bool(pc.any(pc.match_substring_regex(texts, rf"^\s*(?:{code})\s*$")).as_py())
+
+
+def usual_decimal(delimiter: str | None, example: str | None) -> DecimalMark | None:
+    """The mark to assume where only cells like the example show one. None where either would be a guess."""
+    if delimiter == ";" or (delimiter not in (",", None) and "," in (example or "")):
+        return None
+    return "."
+
+
+def commonest(choices: Collection[str | None]) -> str | None:
+    return next((choice for choice, _ in Counter(filter(None, choices)).most_common(1)), None)

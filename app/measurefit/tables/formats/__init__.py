@@ -1,0 +1,44 @@
+"""The file formats. Each turns a file into named columns of raw cells."""
+
+import re
+
+from measurefit.problems import InputError, suggestion
+from measurefit.tables.files import File
+from measurefit.tables.formats import arff, delimited, excel, json_rows, libsvm, parquet
+from measurefit.tables.formats.contract import Format
+from measurefit.tables.schema import ReadOptions
+
+FORMATS: dict[str, Format] = {
+    "parquet": parquet.FORMAT,
+    "excel": excel.FORMAT,
+    "json": json_rows.FORMAT,
+    "arff": arff.FORMAT,
+    "libsvm": libsvm.FORMAT,
+    "csv": delimited.FORMAT,
+}
+
+
+def format_of(file: File, options: ReadOptions) -> str:
+    """The format that the option names, else the one that the file's start shows, else that of its suffix."""
+    names = {alias: name for name, known in FORMATS.items() for alias in (name, *known.aliases)}
+    if options.format:
+        if options.format.lower() not in names:
+            hint = suggestion(options.format, names)
+            raise InputError(f"The option `format` is {options.format!r}, not one of {', '.join(FORMATS)}.{hint}")
+        return names[options.format.lower()]
+    head = file.head()
+    for name, known in FORMATS.items():
+        if head.startswith(known.magic):
+            return name
+    opening = next(file.text(options.encoding, 2**15)[0], "")
+    if "\0" in opening[:2] or opening.count("\0") > len(opening) / 4:
+        raise InputError(
+            f"This is not a table in a known format ({', '.join(FORMATS)}). If it is UTF-16 text, set the option "
+            "`encoding` to `utf-16le`."
+        )
+    for name, known in FORMATS.items():
+        if known.opening and re.match(known.opening, opening):
+            return name
+    # A suffix is weak evidence: many a file called .xls is delimited text.
+    by_suffix = names.get(file.suffix[1:], "csv")
+    return "csv" if FORMATS[by_suffix].magic else by_suffix

@@ -1,0 +1,64 @@
+"""What a format is given, and what it gives back."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from typing import TypeAlias
+
+from measurefit.limits import Limits
+from measurefit.problems import Notice
+from measurefit.tables import buffers
+from measurefit.tables.buffers import Arrow
+from measurefit.tables.files import File
+from measurefit.tables.schema import Choices, ColumnType, ReadOptions
+
+Chunk: TypeAlias = list[Arrow]
+"""A run of rows, as one array for each column, of the types that a RawColumn holds."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    options: ReadOptions
+    limits: Limits
+    known_names: Sequence[str] = ()
+    """Names to look for in a header, from a model or an earlier file."""
+    headerless: bool | None = None
+    """Whether the table that those names came from had no header."""
+    scoring: bool = False
+    """Whether an answer is owed for each row, so that a row of gaps has to keep its place."""
+
+
+@dataclass
+class RawTable:
+    names: list[str]
+    """As written, and empty for a column that has none."""
+    chunks: Iterator[Chunk]
+    parse: Choices = field(default_factory=dict)
+    types: dict[int, ColumnType] = field(default_factory=dict)
+    """The types that the file declares, by position."""
+    warnings: list[Notice] = field(default_factory=list)
+    """Grows as the chunks are read."""
+
+
+@dataclass(frozen=True)
+class Format:
+    read: Callable[[File, Reading], RawTable]
+    aliases: tuple[str, ...] = ()
+    """Other names for it in the `format` option."""
+    magic: tuple[bytes, ...] = ()
+    """How a binary file of this format starts."""
+    opening: str | None = None
+    """A pattern for how a text file of this format starts."""
+
+
+def chunk_rows(width: int) -> int:
+    """How many rows to hold at once as Python objects."""
+    return min(max(2_000_000 // max(width, 1), 64), 65_536)
+
+
+def chunks_of(rows: Iterable[Sequence[str]], width: int) -> Iterator[Chunk]:
+    """Rows of this many cells each, gathered into columns."""
+    stream = iter(rows)
+    while run := list(islice(stream, chunk_rows(width))):
+        cells = buffers.from_texts(list(chain.from_iterable(zip(*run, strict=True))))
+        yield [cells.slice(position * len(run), len(run)) for position in range(width)]

@@ -1,0 +1,94 @@
+"""Workbooks: xlsx, xls, xlsb and ods."""
+
+import re
+import zipfile
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from measurefit.limits import MIB
+from measurefit.problems import InputError, Notice
+from measurefit.tables.cells.words import spell
+from measurefit.tables.files import DAMAGE, Budget, File, open_zip
+from measurefit.tables.formats.contract import Format, RawTable, Reading, chunks_of
+from measurefit.tables.formats.layout import HEAD_ROWS, find_layout
+from measurefit.tables.formats.margins import trim_margins
+
+_CELL_BYTES = 32
+_REFERENCE = re.compile(rb"""c\s[^<>]*?\br=["']([A-Z]{1,7})([0-9]{1,10})["'][^<>/]*>""")
+
+
+def read(file: File, reading: Reading) -> RawTable:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with file.on_disk() as path, path.open("rb") as stream:
+            if zipfile.is_zipfile(path):
+                _check_extent(path, file.budget)
+            sheet, warnings = _choose_sheet(CalamineWorkbook.from_filelike(stream), reading)
+    except (CalamineError, *DAMAGE, RuntimeError) as error:
+        raise InputError(f"The workbook cannot be read: {error}") from None
+    except BaseException as error:
+        # The library's panics are not Exceptions, and their class cannot be imported.
+        if type(error).__name__ != "PanicException":
+            raise
+        raise InputError("The workbook is damaged.") from None
+    rows = _rows(sheet)
+    head = list(islice(rows, HEAD_ROWS))
+    layout = find_layout(head, reading)
+    table = layout.table(chunks_of(chain(head[layout.start :], rows), len(layout.names)))
+    table.parse["sheet"] = sheet.name
+    table.warnings += warnings
+    return trim_margins(table, reading)
+
+
+def _check_extent(path: Path, budget: Budget) -> None:
+    """The library holds the whole rectangle round a sheet's cells, and ends the process if that does not fit."""
+    with open_zip(path, budget) as archive:
+        for name in archive.namelist():
+            if name.endswith(".xml") and "sheet" in name.lower():
+                height = width = 0
+                with archive.open(name) as sheet:
+                    while block := sheet.read(4 * MIB) + sheet.readline(256):
+                        if references := _REFERENCE.findall(block):
+                            columns, rows = map(set, zip(*references, strict=True))
+                            height, width = max(height, *map(int, rows)), max(width, *map(_column_number, columns))
+                budget.foresee(height * width * _CELL_BYTES * 8)
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
+
+
+def _rows(sheet: Any) -> Iterator[list[str]]:
+    if not sheet.height:
+        return iter(())
+    return ([spell(getattr(cell, "value", cell)) for cell in row] for row in sheet.iter_rows())
+
+
+def _choose_sheet(workbook: Any, reading: Reading) -> tuple[Any, list[Notice]]:
+    """The sheet that the option names, else the first that is not just notes beside a far larger one."""
+    names, wanted = workbook.sheet_names, reading.options.sheet
+    if wanted is not None:
+        choices = {str(number): name for number, name in enumerate(names, 1)} | {name.lower(): name for name in names}
+        if wanted.lower() not in choices:
+            raise InputError(f"The option `sheet` is {wanted!r}, and the sheets are {', '.join(map(repr, names))}.")
+        return workbook.get_sheet_by_name(choices[wanted.lower()]), []
+    sizes = {}
+    first = None
+    for about in workbook.sheets_metadata:
+        if str(about.visible).endswith(".Visible") and str(about.typ).endswith(".WorkSheet"):
+            sheet = workbook.get_sheet_by_name(about.name)
+            sizes[about.name] = sheet.height * sheet.width * (1 if sheet.width > 1 else 0.01)
+            if first is None or sizes[about.name] > 10 * sizes[first.name]:
+                first = sheet
+    if first is None:
+        raise InputError("The workbook has no sheet of cells.")
+    if not (others := [repr(name) for name, size in sizes.items() if size and name != first.name]):
+        return first, []
+    message = f"Read the sheet {first.name!r}, and not {', '.join(others)}. The option `sheet` chooses another."
+    return first, [Notice(code="other_sheets", message=message)]
+
+
+FORMAT = Format(read, aliases=("xlsx", "xls", "xlsm", "xlsb", "ods"), magic=(b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))

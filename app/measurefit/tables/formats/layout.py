@@ -1,0 +1,179 @@
+"""Where the table starts in a grid of cells: under which title, and with or without a header."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from reprlib import repr as abridged
+from typing import TypeAlias
+
+from measurefit.problems import InputError, Notice
+from measurefit.tables.cells.dates import parse_date
+from measurefit.tables.cells.numbers import parse_number
+from measurefit.tables.cells.words import USUAL_GAPS
+from measurefit.tables.formats.contract import Chunk, RawTable, Reading
+from measurefit.tables.names import find_names
+
+Row: TypeAlias = Sequence[str]
+
+HEAD_ROWS = 100
+_TITLE_ROWS, _VOTING_ROWS, _VOTING_COLUMNS = 30, 20, 40
+_NAME_WORDS = 12
+_NOT_A_VALUE = re.compile(r"[-–]?|\[.*\]|\(.*\)")
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: list[str]
+    header: bool
+    start: int
+    """The index of the first row of data."""
+    passed_over: list[str]
+    """The titles and units that were left out."""
+
+    def table(self, chunks: Iterator[Chunk]) -> RawTable:
+        table = RawTable(self.names, chunks, {"header": self.header})
+        if self.passed_over:
+            table.parse["title_rows"] = len(self.passed_over)
+            message = f"Left out as a title or units: {', '.join(map(abridged, self.passed_over[:5]))}."
+            table.warnings.append(Notice(code="title_rows", message=message))
+        return table
+
+
+def filled(row: Row) -> int:
+    return sum(map(bool, map(str.strip, row)))
+
+
+def is_quantity(cell: str) -> bool:
+    cell = cell.strip()
+    return bool(((number := parse_number(cell)) and not number.unit.isalpha()) or parse_date(cell))
+
+
+def usual_width(rows: Sequence[Row]) -> int:
+    """The commonest number of cells in a row, not counting lone cells, and the earliest in a tie."""
+    return next((width for width, _ in Counter(len(row) for row in rows if len(row) > 1).most_common(1)), 1)
+
+
+def known_names_in(row: Row, reading: Reading) -> int:
+    return sum(position is not None for position in find_names(reading.known_names, [cell.strip() for cell in row]))
+
+
+def find_layout(rows: Sequence[Row], reading: Reading) -> Layout:
+    """From the first rows of a file."""
+    places = [index for index, row in enumerate(rows) if any(map(str.strip, row))]
+    if not places:
+        raise InputError("The file is empty.")
+    content = [rows[index] for index in places]
+    reading.limits.enforce("max_columns", usual_width(content), "columns")
+    top, header = _find_top(content, reading)
+    passed_over = content[:top]
+    if not header:
+        return Layout([""] * usual_width(content[top:]), False, places[top], _titles(passed_over))
+    start, body = places[top] + 1, content[top + 1 :]
+    if not reading.scoring and _is_units(body):
+        passed_over, start = [*passed_over, body[0]], places[top + 1] + 1
+    return Layout(_fit_names(list(content[top]), body), True, start, _titles(passed_over))
+
+
+def _titles(rows: Sequence[Row]) -> list[str]:
+    return [" ".join(filter(None, row)).strip() for row in rows]
+
+
+def _find_top(rows: Sequence[Row], reading: Reading) -> tuple[int, bool]:
+    """The table's first row, and whether it is a header."""
+    header = reading.options.header
+    if reading.known_names and header is not False:
+        matches = []
+        for row in rows[:_TITLE_ROWS]:
+            matches.append(known_names_in(row, reading))
+            if matches[-1] == len(reading.known_names):
+                break
+        if max(matches):
+            return matches.index(max(matches)), True
+    if header is None and reading.headerless:
+        header = False
+    width = usual_width(rows)
+    full = sorted(map(filled, rows[-_VOTING_ROWS:]))[min(len(rows), _VOTING_ROWS) // 2]
+    top = 0
+    while top < min(len(rows) - 1, _TITLE_ROWS) and len(rows[top]) < width and _is_remark(rows[top]):
+        top += 1
+    if header is False:
+        return top, False
+    # Rows with few cells are titles or group names if a fuller row below them is a header.
+    for index in range(top, min(len(rows) - 1, _TITLE_ROWS)):
+        if index > top and filled(rows[index]) > (above := max(map(filled, rows[top:index]))):
+            votes = _header_votes(rows[index], rows[index + 1 :])
+            if votes >= 1 or (votes >= 0 and 2 * above <= full and not any(map(is_quantity, rows[index]))):
+                return index, True
+        if filled(rows[index]) >= full and not rows[index][0].startswith("#"):
+            break
+    if header is None:
+        votes = _header_votes(rows[top], rows[top + 1 :])
+        header = votes > 0 or (votes == 0 and not any(map(is_quantity, rows[top][:_VOTING_COLUMNS])))
+    return top, header
+
+
+def _is_remark(row: Row) -> bool:
+    return row[0].startswith("#") or (len(row) == 1 and not is_quantity(row[0]))
+
+
+def _columns(first: Row, body: Sequence[Row]) -> Iterator[tuple[str, list[str]]]:
+    """The first row's cell and the values under it, for the columns at each side of the table."""
+    body = [row for row in body if row != first]
+    for position in range(len(first)):
+        if min(position, len(first) - position) < _VOTING_COLUMNS // 2:
+            cells = (row[position].strip() for row in body if position < len(row))
+            yield first[position].strip(), [cell for cell in cells if cell.lower() not in USUAL_GAPS]
+
+
+def _holds_quantities(cells: Sequence[str]) -> bool:
+    sample = cells[: _VOTING_ROWS // 2]
+    return 2 * sum(map(is_quantity, sample)) > len(sample)
+
+
+def _header_votes(first: Row, body: Sequence[Row]) -> float:
+    """Above zero where the first row is unlike those under it."""
+    if len(first) > 2 and [cell.strip() for cell in first] == list(map(str, range(len(first)))):
+        return 1  # The names that pandas gives.
+    columns = [(cell, below) for cell, below in _columns(first, body) if cell and below]
+    numbers = [number.with_point or 0 for cell, _ in columns if (number := parse_number(cell))]
+    # Years and wavelengths are names too, and they come in order.
+    in_order = len(numbers) > 1 and all(left < right for left, right in pairwise(numbers))
+    votes = 0.0
+    for cell, below in columns:
+        if is_quantity(cell):
+            votes -= 0 if in_order else 1
+        elif cell in below or len(cell.split()) > _NAME_WORDS or cell in ("?", "NA"):
+            votes -= 1 if cell in below else 0.25
+        elif _holds_quantities(below):
+            votes += 1.25
+        elif 2 * len(set(below)) <= len(below):
+            votes += 0.5
+    return votes
+
+
+def _is_units(body: Sequence[Row]) -> bool:
+    """Whether the first row has words over columns of numbers, and no value anywhere."""
+    if len(body) < 3 or any(map(is_quantity, body[0])):
+        return False
+    units = 0
+    for cell, below in _columns(body[0], body[1:]):
+        if _holds_quantities(below) and cell not in below:
+            units += cell.lower() not in USUAL_GAPS
+        elif not _NOT_A_VALUE.fullmatch(cell):
+            return False
+    return units > 0
+
+
+def _fit_names(names: list[str], body: Sequence[Row]) -> list[str]:
+    """As many names as the rows have cells, where the difference is separators at the end or R's row numbers."""
+    width = usual_width(body)
+    rows = [row for row in body if len(row) == width]
+    if width < len(names) and not filled(names[width:]) and rows:
+        return names[:width]
+    if width > len(names) and not any(filled(row[len(names) :]) for row in rows):
+        return names + [""] * (width - len(names))
+    if width == len(names) + 1 and len(rows) > 2 and all(row[0] == str(n) for n, row in enumerate(rows, 1)):
+        return ["", *names]
+    return names

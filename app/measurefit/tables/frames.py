@@ -1,0 +1,62 @@
+"""Data frames to be scored."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from measurefit.problems import InputError
+from measurefit.tables import buffers
+from measurefit.tables.batch import Batch, Cells
+from measurefit.tables.conversion import convert, words
+from measurefit.tables.names import find_names, require_names
+from measurefit.tables.raw import RawColumn, from_typed
+from measurefit.tables.schema import Column
+from measurefit.tables.scoring import RowReader, cell_error, read_id
+
+
+def read_frame(table: Any, columns: Sequence[Column], optional: Sequence[Column]) -> Batch:
+    keys = (
+        list(table) if isinstance(table, Mapping) else getattr(table, "column_names", getattr(table, "columns", None))
+    )
+    if keys is None:
+        raise InputError(f"Cannot read a {type(table).__name__}. Give a data frame, a dict of lists or a list of rows.")
+    keys = list(keys)
+    names = list(map(str, keys))
+    lengths = {len(values) for values in table.values()} if isinstance(table, Mapping) else {len(table)}
+    if len(lengths) > 1:
+        raise InputError(f"The columns differ in length, from {min(lengths)} to {max(lengths)} rows.")
+    cells = {}
+    for column, position in zip(columns, require_names([c.name for c in columns], names, "The table"), strict=True):
+        cells[column.name] = _read(table[keys[position]], column, is_id=False)
+    for column, found in zip(optional, find_names([c.name for c in optional], names), strict=True):
+        if found is not None:
+            cells[column.name] = _read(table[keys[found]], column, is_id=True)
+    return Batch(max(lengths, default=0), cells)
+
+
+def _read(series: Any, column: Column, is_id: bool) -> Cells:
+    if (array := _typed_array(series)) is None:
+        # Python objects of any mix of types are read as JSON values are.
+        values = series.where(series.notna(), None) if hasattr(series, "notna") else series
+        rows = [{column.name: value.item() if isinstance(value, np.generic) else value} for value in values]
+        return (
+            (RowReader([], [column]) if is_id else RowReader([column])).read(rows).cells.get(column.name, np.empty(0))
+        )
+    raw = RawColumn(from_typed(array))
+    if is_id:
+        return words(raw, read_id)
+    cells, unreadable = convert(raw, column)
+    if len(unreadable):
+        raise cell_error(unreadable[0] + 1, column, raw.take(unreadable[:1]).texts()[0].as_py())
+    return cells
+
+
+def _typed_array(series: Any) -> Any:
+    if isinstance(series, list | tuple) or str(getattr(series, "dtype", "")) == "object":
+        return None
+    array = series.to_arrow() if hasattr(series, "to_arrow") else series
+    if not isinstance(array, pa.Array | pa.ChunkedArray):
+        array = pa.array(array, from_pandas=True)
+    return buffers.in_one_piece(array) if isinstance(array, pa.ChunkedArray) else array

@@ -1,0 +1,123 @@
+"""Uploaded files to one typed Parquet file, with a profile of each column."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from itertools import chain
+from pathlib import Path
+from typing import TypeVar
+
+import pyarrow as pa
+
+from measurefit.limits import Limits
+from measurefit.problems import InputError, Notice
+from measurefit.tables.formats.contract import Chunk, Reading
+from measurefit.tables.names import require_names
+from measurefit.tables.profiles import PROFILES, Profile, distinct_cap
+from measurefit.tables.raw import RawColumn
+from measurefit.tables.schema import ReadOptions, Source, TableInfo
+from measurefit.tables.stored import open_writer
+from measurefit.tables.survey import Plan, Survey
+from measurefit.tables.uploads import Part, read_parts
+
+_MOST_WARNINGS = 50
+T = TypeVar("T")
+
+
+def ingest(sources: Sequence[Source], options: ReadOptions, limits: Limits, out: Path) -> TableInfo:
+    """Write the files' rows to `out`. If they cannot be read, nothing is left there.
+
+    The first rows suggest the types, so that one pass can check, convert and profile the cells. The whole
+    file decides them, and is read again where it overrules its first rows.
+    """
+    reading = Reading(options, limits)
+    try:
+        upload = _Upload(sources, reading)
+        survey = Survey(upload.first, options)
+        plans, profiles = _write(upload, survey, None, out)
+        if (decided := survey.plans(final=True)) != plans:
+            upload = _Upload(sources, reading)
+            _, profiles = _write(upload, survey, decided, out)
+        return _describe(upload, survey, profiles, reading)
+    except BaseException:
+        out.unlink(missing_ok=True)
+        raise
+
+
+class _Upload:
+    """The rows of all the files, with the columns in the order of the first."""
+
+    def __init__(self, sources: Sequence[Source], reading: Reading) -> None:
+        self.parts = read_parts(sources, reading)
+        self.first = next(self.parts)
+        self.warnings: list[Notice] = []
+
+    def chunks(self) -> Iterator[Chunk]:
+        for part in chain([self.first], self.parts):
+            order = self._order(part)
+            for chunk in part.chunks():
+                yield [chunk[position] for position in order]
+            self.warnings += [warning for warning in part.warnings if warning not in self.warnings]
+
+    def _order(self, part: Part) -> list[int]:
+        rule = "Files of one dataset need the same columns, and"
+        order = require_names(self.first.names, part.names, f"{rule} {part.filename}")
+        named = [name for name, written in zip(part.names, part.table.names, strict=True) if written]
+        require_names(named or part.names, self.first.names, f"{rule} {self.first.filename}")
+        return order
+
+
+def _ahead(items: Iterator[T], pool: ThreadPoolExecutor) -> Iterator[T]:
+    """The same items, each made in the pool while the one before is in use."""
+    coming = pool.submit(next, items, None)
+    while (item := coming.result()) is not None:
+        coming = pool.submit(next, items, None)
+        yield item
+
+
+def _write(upload: _Upload, survey: Survey, plans: list[Plan] | None, out: Path) -> tuple[list[Plan], list[Profile]]:
+    """One pass. With no plans, it adds to the survey and follows what the first chunk suggests."""
+    with ThreadPoolExecutor(2, "ingest") as pool:
+        chunks = (list(map(RawColumn, chunk)) for chunk in _ahead(upload.chunks(), pool))
+        if plans is None:
+            chunks = (survey.add(chunk) or chunk for chunk in chunks)  # type: ignore[func-returns-value]
+        if (chunk := next(chunks, None)) is None:
+            raise InputError(f"{upload.first.filename}: The file has no rows of data.")
+        plans = plans or survey.plans(final=False)
+        cap = distinct_cap(len(plans))
+        profiles = [
+            PROFILES[kind](name, kind, form, cap) for name, (kind, form) in zip(survey.names, plans, strict=True)
+        ]
+        schema = pa.schema([(profile.name, profile.stored_type) for profile in profiles])
+        with closing(open_writer(out, schema)) as writer:
+            writing = pool.submit(int)
+            try:
+                while chunk is not None:
+                    arrays = [profile.add(raw) for profile, raw in zip(profiles, chunk, strict=True)]
+                    writing.result()
+                    writing = pool.submit(writer.write_batch, pa.RecordBatch.from_arrays(arrays, schema=schema))
+                    chunk = next(chunks, None)
+            finally:
+                writing.result()
+    return plans, profiles
+
+
+def _describe(upload: _Upload, survey: Survey, profiles: list[Profile], reading: Reading) -> TableInfo:
+    columns, warnings, table = [], upload.warnings, upload.first.table
+    for position, (profile, written) in enumerate(zip(profiles, table.names, strict=True)):
+        # A separator at the end of each line makes a column with no name and no cells.
+        if written.strip() or profile.filled or (table.parse.get("header") is False and position < len(profiles) - 1):
+            columns.append(column := profile.column(declared=position in survey.declared))
+            warnings += profile.unreadable.notices(column)
+            if column.width:
+                reading.limits.enforce("max_sparse_features", column.width - 1, "sparse features")
+    if table.parse.get("header") is False and reading.options.header is None:
+        message = (
+            "The first row looks like data, so the columns are named by place. The option `header` overrides this."
+        )
+        warnings.insert(0, Notice(code="no_header", message=message))
+    if (more := len(warnings) - _MOST_WARNINGS) > 0:
+        warnings[_MOST_WARNINGS:] = [Notice(code="more_warnings", message=f"{more:,} more warnings are not shown.")]
+    return TableInfo(
+        rows=profiles[0].rows, columns=columns, parse=table.parse | survey.choices(columns), warnings=warnings
+    )

@@ -1,0 +1,211 @@
+"""The summary of each column, gathered a run of cells at a time in bounded memory."""
+
+import math
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from measurefit.arrays import Floats
+from measurefit.tables import buffers
+from measurefit.tables.buffers import NUMBER, TEXT, VECTOR, Arrow
+from measurefit.tables.cells.words import TRUTH, gaps_of, read_word
+from measurefit.tables.conversion import Unreadable, convert, quantities
+from measurefit.tables.raw import RawColumn
+from measurefit.tables.schema import Column, ColumnType, Form, Frequency
+
+_TOP = 5
+_SERIAL_ROWS, _SHUFFLED_SERIAL_ROWS, _SERIAL_SPREAD = 10, 20, 1.5
+_SENTENCE_WORDS, _PARAGRAPH_WORDS = 3, 8
+
+
+def distinct_cap(columns: int) -> int:
+    return 10_000 if columns <= 1_000 else 100
+
+
+class Profile:
+    """Turns a column's raw cells into the array that is stored, and learns about them on the way."""
+
+    stored_type: Any
+
+    def __init__(self, name: str, kind: ColumnType, form: Form, cap: int) -> None:
+        self.name, self.kind, self.form, self.cap = name, kind, form, cap
+        self.rows = self.filled = 0
+        self.unreadable = Unreadable()
+
+    def add(self, raw: RawColumn) -> Arrow:
+        raise NotImplementedError
+
+    def column(self, declared: bool) -> Column:
+        raise NotImplementedError
+
+    def _column(self, distinct: int, **facts: Any) -> Column:
+        return Column(
+            **{"name": self.name, "type": self.kind, "form": self.form} | facts,
+            missing=self.rows - self.filled,
+            unreadable=self.unreadable.count,
+            distinct=min(distinct, self.cap),
+            distinct_capped=distinct > self.cap,
+        )
+
+
+class QuantityProfile(Profile):
+    stored_type = NUMBER
+    low, high, mean, std, last = math.inf, -math.inf, 0.0, 0.0, math.nan
+    whole = unrepeated = rising = falling = True
+    levels: Floats | None = np.empty(0)
+    """The different values, until they pass the cap."""
+
+    def add(self, raw: RawColumn) -> Arrow:
+        values, unreadable = quantities(raw, self.kind, self.form)
+        if len(unreadable):
+            self.unreadable.add(raw, unreadable, self.rows)
+        self.rows += len(values)
+        gaps = np.isnan(values)
+        valid = ~gaps if gaps.any() else None
+        if len(filled := values if valid is None else values[valid]):
+            self._add_values(filled)
+        return buffers.from_numpy(values, valid)
+
+    def _add_values(self, values: Floats) -> None:
+        if self.levels is not None or (self.whole and self.unrepeated):
+            levels = _distinct(values)
+            low, high = float(levels[0]), float(levels[-1])
+            self.unrepeated &= len(levels) == len(values)
+            if self.levels is not None:
+                known = _distinct(np.concatenate([self.levels, levels])) if self.filled else levels
+                self.unrepeated &= len(known) == self.filled + len(values)
+                self.levels = known if len(known) <= self.cap else None
+        else:
+            levels, low, high = values, float(values.min()), float(values.max())
+        self.whole = self.whole and bool((levels == np.rint(levels)).all())
+        if self.whole and self.unrepeated:
+            self.rising &= not self.last >= values[0] and bool((values[1:] > values[:-1]).all())
+            self.falling &= not self.last <= values[0] and bool((values[1:] < values[:-1]).all())
+        self.low, self.high, self.last = min(self.low, low), max(self.high, high), float(values[-1])
+        self._add_moments(values)
+
+    def _add_moments(self, values: Floats) -> None:
+        """Chan's update, in units of a power of two that keep the squares of huge and tiny numbers in range."""
+        unit = math.ldexp(0.5, math.frexp(max(self.high, -self.low))[1])
+        scaled, before = values / unit, self.filled / (self.filled + len(values))
+        mean = float(scaled.sum()) / len(values)
+        scaled -= mean
+        scaled *= scaled
+        shift, variance = mean - self.mean / unit, float(scaled.sum()) / len(values)
+        variance = before * (self.std / unit) ** 2 + (1 - before) * (variance + before * shift**2)
+        self.mean = min(max((mean - before * shift) * unit, self.low), self.high)
+        self.std = min(math.sqrt(variance) * unit, self.high / 2 - self.low / 2)
+        self.filled += len(values)
+
+    def column(self, declared: bool) -> Column:
+        if not self.filled:
+            return self._column(0)
+        whole = self.whole and self.kind == "number"
+        ordered = (self.rising or self.falling) and self.rows >= _SERIAL_ROWS
+        packed = _SHUFFLED_SERIAL_ROWS <= self.rows <= self.high - self.low + 1 <= _SERIAL_SPREAD * self.rows
+        binary = whole and (self.low, self.high) == (0, 1)
+        return self._column(
+            self.cap + 1 if self.levels is None else len(self.levels),
+            min=self.low,
+            max=self.high,
+            mean=self.mean,
+            std=self.std,
+            whole=whole,
+            serial=whole and self.unrepeated and self.filled == self.rows and (ordered or packed),
+            form=self.form.model_copy(update={"truth": ("0", "1")}) if binary else self.form,
+        )
+
+
+def _distinct(values: Floats) -> Floats:
+    ordered = np.sort(values)
+    first = np.empty(len(values), np.bool_)
+    first[0] = True
+    np.not_equal(ordered[1:], ordered[:-1], out=first[1:])
+    return ordered[first]
+
+
+class WordProfile(Profile):
+    """Cells are stored as they were written, because a word that is a gap in a feature may be a class in a target."""
+
+    stored_type = pa.dictionary(pa.int32(), TEXT)
+
+    def __init__(self, name: str, kind: ColumnType, form: Form, cap: int) -> None:
+        super().__init__(name, kind, form, cap)
+        self.counts: Counter[str] = Counter()
+        """The rows of each value, until the values pass the cap."""
+
+    def add(self, raw: RawColumn) -> Arrow:
+        spellings = raw.spellings()
+        counts, seen = spellings.counts(), 0
+        while seen < len(counts) and len(self.counts) <= self.cap:
+            texts = spellings.values.slice(seen, self.cap).to_pylist()
+            for text, rows in zip(texts, counts[seen : seen + self.cap].tolist(), strict=True):
+                if word := read_word(text, self.form):
+                    self.counts[word] += rows
+                    self.filled += rows
+            seen += len(texts)
+        if seen < len(counts):
+            lower = pc.utf8_lower(pc.utf8_trim_whitespace(spellings.values.slice(seen)))
+            gaps = pc.is_in(lower, buffers.from_texts(list(gaps_of(self.form)), empty_is_null=False))
+            self.filled += int(counts[seen:][~buffers.to_flags(gaps)].sum())
+        self.rows += len(raw)
+        codes = buffers.from_numpy(spellings.codes, spellings.codes >= 0)
+        return pa.DictionaryArray.from_arrays(codes, spellings.values, safe=False)
+
+    def column(self, declared: bool) -> Column:
+        if self.kind == "text" or (not declared and self._is_text()):
+            return self._column(len(self.counts), type="text")
+        form, counts = self.form, self.counts
+        if learned := self._truth() or self._digits():
+            form, counts = form.model_copy(update=learned), Counter()
+            for word, rows in self.counts.items():
+                counts[read_word(word, form) or word] += rows
+        top = counts.most_common(_TOP) if len(counts) <= self.cap else []
+        return self._column(len(counts), form=form, top=[Frequency(value=word[:200], rows=n) for word, n in top])
+
+    def _is_text(self) -> bool:
+        sample = list(self.counts)[:: len(self.counts) // 200 + 1]
+        length = sum(len(text.split()) for text in sample) / max(len(sample), 1)
+        varied = len(self.counts) > min(self.cap, max(self.filled / 2, 10))
+        return (length >= _SENTENCE_WORDS and varied) or (length >= _PARAGRAPH_WORDS and len(self.counts) > 50)
+
+    def _truth(self) -> dict[str, Any]:
+        if not self.counts or not all(word.lower() in TRUTH for word in self.counts):
+            return {}
+        # A column of N, T and Y holds three letters, not two spellings of true.
+        letters = {word.lower() for word in self.counts if len(word) == 1}
+        if not (letters <= {"t", "f"} or letters <= {"y", "n"}):
+            return {}
+        usual = {TRUTH[word.lower()]: word for word, _ in reversed(self.counts.most_common())}
+        return {"truth": (usual.get(False, "false"), usual.get(True, "true"))}
+
+    def _digits(self) -> dict[str, Any]:
+        if not all(word.isdecimal() for word in self.counts) or len(lengths := set(map(len, self.counts))) != 1:
+            return {}
+        return {"digits": lengths.pop()} if any(word[0] == "0" for word in self.counts) else {}
+
+
+class VectorProfile(Profile):
+    stored_type = VECTOR
+    width = 0
+
+    def add(self, raw: RawColumn) -> Arrow:
+        rows: Any = convert(raw, Column(name=self.name, type="vector"))[0]
+        self.rows = self.filled = self.rows + len(raw)
+        self.width = max(self.width, rows.width)
+        return buffers.from_sparse(rows)
+
+    def column(self, declared: bool) -> Column:
+        return self._column(0, width=self.width)
+
+
+PROFILES: dict[ColumnType, type[Profile]] = {
+    "number": QuantityProfile,
+    "datetime": QuantityProfile,
+    "category": WordProfile,
+    "text": WordProfile,
+    "vector": VectorProfile,
+}

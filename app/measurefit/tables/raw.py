@@ -1,0 +1,156 @@
+"""A run of one column's cells as a file held them, and the fast ways to look at all of them at once."""
+
+import json
+import re
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from measurefit.arrays import Flags, Floats, Integers
+from measurefit.tables import buffers
+from measurefit.tables.buffers import MOMENT, NUMBER, TEXT, VECTOR, Arrow
+from measurefit.tables.cells.dates import spell_date
+from measurefit.tables.cells.numbers import LARGEST_EXACT, PLAIN
+from measurefit.tables.cells.words import spell
+from measurefit.tables.schema import DecimalMark
+
+NO_ROWS = np.empty(0, np.intp)
+_TO_NUMBER = pc.CastOptions.safe(NUMBER)
+_PROBE = 64
+"""A cast pays dearly for each cell that fails, so a long array is first tried on this many."""
+_HAS_COMMA = re.compile(r"\s*[+-]?[0-9]*,[0-9]")
+
+
+class Plain(NamedTuple):
+    """The cells that are bare numbers with one decimal mark, which Arrow can read."""
+
+    values: Floats
+    """NaN for every other cell."""
+    mark: DecimalMark
+    rest: Integers
+    """The rows that hold something else."""
+
+
+class Spellings(NamedTuple):
+    """Row i holds `values[codes[i]]`, or nothing where its code is -1."""
+
+    values: Arrow
+    codes: Integers
+
+    def counts(self) -> Integers:
+        return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
+
+
+class RawColumn:
+    """Cells as text (which may be dictionary-encoded), numbers, moments or vectors. Null is an empty cell."""
+
+    __slots__ = ("_plain", "_spellings", "array", "is_text")
+
+    def __init__(self, array: Arrow) -> None:
+        self.array = array
+        self.is_text = array.type not in (NUMBER, MOMENT, VECTOR)
+        self._plain: Plain | None = None
+        self._spellings: Spellings | None = None
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def take(self, rows: Integers) -> "RawColumn":
+        return self if len(rows) == len(self) else RawColumn(self.array.take(buffers.from_numpy(rows)))
+
+    def texts(self) -> Arrow:
+        """Every cell as text."""
+        if self.array.type == TEXT:
+            return self.array
+        values, codes = self.spellings()
+        return values.take(buffers.from_numpy(codes, codes >= 0))
+
+    def seconds(self) -> Floats:
+        """Of an array of moments."""
+        return np.where(buffers.present(self.array), buffers.to_numpy(self.array, np.int64) / 1e6, np.nan)
+
+    def spellings(self) -> Spellings:
+        if self._spellings is None:
+            coded = self.array if pa.types.is_dictionary(self.array.type) else self.array.dictionary_encode()
+            values = coded.dictionary
+            if values.type == NUMBER:
+                values = buffers.from_texts(list(map(spell, values.to_pylist())), empty_is_null=False)
+            elif values.type == MOMENT:
+                values = buffers.from_texts(list(map(spell_date, RawColumn(values).seconds().tolist())))
+            self._spellings = Spellings(values, buffers.to_numpy(coded.indices, np.int32, -1))
+        return self._spellings
+
+    def plain(self) -> Plain:
+        """Of text or numbers."""
+        if self._plain is None:
+            plain = _read_plain(self.texts()) if self.is_text else Plain(_floats(self.array), ".", NO_ROWS)
+            if (infinite := np.isinf(plain.values)).any():
+                rest = np.union1d(plain.rest, np.flatnonzero(infinite))
+                plain = Plain(np.where(infinite, np.nan, plain.values), plain.mark, rest)
+            self._plain = plain
+        return self._plain
+
+
+def _floats(numbers: Arrow) -> Floats:
+    return buffers.to_numpy(numbers, np.float64, np.nan)
+
+
+def _cast(texts: Arrow) -> Floats | None:
+    try:
+        if len(texts) > 8 * _PROBE:
+            pc.call_function("cast", [texts.slice(0, _PROBE)], _TO_NUMBER)
+        return _floats(pc.call_function("cast", [texts], _TO_NUMBER))
+    except pa.ArrowInvalid:
+        return None
+
+
+def _only(texts: Arrow, keep: Flags) -> Arrow:
+    """The same cells, with null for those not kept."""
+    valid = buffers.bitmap(np.concatenate([np.zeros(texts.offset, np.bool_), keep]))
+    return pa.Array.from_buffers(TEXT, len(texts), [valid, *texts.buffers()[1:]], offset=texts.offset)
+
+
+def _read_plain(texts: Arrow) -> Plain:
+    if (values := _cast(texts)) is not None:
+        return Plain(values, ".", NO_ROWS)
+    filled = buffers.present(texts)
+    texts = pc.ascii_trim_whitespace(texts)
+    offsets, data = buffers.text_bytes(texts)
+    last = data[offsets[1:] - 1] if len(data) else np.zeros(len(texts), np.uint8)
+    likely = filled & (last >= ord("0")) & (last <= ord("9"))
+    if not likely.any():
+        return Plain(np.full(len(texts), np.nan), ".", np.flatnonzero(filled))
+    mark: DecimalMark = "."
+    if any(_HAS_COMMA.match(cell or "") for cell in texts.slice(likely.argmax(), _PROBE).to_pylist()):
+        # Swapping the marks makes a decimal comma plain, and leaves a cell with a point for the slow reader.
+        mark, swapped = ",", pa.py_buffer(data.tobytes().translate(bytes.maketrans(b",.", b".,")))
+        texts = pa.Array.from_buffers(TEXT, len(texts), [*texts.buffers()[:2], swapped], offset=texts.offset)
+    if (values := _cast(_only(texts, likely))) is None:
+        likely = buffers.to_flags(pc.match_substring_regex(texts, f"^{PLAIN}$"))
+        values = _floats(_only(texts, likely).cast(NUMBER))
+    return Plain(values, mark, np.flatnonzero(filled & ~likely))
+
+
+def from_typed(array: Arrow) -> Arrow:
+    """An array of any Arrow type as one that a RawColumn holds, with no digit lost."""
+    kind = array.type
+    if kind in (TEXT, NUMBER, MOMENT):
+        return array
+    if pa.types.is_dictionary(kind):
+        return from_typed(array.dictionary_decode())
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        return array.cast(MOMENT, safe=False)
+    if pa.types.is_duration(kind):
+        return buffers.from_numpy(RawColumn(array.cast(pa.duration("us"), safe=False).view(MOMENT)).seconds())
+    if pa.types.is_floating(kind) or pa.types.is_integer(kind):
+        numbers = array.cast(NUMBER, safe=False)
+        if pa.types.is_floating(kind) or not (np.abs(_floats(numbers)) >= LARGEST_EXACT).any():
+            return numbers
+    if pa.types.is_nested(kind):
+        cells = array.to_pylist(maps_as_pydicts="lossy")
+        return buffers.from_texts(["" if cell is None else json.dumps(cell, default=str) for cell in cells])
+    if isinstance(kind, pa.BaseExtensionType):
+        return buffers.from_texts(["" if cell is None else str(cell) for cell in array.to_pylist()])
+    return array.cast(TEXT)

@@ -1,0 +1,117 @@
+"""What is known about a table and its columns, and the options that steer the reading of a file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self, TypeAlias
+
+from pydantic import Field
+
+from measurefit.problems import InputError, Notice, Record, suggestion
+from measurefit.tables.names import find_names
+
+ColumnType: TypeAlias = Literal["number", "category", "text", "datetime", "vector"]
+DecimalMark: TypeAlias = Literal[".", ","]
+DateOrder: TypeAlias = Literal["dmy", "mdy", "ymd"]
+Choices: TypeAlias = dict[str, str | bool | int | None]
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    filename: str
+    """The name that the user knows the file by."""
+
+
+class ReadOptions(Record):
+    """How to read a file. What is left out is worked out from the file."""
+
+    format: str | None = None
+    """`csv` (any delimited text), `excel`, `parquet`, `json` (lines or an array), `arff` or `libsvm`."""
+    delimiter: str | None = None
+    """One character, or `comma`, `semicolon`, `tab`, `pipe` or `space` (any run of spaces)."""
+    decimal: DecimalMark | None = None
+    """The decimal mark, which settles whether 1,234 is about one or about a thousand."""
+    encoding: str | None = None
+    """The encoding of a text file that has no byte-order mark and is not UTF-8, such as `windows-1252`."""
+    header: bool | None = None
+    """Whether the table starts with the names of its columns."""
+    sheet: str | None = None
+    """The name of a workbook's sheet, or its number from 1."""
+    missing: str | None = None
+    """More spellings of a gap, such as `-999,unknown`. If empty, `NA`, `null` and `?` are words like any other."""
+    date_order: DateOrder | None = None
+    """The order of day, month and year in dates such as 01/02/2024."""
+    types: str | None = None
+    """The types of some columns, such as `zip:category,notes:text`."""
+
+
+class Form(Record):
+    """How a column's cells were written, so that later cells are read as these were."""
+
+    decimal: DecimalMark = "."
+    unit: str = ""
+    """The sign or word beside the numbers, such as $, % or kg."""
+    date_order: DateOrder | None = None
+    truth: tuple[str, str] | None = None
+    """The spellings of false and true, in a column that holds nothing else."""
+    digits: int | None = None
+    """The length of the codes, in a column of codes that are padded with zeros."""
+    gaps: tuple[str, ...] | None = None
+    """The spellings of a gap in lower case, where they are not the usual ones."""
+    delimiter: str | None = None
+    unnamed_columns: int | None = None
+    """The number of columns in the file, where it had no header."""
+
+
+class Frequency(Record):
+    value: str
+    rows: int
+
+
+class Column(Record):
+    name: str
+    type: ColumnType
+    missing: int = 0
+    """The number of gaps."""
+    unreadable: int = 0
+    """How many of the gaps are cells that could not be read as the column's type."""
+    distinct: int = 0
+    """The number of different values, exact up to 10,000 (100 in a table of over 1,000 columns)."""
+    distinct_capped: bool = False
+    """Whether there are more different values than `distinct` counts."""
+    min: float | None = None
+    """Of numbers, or of dates in seconds since 1970, as are `max` and `mean`."""
+    max: float | None = None
+    mean: float | None = None
+    std: float | None = None
+    """The population standard deviation of the cells that are not gaps."""
+    whole: bool = False
+    """Whether this is a column of integers."""
+    serial: bool = False
+    """Whether these are integers that never repeat, and that only rise, only fall or fill their range."""
+    top: tuple[Frequency, ...] = ()
+    """The commonest values of a category."""
+    width: int | None = None
+    """A vector's largest index, plus one."""
+    form: Form = Field(default_factory=Form)
+
+    def bare(self) -> Self:
+        """This column without its profile: enough to read cells, and none of their values."""
+        return type(self)(name=self.name, type=self.type, whole=self.whole, width=self.width, form=self.form)
+
+
+class TableInfo(Record):
+    rows: int
+    columns: list[Column]
+    parse: Choices = Field(default_factory=dict)
+    """Each choice that the reader made, under the name of the option that changes it."""
+    warnings: list[Notice] = Field(default_factory=list)
+
+    def column(self, name: str) -> Column:
+        """The column of this name, or else the one that differs from it only in case and padding."""
+        names = [column.name for column in self.columns]
+        [position] = find_names([name], names)
+        if position is None:
+            listing = f" The columns are {', '.join(map(repr, names[:10]))}{', …' if len(names) > 10 else '.'}"
+            raise InputError(f"The table has no column {name!r}.{suggestion(name, names) or listing}")
+        return self.columns[position]

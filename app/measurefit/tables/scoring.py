@@ -1,0 +1,161 @@
+"""Rows to be scored, read with the types that training found. A row's neighbours change nothing about it."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from reprlib import repr as abridged
+from typing import Any, TypeVar
+
+import numpy as np
+
+from measurefit.limits import Limits
+from measurefit.problems import InputError, Notice
+from measurefit.tables.batch import Batch, Cells, Words
+from measurefit.tables.cells import NOUNS, QUANTITY_READERS
+from measurefit.tables.cells.dates import DateOrderError
+from measurefit.tables.cells.vectors import read_vector, stack_vectors
+from measurefit.tables.cells.words import read_word, spell
+from measurefit.tables.names import find_names, require_names
+from measurefit.tables.schema import Column, Form, ReadOptions, Source
+
+T = TypeVar("T")
+_PLAIN_NUMBERS, _PLAIN_WORDS = {int, float, type(None)}, {str, type(None)}
+_FIRST, _GAP = (np.broadcast_to(np.int32(code), 1) for code in (0, -1))
+
+
+class RowReader:
+    """Reads `columns`, which have to be there, and `optional` ones where they are.
+
+    An optional column is an id to be echoed. It comes as Words, just as it was written, for `json_values`.
+    `target` lets a file with no header leave out the column that held the labels.
+    """
+
+    def __init__(self, columns: Sequence[Column], optional: Sequence[Column] = (), target: str | None = None) -> None:
+        self.columns, self.target = list(columns), target
+        self.optional = [column for column in optional if all(column.name != other.name for other in columns)]
+        self._numbers = [column for column in columns if column.type == "number" and not column.form.gaps]
+        self._number_names = [column.name for column in self._numbers]
+        self._others = [column for column in columns if column.type != "number" or column.form.gaps]
+
+    def read(self, rows: Sequence[Mapping[str, Any]]) -> Batch:
+        """JSON rows. A cell that cannot be read is an error."""
+        try:
+            cells = self._read_needed(rows)
+        except (KeyError, TypeError):
+            cells = self._read_needed(_respelled(rows, self.columns))
+        for column in self.optional:
+            keys = _keys_for(column.name, rows)
+            if any(key is not None for key in keys):
+                ids = [None if key is None else row[key] for row, key in zip(rows, keys, strict=True)]
+                cells[column.name] = _words(ids, column, read_id)
+        return Batch(len(rows), cells)
+
+    def _read_needed(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, Cells]:
+        flat = [row[name] for name in self._number_names for row in rows]
+        matrix = _plain_matrix(flat)
+        if matrix is None:
+            cells, slow = {}, self.columns
+        else:
+            matrix = matrix.reshape(len(self._numbers), len(rows))
+            cells, slow = dict(zip(self._number_names, matrix, strict=True)), self._others
+        for column in slow:
+            name = column.name
+            cells[name] = _read_values([row[name] for row in rows], column)
+        return cells
+
+    def read_files(
+        self, sources: Sequence[Source], options: ReadOptions, limits: Limits
+    ) -> Iterator[tuple[Batch, list[Notice]]]:
+        """Any file that an upload takes. A cell that cannot be read is a gap, and the last batch has the warnings."""
+        from measurefit.tables.scoring_files import FileReader
+
+        return FileReader(self.columns, self.optional, self.target, options).read(sources, limits)
+
+    def read_frame(self, table: Any) -> Batch:
+        """A pandas, polars or Arrow table, or a dict of lists. A cell that cannot be read is an error."""
+        from measurefit.tables.frames import read_frame
+
+        return read_frame(table, self.columns, self.optional)
+
+
+def read_id(value: object, form: Form | None = None) -> str | None:
+    return spell(value).strip() or None
+
+
+def _plain_matrix(values: list[Any]) -> Any:
+    """The values as floats, if all are gaps or finite numbers."""
+    if not _PLAIN_NUMBERS.issuperset(map(type, values)):
+        return None
+    try:
+        matrix = np.array(values, np.float64)
+    except OverflowError:
+        return None
+    infinite = math.inf in values or -math.inf in values if len(values) < 64 else np.isinf(matrix).any()
+    return None if infinite else matrix
+
+
+def _read_values(values: list[Any], column: Column) -> Cells:
+    if column.type == "category" or column.type == "text":
+        return _words(values, column, read_word)
+    if column.type == "vector":
+        return stack_vectors(_each(values, column, read_vector))
+    return np.array(_each(values, column, QUANTITY_READERS[column.type]), np.float64)
+
+
+def _words(values: list[Any], column: Column, read: Callable[[Any, Form], str | None]) -> Words:
+    if len(values) == 1 and type(values[0]) is str:
+        word = read(values[0], column.form)
+        return Words([word], _FIRST) if word else Words([], _GAP)
+    if not _PLAIN_WORDS.issuperset(map(type, values)):
+        values = _each(values, column, lambda value, _: spell(value))
+    words: list[str] = []
+    codes = dict.fromkeys(values, -1)
+    for value in codes:
+        if word := read(value, column.form):
+            codes[value] = len(words)
+            words.append(word)
+    return Words(words, np.fromiter(map(codes.__getitem__, values), np.int32, len(values)))
+
+
+def _each(values: list[Any], column: Column, read: Callable[[Any, Form], T]) -> list[T]:
+    found: list[T] = []
+    try:
+        found.extend(map(partial(_apply, read, column.form), values))
+    except (ValueError, RecursionError) as error:
+        raise cell_error(len(found) + 1, column, values[len(found)], isinstance(error, DateOrderError)) from None
+    return found
+
+
+def _apply(read: Callable[[Any, Form], T], form: Form, value: Any) -> T:
+    return read(value, form)
+
+
+def cell_error(row: int, column: Column, value: object, is_date: bool = False) -> InputError:
+    fault = "could be in either order. Write it as year-month-day" if is_date else f"is not {NOUNS[column.type]}"
+    return InputError(f"Row {row}, column {column.name!r}: {abridged(value)} {fault}. For a gap, give null.")
+
+
+def _respelled(rows: Sequence[Any], columns: Sequence[Column]) -> list[dict[str, Any]]:
+    """The rows under the columns' own names."""
+    names, respelled = [column.name for column in columns], []
+    matches: dict[tuple[str, ...], list[str]] = {}
+    for number, row in enumerate(rows, 1):
+        if not isinstance(row, Mapping):
+            raise InputError(f"Row {number} is {abridged(row)}, not an object from column to value.")
+        if (keys := tuple(row)) not in matches:
+            matches[keys] = [keys[at] for at in require_names(names, list(map(str, keys)), f"Row {number}")]
+        respelled.append({name: row[key] for name, key in zip(names, matches[keys], strict=True)})
+    return respelled
+
+
+def _keys_for(name: str, rows: Sequence[Mapping[str, Any]]) -> list[str | None]:
+    """Each row's own spelling of a name."""
+    matches: dict[tuple[str, ...], str | None] = {}
+
+    def match(keys: tuple[str, ...]) -> str | None:
+        if keys not in matches:
+            [position] = find_names([name], list(map(str, keys)))
+            matches[keys] = None if position is None else keys[position]
+        return matches[keys]
+
+    return [name if name in row else match(tuple(row)) for row in rows]
