@@ -1,0 +1,82 @@
+"""The problem on Nyström features, where one shard holds every row and their features fit in memory."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from measurefit.arrays import Floats, Integers
+from measurefit.learn.executor import Executor
+from measurefit.learn.mkl.ascent import Penalty, Sample, ascend
+from measurefit.learn.mkl.basis import Expansion
+from measurefit.learn.mkl.distinct import case_keys, cases, looked_up, originals
+from measurefit.learn.mkl.exact import as_list
+from measurefit.learn.mkl.kernels import Bank
+from measurefit.learn.mkl.nystrom import Draw, FeatureMap, draw_rows, least_drawn
+from measurefit.learn.mkl.problem import Problem, Progress
+from measurefit.learn.shards import Shard
+
+ROUND_PASSES, MAX_PASSES = 12, 240
+
+
+@dataclass(frozen=True)
+class LandmarkFit:
+    landmarks: int
+    expansion: Expansion
+    w: Floats
+    theta: Floats
+    progress: Progress
+    dual: tuple[Integers, Floats] | None = None
+    """The keys and β/C of the support cases, where one shard holds them all."""
+
+
+class Round(NamedTuple):
+    bank: Bank
+    draw: Draw
+    problem: Problem
+    memory: int
+    dual: tuple[Integers, Floats] | None
+    theta: Floats | None
+
+
+def fit_in_memory(
+    executor: Executor, bank: Bank, draw: Draw, problem: Problem, start: LandmarkFit | None, memory: int
+) -> LandmarkFit | None:
+    """None where the features would take more than `memory` bytes."""
+    passes = 0
+    while True:
+        task = Round(bank, draw, problem, memory, start and start.dual, start and start.theta)
+        [start] = executor.map_reduce(ascent_step, task, as_list)
+        if start is None:
+            return None
+        passes += start.progress.steps
+        if start.progress.steps < ROUND_PASSES or passes >= MAX_PASSES:
+            return replace(start, progress=start.progress._replace(steps=passes))
+
+
+def ascent_step(shard: Shard, task: Round) -> LandmarkFit | None:
+    bank, draw, problem, memory, dual, theta = task
+    key, centred = (bank.key, draw, problem.goal.constant), problem.goal.constant > 0
+    features = shard.cached(
+        ("map", key),
+        lambda: FeatureMap.of(bank, least_drawn([draw_rows(shard, draw)]), draw.landmarks, centred=centred),
+    )
+    distinct = np.flatnonzero(originals(shard) == np.arange(len(shard)))
+    if 4 * len(distinct) * features.dense_width > memory:
+        return None
+    mapped, build = shard.cached(("mapped", key), lambda: features.planned(shard.features.take(distinct)))
+    build.finish()
+    rows, signs, costs = cases(shard, problem)
+    sample, keys = Sample(mapped, np.searchsorted(distinct, rows), signs, costs), case_keys(rows, signs)
+    penalty = Penalty(features.blocks, problem.goal)
+    beta = np.zeros(len(rows)) if dual is None else np.minimum(looked_up(keys, *dual), 1) * costs
+    ascent = ascend(sample, penalty, beta, sample.pull(beta), theta, None, ROUND_PASSES)
+    support = ascent.beta > 0
+    return LandmarkFit(
+        draw.landmarks,
+        features.expansion(ascent.w),
+        ascent.w,
+        penalty.theta(ascent.w),
+        Progress(ascent.objective, ascent.objective - ascent.excess, ascent.passes),
+        (keys[support], (ascent.beta / costs)[support].astype(np.float32)),
+    )

@@ -1,0 +1,122 @@
+"""Kernel values between two sets of points, in float32."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from measurefit.arrays import Floats, Integers
+from measurefit.learn.compiled import compiled
+from measurefit.learn.mkl.kernels import Kernel, Points
+
+f32 = np.float32
+LOG2_E = 1 / math.log(2)
+
+
+def evaluate(kernel: Kernel, left: Points, right: Points, out: Floats | None = None) -> Floats:
+    """The kernel without its scale, left × right. `out` is C-contiguous."""
+    if out is None:
+        out = np.empty((len(left), len(right)), f32)
+    if kernel.kind == "additive":
+        mean_gaussians(left.dense, right.dense, rate_of(kernel.gamma), out)
+        return out
+    inner_products(left, right, out)
+    if kernel.kind == "rbf":
+        gaussians(left.squares, right.squares, rate_of(kernel.gamma), out)
+    elif kernel.kind == "poly":
+        powers(f32(kernel.gamma), f32(kernel.coef0), kernel.degree, out.reshape(-1))
+    return out
+
+
+def inner_products(left: Points, right: Points, out: Floats) -> None:
+    np.matmul(left.dense.T, right.dense, out=out)
+    if len(left.sparse.values) and len(right.sparse.values):
+        features, rows, values = right.postings
+        first, last = (np.searchsorted(features, left.sparse.indices, side) for side in ("left", "right"))  # type: ignore[call-overload]
+        add_sparse_products(left.sparse.starts, left.sparse.values, first, last, rows, values, out)
+
+
+def rate_of(gamma: float) -> Any:
+    """The r for which exp(−γd) = 2^(−rd)."""
+    return f32(min(gamma * LOG2_E, 1e38))
+
+
+@compiled
+def halved(times: Any) -> Any:
+    """2^(−times) to float32's precision. Unlike the C library's, it is vectorised, and never gives a slow denormal."""
+    times = min(times, f32(60))
+    whole = np.rint(times)
+    x = whole - times
+    series = f32(0.055503272) + x * (f32(0.009675540) + x * f32(0.0013276472))
+    series = f32(1) + x * (f32(0.69314694) + x * (f32(0.24022120) + x * series))
+    return series * np.int32((np.int32(127) - np.int32(whole)) << np.int32(23)).view(np.float32)
+
+
+@compiled
+def next_rung(value: Any) -> Any:
+    """The fourth power, kept clear of denormals."""
+    square = max(value * value, f32(1e-9))
+    return square * square
+
+
+@compiled
+def climb(values: Floats, out: Floats) -> None:
+    for j in range(len(values)):
+        out[j] = next_rung(values[j])
+
+
+@compiled
+def gaussians(left_squares: Floats, right_squares: Floats, rate: Any, products: Floats) -> None:
+    for i in range(len(products)):
+        row, square = products[i], left_squares[i]
+        for j in range(len(row)):
+            both = square + right_squares[j]
+            distance = both - f32(2) * row[j]
+            # Anything less is rounding error, and equal rows must give exactly 1 whatever γ is.
+            row[j] = halved(rate * distance if distance > f32(1e-6) * both else f32(0))
+
+
+@compiled
+def powers(gamma: Any, coef0: Any, degree: int, products: Floats) -> None:
+    for j in range(len(products)):
+        products[j] = (gamma * products[j] + coef0) ** degree
+
+
+@compiled
+def mean_gaussians(left: Floats, right: Floats, rate: Any, out: Floats) -> None:
+    share = f32(1 / len(left))
+    for i in range(len(out)):
+        row = out[i]
+        for j in range(len(row)):
+            row[j] = 0
+        for feature in range(len(left)):
+            value, others = left[feature, i], right[feature]
+            for j in range(len(row)):
+                difference = others[j] - value
+                row[j] += share * halved(rate * difference * difference)
+
+
+@compiled
+def bumps(values: Floats, features: Integers, knots: Floats, rates: Floats, out: Floats) -> None:
+    """One-feature Gaussians, knots × rows."""
+    for k in range(len(knots)):
+        row, column, knot, rate = out[k], values[features[k]], knots[k], rates[k]
+        for j in range(len(row)):
+            difference = column[j] - knot
+            row[j] = halved(rate * difference * difference)
+
+
+@compiled
+def add_sparse_products(
+    starts: Integers, values: Floats, first: Integers, last: Integers, rows: Integers, others: Floats, out: Floats
+) -> None:
+    for i in range(len(out)):
+        row = out[i]
+        for entry in range(starts[i], starts[i + 1]):
+            value, matches, weights = (
+                values[entry],
+                rows[first[entry] : last[entry]],
+                others[first[entry] : last[entry]],
+            )
+            for k in range(len(matches)):
+                row[matches[k]] += value * weights[k]

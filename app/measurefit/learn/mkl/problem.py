@@ -1,0 +1,61 @@
+"""What a solver is asked, and what it answers."""
+
+import time
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from measurefit.arrays import Floats, Integers
+from measurefit.learn.shards import Rows
+
+
+@dataclass(frozen=True)
+class Goal:
+    """The objective, apart from its rows, and when to stop."""
+
+    p: float
+    constant: float
+    """1 with an intercept, else 0."""
+    tol: float
+    deadline: float = float("inf")
+
+    def out_of_time(self) -> bool:
+        return time.time() >= self.deadline
+
+
+@dataclass(frozen=True)
+class Problem:
+    rows: Rows
+    positive_cost: float
+    negative_cost: float
+    goal: Goal
+
+    def costs(self, signs: Integers | Floats) -> Floats:
+        """Each row's C, which is 0 where its sign is."""
+        costs: Floats = np.array([self.negative_cost, 0.0, self.positive_cost])[signs.astype(np.intp) + 1]
+        return costs
+
+
+class Progress(NamedTuple):
+    """The optimum lies between `bound` and `objective`."""
+
+    objective: float
+    bound: float
+    steps: int
+
+    @property
+    def gap(self) -> float:
+        return max(0.0, 1 - self.bound / self.objective)
+
+
+class Solution(NamedTuple):
+    """The scores are K_θα."""
+
+    alpha: Floats
+    theta: Floats
+    progress: Progress
+
+
+def hinge(costs: Floats, margins: Floats) -> float:
+    return float(costs @ np.maximum(0, 1 - margins))

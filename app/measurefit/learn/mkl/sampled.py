@@ -1,0 +1,138 @@
+"""The problem on Nyström features, as rounds over row shards that keep no features.
+
+A round takes the exact tangent of every row's hinge at the present w, and a sample of the rows most likely to cross
+the margin. The next w minimises the objective with the sample's hinges in full and the tangent for all other rows.
+The gap is over all rows.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from measurefit.arrays import Floats
+from measurefit.learn.executor import ByShard, Executor, add, concatenate
+from measurefit.learn.mkl.ascent import Penalty, Sample, ascend
+from measurefit.learn.mkl.basis import Expansion, times, transposed_times
+from measurefit.learn.mkl.distinct import cases
+from measurefit.learn.mkl.kernels import Bank
+from measurefit.learn.mkl.landmarks import LandmarkFit
+from measurefit.learn.mkl.nystrom import Draw, FeatureMap, draw_rows, least_drawn
+from measurefit.learn.mkl.problem import Problem, Progress, hinge
+from measurefit.learn.shards import Features, Shard
+
+SAMPLE_ROWS, MAX_ROUNDS, PASSES = 20_000, 60, 30
+STRIDES = 0.5 ** np.arange(12)
+
+
+class Call(NamedTuple):
+    problem: Problem
+    old: Expansion
+    new: Expansion
+    size: float
+    seed: tuple[int, ...]
+
+
+class Totals(NamedTuple):
+    losses: Floats
+    """At each of `STRIDES`, on the way from the old scores to the new."""
+    beta: float
+    alpha: float
+
+
+class Picked(NamedTuple):
+    signs: Floats
+    costs: Floats
+    beta: Floats
+    chances: Floats
+
+
+class Survey(NamedTuple):
+    totals: Totals
+    sums: list[Floats]
+    """Each kernel's Σ α·(basis values)."""
+    picked: Picked
+    rows: Features
+
+
+def fit_sampled(
+    executor: Executor, bank: Bank, draw: Draw, problem: Problem, start: LandmarkFit | None, memory: int
+) -> LandmarkFit:
+    goal = problem.goal
+    drawn = executor.map_reduce(draw_rows, draw, least_drawn)
+    features = FeatureMap.of(bank, drawn, draw.landmarks, centred=goal.constant > 0)
+    penalty = Penalty(features.blocks, goal)
+    size = min(SAMPLE_ROWS, max(1000, memory // (4 * features.dense_width)))
+    sizes = size * np.array(executor.shard_rows) / sum(executor.shard_rows)
+    old = w = start.w if start is not None and start.landmarks == draw.landmarks else np.zeros(len(features.blocks))
+    bound, may_shorten = 0.0, False
+    for rounds in range(1, MAX_ROUNDS + 1):
+        ends = features.expansion(old), features.expansion(w)
+        calls = [Call(problem, *ends, float(share), (draw.seed, rounds)) for share in sizes]
+        totals, sums, picked, rows = executor.map_reduce(survey, ByShard(calls), merged)
+        values = totals.losses + [penalty.primal(old + stride * (w - old)) for stride in STRIDES]
+        best = old + STRIDES[values.argmin()] * (w - old)
+        progress = Progress(float(values.min()), bound, rounds)
+        if DEBUG:
+            print(rounds, progress, progress.gap, values.argmin())
+        if progress.gap <= goal.tol or goal.out_of_time():
+            break
+        if may_shorten and values.argmin() > 0:  # the step crossed rows that the sample missed
+            w, may_shorten = best, False
+            continue
+        # A sampled row stands for 1/chance rows, so its β is feasible only once it is cut back to its own box.
+        sample = Sample(features.mapped(rows), np.arange(len(rows)), picked.signs, picked.costs / picked.chances)
+        tangent, before = features.pulled(sums, totals.alpha), picked.beta / picked.chances
+        target = 0.3 * goal.tol * progress.objective if w.any() else None
+        ascent = ascend(sample, penalty, before, tangent, penalty.theta(w), target, PASSES)
+        moved = np.clip(ascent.beta - before, -picked.beta, picked.costs - picked.beta)
+        bound = max(bound, totals.beta + moved.sum() - penalty.dual(tangent + sample.pull(moved)))
+        old, w, may_shorten = w, ascent.w, bool(w.any())
+    return LandmarkFit(draw.landmarks, features.expansion(best), best, penalty.theta(best), progress)
+
+
+DEBUG = False
+
+
+def survey(shard: Shard, call: Call) -> Survey:
+    rows, signs, costs = cases(shard, call.problem)
+    basis, started = call.new.basis, any(weights.any() for weights in call.new.weights)
+    ends = [np.column_stack(pair).astype(np.float32) for pair in zip(call.old.weights, call.new.weights, strict=True)]
+    sums = [np.zeros(len(weights)) for weights in ends]
+    scores = np.tile([call.old.intercept, call.new.intercept], (len(rows), 1))
+    beta, squares = np.zeros(len(rows)), np.ones(len(rows))
+    if started:  # at w = 0 a plain sample is less noisy than the tangent
+        for run, points in basis.chunks(shard.features.take(rows)):
+            values = list(basis.values(points))
+            scores[run] += sum(times(dense, sparse, ends[kernel]) for kernel, dense, sparse in values)
+            beta[run] = costs[run] * (signs[run] * scores[run, 1] < 1)
+            alpha = (signs[run] * beta[run] / costs.max()).astype(np.float32)
+            for kernel, dense, sparse in values:
+                sums[kernel] += costs.max() * transposed_times(dense, sparse, alpha)
+            for linear in (kernel for kernel in basis.bank.kernels if kernel.kind == "linear"):
+                squares[run] += linear.scale * points[linear.view].squares / len(values)
+    before, margins = signs * scores.T
+    losses = np.array([hinge(costs, before + stride * (margins - before)) for stride in STRIDES])
+    chances = inclusion_chances(costs * np.sqrt(squares) / (np.abs(1 - margins) + 0.01), call.size)
+    drawn = np.random.default_rng([*call.seed, shard.first_row]).random(len(rows)) < chances
+    picked = Picked(signs[drawn], costs[drawn], beta[drawn], chances[drawn])
+    return Survey(
+        Totals(losses, float(beta.sum()), float(signs @ beta)), sums, picked, shard.features.take(rows[drawn])
+    )
+
+
+def inclusion_chances(importance: Floats, size: float) -> Floats:
+    """Chances in proportion to importance, but at most 1, that add up to `size`."""
+    if len(importance) <= size:
+        return np.ones(len(importance))
+    chances = importance / importance.max()
+    for _ in range(20):
+        chances = np.minimum(1, chances * size / chances.sum())
+    return chances
+
+
+def merged(results: Sequence[Survey]) -> Survey:
+    totals, sums, picked, rows = zip(*results, strict=True)
+    return Survey(
+        add(totals), [add(each) for each in zip(*sums, strict=True)], concatenate(picked), Features.stack(rows)
+    )

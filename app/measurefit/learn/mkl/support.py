@@ -1,0 +1,124 @@
+"""The exact problem on a table of any size, where few rows hold the margin.
+
+Newton solves it on a working set. A round then scores every row, and a random few of those inside the margin join
+the set, until the gap over all rows is `tol`. Kernel matrices exist for the working set alone.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from measurefit.arrays import Floats, Integers
+from measurefit.learn.executor import Executor, concatenate
+from measurefit.learn.mkl.basis import Expansion
+from measurefit.learn.mkl.distinct import case_keys, cases, looked_up
+from measurefit.learn.mkl.exact import SupportFit
+from measurefit.learn.mkl.grams import Grams
+from measurefit.learn.mkl.kernels import Bank
+from measurefit.learn.mkl.newton import newton
+from measurefit.learn.mkl.problem import Problem, Progress, hinge
+from measurefit.learn.shards import Features, Shard
+
+BATCH, MAX_ROUNDS = 1500, 60
+KEPT_MARGIN = 1.1
+"""A row outside the support stays in the working set while its margin is below this."""
+
+
+class Call(NamedTuple):
+    problem: Problem
+    expansion: Expansion | None
+    working: Integers
+    wanted: int
+    seed: tuple[int, ...]
+
+
+class Violators(NamedTuple):
+    """Of the cases outside the working set: their loss, and some that lie inside the margin."""
+
+    loss: float
+    depth: float
+    """The loss without costs, which is about the count of support rows that they would add."""
+    keys: Integers
+    priorities: Floats
+    """Random, and lower for a costlier case."""
+
+
+def fit_support(
+    executor: Executor, bank: Bank, problem: Problem, start: SupportFit | None, room: int, expected: float, seed: int
+) -> SupportFit | None:
+    """None where the working set would need more than `room` rows, or a pilot foresees more than `expected`."""
+    goal, steps, gap = problem.goal, 0, 1.0
+    if start is None:
+        call = Call(problem, None, np.empty(0, np.int64), min(BATCH, room), (seed,))
+        working = np.sort(executor.map_reduce(find_violators, call, merged).keys[: call.wanted])
+        alpha = np.zeros(len(working))
+    else:
+        working, alpha = case_keys(start.rows, start.alpha), start.alpha
+    while True:
+        rows, costs = executor.map_reduce(fetch_cases, (problem, working), stacked)
+        y, pilot = 2.0 * (working % 2) - 1, start is None and steps == 0
+        # The pilot's rows were drawn by cost, so equal costs make it a small copy of the whole problem.
+        limits = np.full(len(y), math.sqrt(problem.positive_cost * problem.negative_cost)) if pilot else costs
+        grams = Grams.of(bank, rows)
+        solution = newton(grams, y, limits, replace(goal, tol=max(goal.tol / 2, gap / 20)), alpha)
+        margins = y * (solution.theta @ grams.products(solution.alpha) + goal.constant * solution.alpha.sum())
+        del grams
+        steps += 1
+        fit, support = SupportFit.of(working // 2, solution, problem), np.flatnonzero(solution.alpha)
+        expansion = Expansion.over_support(bank, rows.take(support), fit.alpha, fit.theta, fit.intercept)
+        kept = (solution.alpha != 0) | (margins < KEPT_MARGIN)
+        wanted = min(max(BATCH, len(support) // 2), room - int(kept.sum()))
+        found = executor.map_reduce(find_violators, Call(problem, expansion, working, wanted, (seed, steps)), merged)
+        objective = solution.progress.objective + hinge(costs - limits, margins) + found.loss
+        fit = replace(fit, progress=Progress(objective, 0.0 if pilot else solution.progress.bound, steps))
+        stalled = not len(found.keys) and gap / 20 <= goal.tol / 2
+        if fit.progress.gap <= goal.tol or stalled or steps == MAX_ROUNDS or goal.out_of_time():
+            return fit
+        if wanted < room // 50 or (pilot and found.depth > expected):
+            return None
+        gap = min(gap / 2, fit.progress.gap) if len(found.keys) else 0.0
+        joined = np.union1d(working[kept], found.keys[:wanted])
+        working, alpha = joined, looked_up(joined, working, solution.alpha)
+
+
+def support_expansion(executor: Executor, bank: Bank, fit: SupportFit) -> Expansion:
+    rows = executor.map_reduce(fetch_rows, fit.rows, Features.stack)
+    return Expansion.over_support(bank, rows, fit.alpha, fit.theta, fit.intercept)
+
+
+def fetch_rows(shard: Shard, rows: Integers) -> Features:
+    rows = rows - shard.first_row
+    return shard.features.take(rows[(rows >= 0) & (rows < len(shard))])
+
+
+def fetch_cases(shard: Shard, task: tuple[Problem, Integers]) -> tuple[Features, Floats]:
+    problem, keys = task
+    rows, signs, costs = cases(shard, problem)
+    keys = keys[(keys // 2 >= shard.first_row) & (keys // 2 < shard.first_row + len(shard))]
+    return fetch_rows(shard, keys // 2), looked_up(keys, case_keys(rows + shard.first_row, signs), costs)
+
+
+def stacked(results: Sequence[tuple[Features, Floats]]) -> tuple[Features, Floats]:
+    return Features.stack([rows for rows, _ in results]), concatenate([costs for _, costs in results])
+
+
+def find_violators(shard: Shard, call: Call) -> Violators:
+    rows, signs, costs = cases(shard, call.problem)
+    keys = case_keys(rows + shard.first_row, signs)
+    outside = ~np.isin(keys, call.working)
+    slack, keys, costs = np.ones(outside.sum()), keys[outside], costs[outside]
+    if call.expansion is not None:
+        slack = np.maximum(0, 1 - signs[outside] * call.expansion.scores(shard.features.take(rows[outside])))
+    inside = np.flatnonzero(slack)
+    priorities = np.random.default_rng([*call.seed, shard.first_row]).random(len(inside)) / (costs * slack)[inside]
+    first = np.argsort(priorities)[: max(call.wanted, 1)]
+    return Violators(float(costs @ slack), float(np.minimum(slack, 2).sum()), keys[inside[first]], priorities[first])
+
+
+def merged(results: Sequence[Violators]) -> Violators:
+    losses, depths, keys, priorities = zip(*results, strict=True)
+    order = np.argsort(concatenate(priorities), kind="stable")
+    return Violators(sum(losses), sum(depths), concatenate(keys)[order], concatenate(priorities)[order])

@@ -1,0 +1,142 @@
+"""Lp-MKL as a `Method`: it picks the path that the memory allows, and fits candidates along it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from measurefit.arrays import Floats
+from measurefit.learn.class_counts import class_counts
+from measurefit.learn.executor import Executor, concatenate
+from measurefit.learn.mkl.basis import Expansion
+from measurefit.learn.mkl.exact import SupportFit, exact_scores, fit_newton, fit_sublbfgs
+from measurefit.learn.mkl.landmarks import LandmarkFit, fit_in_memory
+from measurefit.learn.mkl.nystrom import Draw
+from measurefit.learn.mkl.problem import Goal, Problem
+from measurefit.learn.mkl.sampled import fit_sampled
+from measurefit.learn.mkl.support import fit_support, support_expansion
+from measurefit.learn.shards import Rows, Shard
+from measurefit.modeling.learner import Layout, Outcome, Setting
+from measurefit.modeling.lp_mkl.bank import NamedBank, bank_of, most_matrices
+from measurefit.modeling.lp_mkl.explanation import Path, kernel_weights, params_used, path_warnings, solver_report
+from measurefit.modeling.lp_mkl.packing import scorer_of
+from measurefit.modeling.lp_mkl.params import LpMklParams
+from measurefit.modeling.lp_mkl.search import Candidate, History, Search, ranking_quality
+from measurefit.modeling.summary import Explanation
+
+SEARCH_TOL = 0.02
+ONE_SHARD_ROWS = 65_536
+
+
+def shard_count(params: LpMklParams, setting: Setting, requested: int | None, by_size: int) -> int:
+    """Whole kernels need every row in one place."""
+    if kernels_fit(params, setting):
+        return 1
+    return requested or (1 if setting.rows <= ONE_SHARD_ROWS else by_size)
+
+
+def kernels_fit(params: LpMklParams, setting: Setting) -> bool:
+    scratch = 6 if params.solver == "sublbfgs" else 2
+    needed = 4 * setting.rows**2 * (most_matrices(params, setting) + scratch)
+    return params.landmarks is None and needed <= setting.limits.max_kernel_bytes
+
+
+def prepare(params: LpMklParams, setting: Setting, executor: Executor, positives: Sequence[int]) -> "KernelLearner":
+    named = bank_of(params, setting)
+    whole = kernels_fit(params, setting) and len(executor.shard_rows) == 1
+    search = Search(params, len(named.specs), grows_landmarks=not whole and params.landmarks is None)
+    memory = setting.limits.max_kernel_bytes
+    return KernelLearner(
+        params, named, search, whole, memory, setting.training_parts, setting.measure.name, setting.seed
+    )
+
+
+@dataclass(frozen=True)
+class KernelFit:
+    candidate: Candidate
+    problem: Problem
+    solution: SupportFit | LandmarkFit
+
+
+@dataclass(frozen=True)
+class KernelLearner:
+    params: LpMklParams
+    named: NamedBank
+    search: Search
+    whole: bool
+    """Whether the kernels between all rows fit in memory."""
+    memory: int
+    training_parts: tuple[int, ...]
+    measure: str
+    seed: int
+
+    @property
+    def expected_trials(self) -> int:
+        return self.search.expected_trials
+
+    def propose(self, positive: int, history: History) -> Candidate | None:
+        return self.search.propose(history)
+
+    def choose(self, history: History) -> Candidate:
+        return self.search.choose(history)
+
+    def quality(self, positives: Floats, negatives: Floats, candidate: Candidate) -> float:
+        return ranking_quality(positives, negatives, self.measure)
+
+    def fit(
+        self, executor: Executor, rows: Rows, candidate: Candidate, start: KernelFit | None, *, final: bool
+    ) -> KernelFit:
+        counts = np.array(class_counts(executor, rows.parts, [rows.positive])[0])
+        weights = counts.sum() / (2 * counts) if candidate.class_weight == "balanced" else np.ones(2)
+        positive, negative = map(float, weights * candidate.C / candidate.lambda_)
+        tol = self.params.tol if final else max(self.params.tol, SEARCH_TOL)
+        goal = Goal(candidate.p, float(self.params.fit_intercept), tol, executor.monitor.deadline)
+        problem = Problem(rows, positive, negative, goal)
+        last = start and start.solution
+        support, bank = last if isinstance(last, SupportFit) else None, self.named.bank
+        if self.whole:
+            solve = fit_sublbfgs if self.params.solver == "sublbfgs" else fit_newton
+            return KernelFit(candidate, problem, solve(executor, bank, problem, support))
+        solution: SupportFit | LandmarkFit | None = None
+        if self.params.landmarks is None and not isinstance(last, LandmarkFit):
+            room = math.isqrt(self.memory // (8 * (len(bank.families) + 1)))
+            expected = 0.7 * room * counts.sum() / sum(executor.shard_rows)
+            solution = fit_support(executor, bank, problem, support, room, float(expected), self.seed)
+        draw, warm = (
+            Draw(self.training_parts, candidate.landmarks, self.seed),
+            last if isinstance(last, LandmarkFit) else None,
+        )
+        if solution is None and len(executor.shard_rows) == 1:
+            solution = fit_in_memory(executor, bank, draw, problem, warm, self.memory // 2)
+        return KernelFit(
+            candidate, problem, solution or fit_sampled(executor, bank, draw, problem, warm, self.memory // 2)
+        )
+
+    def expansion(self, executor: Executor, fit: KernelFit) -> Expansion:
+        if isinstance(fit.solution, LandmarkFit):
+            return fit.solution.expansion
+        return support_expansion(executor, self.named.bank, fit.solution)
+
+    def scores(self, executor: Executor, fit: KernelFit, parts: tuple[int, ...]) -> Floats:
+        if self.whole and isinstance(fit.solution, SupportFit):
+            return exact_scores(executor, self.named.bank, fit.solution, parts)
+        return executor.map_reduce(score_parts, (self.expansion(executor, fit), parts), concatenate)
+
+    def features_used(self, fit: KernelFit) -> None:
+        return None
+
+    def finish(self, executor: Executor, fit: KernelFit, layout: Layout) -> Outcome:
+        expansion, solution = self.expansion(executor, fit), fit.solution
+        path: Path = "kernels" if self.whole else "support" if isinstance(solution, SupportFit) else "landmarks"
+        explanation = Explanation(
+            params=params_used(self.params, self.named, fit.candidate, path),
+            solver=solver_report(self.params, fit.candidate, solution.progress, path),
+            kernels=kernel_weights(executor, self.named, expansion, solution.theta, fit.problem.rows, layout),
+        )
+        return Outcome(scorer_of(expansion), explanation, self.named.warnings + path_warnings(self.params, path))
+
+
+def score_parts(shard: Shard, task: tuple[Expansion, tuple[int, ...]]) -> Floats:
+    expansion, parts = task
+    return expansion.scores(shard.features.take(shard.members(parts)))

@@ -1,0 +1,95 @@
+"""Which candidates Lp-MKL tries, and which it keeps."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from measurefit.arrays import Floats
+from measurefit.learn.ranking import Ranking
+from measurefit.modeling.lp_mkl.params import LpMklParams
+from measurefit.modeling.params import choices
+
+STEP, STEPS_UP, STEPS_DOWN = 4.0, 4, 3
+FIRST_LANDMARKS, MOST_LANDMARKS = 256, 4096
+WORTH_A_STEP, WORTH_DOUBLING = 0.01, 0.02
+"""The share of the held-out error that a step of C, or twice the landmarks, must remove for the search to go on."""
+
+
+class Candidate(NamedTuple):
+    C: float
+    p: float
+    lambda_: float
+    class_weight: str | None
+    landmarks: int
+    """Unused where the exact problem is solved."""
+
+
+History: TypeAlias = Sequence[tuple[Candidate, float]]
+
+
+@dataclass(frozen=True)
+class Search:
+    """Every listed value is tried. An omitted C climbs while quality rises, and then omitted landmarks double."""
+
+    params: LpMklParams
+    kernels: int
+    grows_landmarks: bool
+
+    def origins(self) -> Iterator[Candidate]:
+        params = self.params
+        norms = choices(params.p or (4 / 3 if params.named_columns() else 2.0))
+        lists = choices(params.lambda_), choices(params.class_weight), choices(params.landmarks or FIRST_LANDMARKS)
+        for p, lambda_, class_weight, landmarks in product(norms, *lists):
+            # Equal weights on the unit p-ball add up to M^(1 − 1/p).
+            for C in sorted(choices(params.C or lambda_ / self.kernels ** (1 - 1 / p))):
+                yield Candidate(C, p, lambda_, class_weight, landmarks)
+
+    @property
+    def expected_trials(self) -> int:
+        return sum(1 for _ in self.origins()) * (3 if self.params.C is None else 1) + self.grows_landmarks
+
+    def walk(self, quality: dict[Candidate, float]) -> Iterator[Candidate]:
+        """The candidates in order. It reads the quality of each before it gives the next."""
+        for origin in self.origins():
+            yield origin
+            for factor, steps in ((STEP, STEPS_UP), (1 / STEP, STEPS_DOWN)) if self.params.C is None else ():
+                last = origin
+                for _ in range(steps):
+                    yield (candidate := last._replace(C=last.C * factor))
+                    if not improves(quality[candidate], quality[last], WORTH_A_STEP):
+                        break
+                    last = candidate
+                if last != origin:
+                    break
+        if self.grows_landmarks:
+            last = self.choose([item for item in quality.items() if item[0].landmarks == FIRST_LANDMARKS])
+            while last.landmarks < MOST_LANDMARKS:
+                yield (candidate := last._replace(landmarks=2 * last.landmarks))
+                if not improves(quality[candidate], quality[last], WORTH_DOUBLING):
+                    break
+                last = candidate
+
+    def propose(self, history: History) -> Candidate | None:
+        quality = dict(history)
+        return next((candidate for candidate in self.walk(quality) if candidate not in quality), None)
+
+    def choose(self, history: History) -> Candidate:
+        """The best, and the earliest of equals."""
+        return max(history, key=lambda trial: trial[1])[0]
+
+
+def improves(new: float, old: float, share: float) -> bool:
+    return 1 - new < (1 - share) * (1 - old)
+
+
+def ranking_quality(positives: Floats, negatives: Floats, measure: str) -> float:
+    """AUROC, which is steadier than a measure at one threshold. Measures that look at the top of the ranking take
+    its mean with the average precision. Both arguments are sorted."""
+    ranking = Ranking(positives, negatives)
+    if measure in ("auroc", "accuracy", "balanced_accuracy"):
+        return ranking.auroc()
+    counts = ranking.counts(positives)
+    return (ranking.auroc() + float(np.mean(counts.hits / (counts.hits + counts.alarms)))) / 2
