@@ -1,7 +1,6 @@
 """What a column's cells say about its type and form, gathered over a whole file."""
 
 import re
-from collections import Counter
 from collections.abc import Collection
 from reprlib import repr as abridged
 
@@ -12,7 +11,14 @@ from measurefit.problems import InputError
 from measurefit.tables import buffers
 from measurefit.tables.buffers import MOMENT, VECTOR, Arrow
 from measurefit.tables.cells.dates import parse_date
-from measurefit.tables.cells.numbers import EITHER_MARK, LARGEST_EXACT, is_currency, is_gap, parse_number
+from measurefit.tables.cells.numbers import (
+    EITHER_MARK,
+    LARGEST_EXACT,
+    has_either_mark,
+    is_currency,
+    is_gap,
+    parse_number,
+)
 from measurefit.tables.cells.words import tidy
 from measurefit.tables.raw import RawColumn
 from measurefit.tables.schema import ColumnType, DateOrder, DecimalMark, Form
@@ -23,18 +29,12 @@ _JUNK_SHARE = 0.05
 _FEW_NUMBERS, _FEW_WORDS = 12, 3
 _NO_NUMBER = re.compile(r"#[A-Z/0]+[!?]?|[+-]?inf(inity)?|[-–—.*]+", re.IGNORECASE)
 """What spreadsheets and people put where a number is lacking. It does not speak against a column of numbers."""
-_EITHER_MARK = re.compile(EITHER_MARK)
 
 
 class Evidence:
-    __slots__ = (
-        *("codes", "dates", "either_mark", "either_order", "fractions", "levels"),
-        *("marks", "numbers", "orders", "units", "vectors", "words"),
-    )
-
     def __init__(self) -> None:
         self.numbers = self.dates = 0.0
-        self.vectors = self.codes = self.fractions = False
+        self.vectors = self.codes = self.fractions = self.placeholders = False
         self.words: dict[str | None, float] = {}
         """The rows of the first few words, and under None of all others."""
         self.units: dict[str, float] = {}
@@ -83,7 +83,7 @@ class Evidence:
 
     def _add_marks(self, texts: Arrow, mark: DecimalMark) -> None:
         first = texts[0].as_py()
-        if mark in first and not _EITHER_MARK.fullmatch(first.strip()):
+        if mark in first and not has_either_mark(first.strip()):
             self.marks.add(mark)
             return
         offsets, data = buffers.text_bytes(texts)
@@ -95,9 +95,11 @@ class Evidence:
                 self.marks.add(mark)
 
     def _add_cell(self, text: str, rows: float, form: Form) -> None:
-        if is_gap(text, form) or _NO_NUMBER.fullmatch(text):
+        if is_gap(text, form):
             return
-        if dates := parse_date(text, form.date_order):
+        if _NO_NUMBER.fullmatch(text):
+            self.placeholders = True
+        elif dates := parse_date(text, form.date_order):
             self.dates += rows
             if len(set(dates.values())) > 1:
                 self.either_order = self.either_order or text
@@ -118,6 +120,8 @@ class Evidence:
 
     def unit(self) -> str:
         """The commonest unit, if it is a currency or stands beside most of the numbers."""
+        if not self.units:
+            return ""
         unit = max(filter(None, self.units), key=self.units.__getitem__, default="")
         return unit if unit and (is_currency(unit) or 2 * self.units[unit] > self._all_numbers()) else ""
 
@@ -129,12 +133,10 @@ class Evidence:
         if self.vectors:
             return "vector"
         filled = self._all_numbers() + self.dates + sum(self.words.values())
-        numbers = (
-            self.numbers + sum(self.units.get(unit, 0) for unit in {"", self.unit()}) if self.units else self.numbers
-        )
+        numbers = self.numbers + sum(self.units.get(unit, 0) for unit in {"", self.unit()})
         readable = max(numbers, self.dates)
         kind: ColumnType = "number" if numbers >= self.dates else "datetime"
-        if kind == "number" and self.codes and not self.fractions:
+        if (kind == "number" and self.codes and not self.fractions) or (self.placeholders and not readable):
             return "category"
         if readable == filled:
             return kind
@@ -148,17 +150,20 @@ class Evidence:
         many_levels = kind == "datetime" or len(self.levels) > _FEW_NUMBERS
         return kind if many_levels and filled - readable - stand_ins <= _JUNK_SHARE * readable else "category"
 
-    def decimal(self, name: str, neighbours: Collection[DecimalMark], usual: DecimalMark | None) -> DecimalMark:
-        """The column's own mark, else that of the file's other columns, else the usual one for such a file."""
+    def decimal(self, name: str, neighbours: Collection[DecimalMark], delimiter: str | None) -> DecimalMark:
+        """The column's own mark, else that of the file's other columns, else the point unless that is a guess."""
+        doubt = self.either_mark or ""
+        if delimiter == "," and "." in doubt:
+            neighbours = ()  # Among commas, a neighbour's 1,2 is as likely a list as a number.
         for marks in (self.marks, neighbours):
-            if len(marks) == 1:
+            if len(marks) == 1 and len(self.marks) < 2:
                 return next(iter(marks))
-        if self.either_mark and (usual is None or self.marks):
+        if doubt and (self.marks or delimiter == ";" or ("," in doubt and delimiter not in (",", None))):
             raise InputError(
                 f"Column {name!r} holds {abridged(self.either_mark)}, and the file does not show whether that mark "
                 "stands before decimals or before thousands. Set the option `decimal` to `.` or `,`."
             )
-        return usual or "."
+        return "."
 
     def date_order(self, name: str, neighbours: Collection[DateOrder]) -> DateOrder | None:
         """The column's own order, else that of the file's other columns."""
@@ -182,14 +187,3 @@ def _has_codes(texts: Arrow, largest: float) -> bool:
         return False
     code = r"0[0-9]+" if largest < LARGEST_EXACT else r"0[0-9]+|[+-]?[0-9]{16,}"
     return bool(pc.any(pc.match_substring_regex(texts, rf"^\s*(?:{code})\s*$")).as_py())
-
-
-def usual_decimal(delimiter: str | None, example: str | None) -> DecimalMark | None:
-    """The mark to assume where only cells like the example show one. None where either would be a guess."""
-    if delimiter == ";" or (delimiter not in (",", None) and "," in (example or "")):
-        return None
-    return "."
-
-
-def commonest(choices: Collection[str | None]) -> str | None:
-    return next((choice for choice, _ in Counter(filter(None, choices)).most_common(1)), None)

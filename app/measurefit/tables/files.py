@@ -60,18 +60,18 @@ class File:
         return PurePosixPath(re.sub(r"\.(gz|bz2|xz)$", "", self.name.lower())).suffix
 
     def head(self) -> bytes:
-        return next(self.blocks(4096), b"")
+        return next(self.blocks(16), b"")
 
     def blocks(self, size: int) -> Iterator[bytes]:
         position = 0
         with self.open() as stream:
-            while block := self._read(stream, size):
+            while block := self.read(stream, size):
                 position += len(block)
                 self.size = max(self.size, position)
                 self.budget.foresee(position)
                 yield block
 
-    def _read(self, stream: IO[bytes], size: int) -> bytes:
+    def read(self, stream: IO[bytes], size: int) -> bytes:
         try:
             return stream.read(size)
         except (*DAMAGE, OSError) as error:
@@ -157,7 +157,7 @@ def unpack(source: Source, budget: Budget) -> Iterator[File]:
             if not _WORKBOOK_PARTS.intersection(archive.namelist()):
                 yield from _members(archive, budget)
                 return
-    yield File(source.filename, partial(source.path.open, "rb"), budget, path=source.path)
+    yield File(source.filename, lambda: source.path.open("rb"), budget, path=source.path)
 
 
 def _try_unpacking(path: Path, opener: Callable[[Any], Any], file: File) -> None:
@@ -166,7 +166,7 @@ def _try_unpacking(path: Path, opener: Callable[[Any], Any], file: File) -> None
     if file.compression == "gzip" and 1032 * size < file.budget.limits.max_unpacked_bytes:
         return  # Deflate cannot pack more tightly than this.
     with path.open("rb", buffering=0) as packed, opener(packed) as stream:
-        if len(file._read(stream, _TRIAL_BYTES)) == _TRIAL_BYTES:
+        if len(file.read(stream, _TRIAL_BYTES)) == _TRIAL_BYTES:
             file.budget.foresee(_TRIAL_BYTES * size // packed.tell() // 2)
 
 

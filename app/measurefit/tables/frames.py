@@ -40,7 +40,7 @@ def _read(series: Any, column: Column, is_id: bool) -> Cells:
     if (array := _typed_array(series)) is None:
         # Python objects of any mix of types are read as JSON values are.
         values = series.where(series.notna(), None) if hasattr(series, "notna") else series
-        rows = [{column.name: value.item() if isinstance(value, np.generic) else value} for value in values]
+        rows = [{column.name: value} for value in values]
         return (
             (RowReader([], [column]) if is_id else RowReader([column])).read(rows).cells.get(column.name, np.empty(0))
         )

@@ -78,9 +78,8 @@ def _ahead(items: Iterator[T], pool: ThreadPoolExecutor) -> Iterator[T]:
 def _write(upload: _Upload, survey: Survey, plans: list[Plan] | None, out: Path) -> tuple[list[Plan], list[Profile]]:
     """One pass. With no plans, it adds to the survey and follows what the first chunk suggests."""
     with ThreadPoolExecutor(2, "ingest") as pool:
-        chunks = (list(map(RawColumn, chunk)) for chunk in _ahead(upload.chunks(), pool))
-        if plans is None:
-            chunks = (survey.add(chunk) or chunk for chunk in chunks)  # type: ignore[func-returns-value]
+        raws = (list(map(RawColumn, chunk)) for chunk in _ahead(upload.chunks(), pool))
+        chunks = raws if plans else survey.watch(raws)
         if (chunk := next(chunks, None)) is None:
             raise InputError(f"{upload.first.filename}: The file has no rows of data.")
         plans = plans or survey.plans(final=False)
@@ -111,6 +110,8 @@ def _describe(upload: _Upload, survey: Survey, profiles: list[Profile], reading:
             warnings += profile.unreadable.notices(column)
             if column.width:
                 reading.limits.enforce("max_sparse_features", column.width - 1, "sparse features")
+    if table.parse.get("header") is False:
+        columns = [column.with_form(unnamed_columns=len(columns)) for column in columns]
     if table.parse.get("header") is False and reading.options.header is None:
         message = (
             "The first row looks like data, so the columns are named by place. The option `header` overrides this."

@@ -14,7 +14,7 @@ from measurefit.problems import InputError, Notice
 from measurefit.tables import buffers
 from measurefit.tables.cells.dates import spell_date
 from measurefit.tables.cells.numbers import LARGEST_EXACT, read_number
-from measurefit.tables.cells.words import TRUTH, USUAL_GAPS, gaps_of, read_word, spell
+from measurefit.tables.cells.words import gaps_of, read_word, spell
 from measurefit.tables.names import fold
 from measurefit.tables.raw import RawColumn
 from measurefit.tables.schema import Column, Form
@@ -23,7 +23,8 @@ from measurefit.tables.stored import StoredTable
 Label: TypeAlias = bool | int | float | str
 
 _NO_GAPS = Form(gaps=("",))
-_CODE = re.compile(r"[A-Z]{2,5}")
+_CODE = re.compile(r"[A-Z]{2}|EMEA|APAC|APJ|ANZ|LATAM|LAC|MEA|MENA|ASIA|EUR|ROW|OCE")
+"""A country or a sales region."""
 _INTEGER = re.compile(r"0|[+-]?[1-9][0-9]{0,14}")
 _FRACTIONAL_CLASSES, _SPARSE_CLASSES = 20, 20
 _SPELLINGS_OF_A_CLASS = 10
@@ -43,11 +44,11 @@ def read_labels(table: StoredTable, column: str, limits: Limits) -> Labels:
     _refuse_quantity(target, table.info.rows - target.missing)
     places: dict[Any, int] = {}
     runs = []
-    for values, codes in _spellings(table, target):
+    for values, run in _spellings(table, target):
         recode = [places.setdefault(value, len(places)) for value in values]
         if len(places) > _SPELLINGS_OF_A_CLASS * limits.max_classes:
             limits.enforce("max_classes", len(places), f"or more classes in column {target.name!r}")
-        runs.append(np.array([*recode, -1], np.int32)[codes])
+        runs.append(np.array([*recode, -1], np.int32)[run])
     spelled = np.concatenate(runs)
     counts = Counter(dict(zip(places, np.bincount(spelled + 1, minlength=len(places) + 1)[1:].tolist(), strict=True)))
     meanings, warnings = _numbers(counts, target) if target.type in ("number", "datetime") else _words(counts, target)
@@ -57,7 +58,7 @@ def read_labels(table: StoredTable, column: str, limits: Limits) -> Labels:
         raise InputError(f"Column {target.name!r} has no labels: every cell is a gap.")
     index = {label: position for position, label in enumerate(classes)}
     recode = [index[meanings[value]] if value in meanings else -1 for value in places]
-    codes = np.array([*recode, -1], np.int16 if len(classes) < 2**15 else np.int32)[spelled]
+    codes: Integers = np.array([*recode, -1], np.int16 if len(classes) < 2**15 else np.int32)[spelled]
     if unlabelled := int((codes < 0).sum()):
         gaps = ", ".join(repr(value) for value in places if value not in meanings and value.strip())
         message = f"Rows with no label in {target.name!r} are left out: {unlabelled:,} of {len(codes):,}."
@@ -100,8 +101,8 @@ def _words(counts: Counter[str], target: Column) -> tuple[dict[Any, Label], list
     tidied = {text: word for text in counts if (word := read_word(text, _NO_GAPS))}
     gaps = set(gaps_of(target.form))
     others = {word for word in tidied.values() if word.lower() not in gaps}
-    if "NA" in tidied.values() and all(_CODE.fullmatch(word) and word.lower() not in TRUTH for word in others):
-        gaps -= {"na"} & USUAL_GAPS if others else set()  # North America, beside EU and APAC.
+    if any(map(_CODE.fullmatch, others - {"NO", "OK", "UP", "ON", "NG"})) and all(map(str.isupper, others)):
+        gaps.discard("na")  # North America, beside EU and APAC.
     groups: dict[str, list[str]] = {}
     # Single letters in both cases, as in handwriting, are classes of their own.
     by_case = len(others) > 10 and all(len(word) == 1 for word in others)

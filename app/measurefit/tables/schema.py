@@ -95,6 +95,11 @@ class Column(Record):
     """A vector's largest index, plus one."""
     form: Form = Field(default_factory=Form)
 
+    def with_form(self, **changes: object) -> Self:
+        if all(getattr(self.form, name) == value for name, value in changes.items()):
+            return self
+        return self.model_copy(update={"form": self.form.model_copy(update=changes)})
+
     def bare(self) -> Self:
         """This column without its profile: enough to read cells, and none of their values."""
         return type(self)(name=self.name, type=self.type, whole=self.whole, width=self.width, form=self.form)

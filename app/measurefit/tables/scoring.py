@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
 from reprlib import repr as abridged
 from typing import Any, TypeVar
 
@@ -120,14 +119,11 @@ def _words(values: list[Any], column: Column, read: Callable[[Any, Form], str | 
 def _each(values: list[Any], column: Column, read: Callable[[Any, Form], T]) -> list[T]:
     found: list[T] = []
     try:
-        found.extend(map(partial(_apply, read, column.form), values))
+        for value in values:
+            found.append(read(value, column.form))
     except (ValueError, RecursionError) as error:
         raise cell_error(len(found) + 1, column, values[len(found)], isinstance(error, DateOrderError)) from None
     return found
-
-
-def _apply(read: Callable[[Any, Form], T], form: Form, value: Any) -> T:
-    return read(value, form)
 
 
 def cell_error(row: int, column: Column, value: object, is_date: bool = False) -> InputError:

@@ -10,7 +10,7 @@ from measurefit.tables.batch import Batch, Cells
 from measurefit.tables.cells.dates import parse_date
 from measurefit.tables.cells.words import gap_spellings, tidy
 from measurefit.tables.conversion import Unreadable, convert, words
-from measurefit.tables.evidence import Evidence, usual_decimal
+from measurefit.tables.evidence import Evidence
 from measurefit.tables.formats.contract import Chunk, Reading
 from measurefit.tables.names import find_names, place_name, require_names
 from measurefit.tables.raw import RawColumn
@@ -21,7 +21,7 @@ from measurefit.tables.uploads import Part, naming, read_parts
 
 class FileReader:
     def __init__(self, columns: list[Column], optional: list[Column], target: str | None, options: ReadOptions) -> None:
-        self.columns = [_with_form(column, **_overrides(column, options)) for column in columns]
+        self.columns = [column.with_form(**_overrides(column, options)) for column in columns]
         self.optional, self.target, self.options = optional, target, options
         self.unnamed_columns = next((column.form.unnamed_columns for column in columns), None)
         self.unreadable = [Unreadable() for _ in columns]
@@ -53,6 +53,8 @@ class FileReader:
         if part.table.parse.get("header") is not False or not self.unnamed_columns:
             return part.names
         names = list(map(place_name, range(self.unnamed_columns)))
+        if part.table.open_ended and len(part.names) == len(names) + 1:
+            return part.names
         for choice in (names, [name for name in names if name != self.target], [c.name for c in self.columns]):
             if len(choice) == len(part.names):
                 return sorted(choice, key=names.index)
@@ -85,15 +87,14 @@ class FileReader:
         for position in numbers:
             evidence[position].add(raws[position], self.columns[position].form)
         marks = {mark for position in numbers for mark in evidence[position].marks}
+        resaved = any(evidence[at].marks - {self.columns[at].form.decimal} for at in numbers)
         columns = list(self.columns)
         for position in numbers:
             column, seen = columns[position], evidence[position]
-            # A stray 12,5 in a file like training's must not change what 1.234 means in the rows round it.
-            if delimiter == column.form.delimiter and (delimiter == "," or not marks or column.form.decimal in marks):
-                continue
-            usual = usual_decimal(delimiter, seen.either_mark)
-            decimal = "." if delimiter is None else seen.decimal(column.name, marks, usual)
-            columns[position] = _with_form(column, decimal=decimal)
+            # Where training had points, a lone 1,234 between semicolons shows nothing and has to be asked about.
+            doubted = column.form.decimal == "." and "," in (seen.either_mark or "")
+            if resaved or doubted or delimiter != column.form.delimiter:
+                columns[position] = column.with_form(decimal=seen.decimal(column.name, marks, delimiter))
         return columns
 
     def _refuse_other_order(self, raw: RawColumn, rows: Integers, column: Column) -> None:
@@ -111,9 +112,3 @@ def _overrides(column: Column, options: ReadOptions) -> dict[str, Any]:
     if options.missing:
         changes["gaps"] = tuple(sorted({*(gap_spellings(options.missing) or ()), *(column.form.gaps or ())}))
     return {name: value for name, value in changes.items() if value}
-
-
-def _with_form(column: Column, **changes: Any) -> Column:
-    if all(getattr(column.form, name) == value for name, value in changes.items()):
-        return column
-    return column.model_copy(update={"form": column.form.model_copy(update=changes)})

@@ -118,7 +118,7 @@ def _read(array: Arrow, stored: Column, wanted: Column, rows_before: int) -> Cel
         microseconds = np.rint(buffers.to_numpy(array, np.float64) * 1e6).astype(np.int64)
         array = buffers.from_numpy(microseconds, buffers.present(array)).view(MOMENT)
     if stored.form.gaps and not wanted.form.gaps:
-        wanted = wanted.model_copy(update={"form": wanted.form.model_copy(update={"gaps": stored.form.gaps})})
+        wanted = wanted.with_form(gaps=stored.form.gaps)
     raw = RawColumn(array)
     cells, unreadable = convert(raw, wanted)
     if len(unreadable):

@@ -1,11 +1,13 @@
 """The choice of each column's type and form, from the options, the file's declarations and its cells."""
 
+from collections import Counter
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple, get_args
 
 from measurefit.problems import InputError
 from measurefit.tables.cells.words import gap_spellings
-from measurefit.tables.evidence import Evidence, commonest, usual_decimal
+from measurefit.tables.evidence import Evidence
 from measurefit.tables.names import require_names
 from measurefit.tables.raw import RawColumn
 from measurefit.tables.schema import Choices, Column, ColumnType, Form, ReadOptions
@@ -22,17 +24,15 @@ class Survey:
         self.names, self.options = part.names, options
         self.declared = part.table.types | _declared_types(options.types, part.names)
         self.evidence = [Evidence() for _ in part.names]
-        parse: dict[str, Any] = part.table.parse
-        self.form = Form(
-            date_order=options.date_order,
-            gaps=gap_spellings(options.missing),
-            delimiter=parse.get("delimiter"),
-            unnamed_columns=len(part.names) if parse.get("header") is False else None,
-        )
+        delimiter: Any = part.table.parse.get("delimiter")
+        self.form = Form(date_order=options.date_order, gaps=gap_spellings(options.missing), delimiter=delimiter)
 
-    def add(self, chunk: list[RawColumn]) -> None:
-        for evidence, raw in zip(self.evidence, chunk, strict=True):
-            evidence.add(raw, self.form)
+    def watch(self, chunks: Iterator[list[RawColumn]]) -> Iterator[list[RawColumn]]:
+        """The same chunks, each added to the evidence as it passes."""
+        for chunk in chunks:
+            for evidence, raw in zip(self.evidence, chunk, strict=True):
+                evidence.add(raw, self.form)
+            yield chunk
 
     def plans(self, final: bool) -> list[Plan]:
         """The best reading of the cells so far. Once `final`, what they leave ambiguous is an error."""
@@ -47,8 +47,7 @@ class Survey:
                 raise InputError(f"Column {name!r} holds vectors, so the option `types` cannot make it {kind}.")
             try:
                 if kind == "number":
-                    usual = usual_decimal(self.form.delimiter, evidence.either_mark)
-                    decimal = self.options.decimal or evidence.decimal(name, marks, usual)
+                    decimal = self.options.decimal or evidence.decimal(name, marks, self.form.delimiter)
                     plans.append(Plan(kind, form(decimal=decimal, unit=evidence.unit())))
                 elif kind == "datetime":
                     plans.append(Plan(kind, form(date_order=self.form.date_order or evidence.date_order(name, orders))))
@@ -63,11 +62,15 @@ class Survey:
     def choices(self, columns: list[Column]) -> Choices:
         """What `parse` shows about the cells."""
         return {
-            "decimal": commonest([column.form.decimal for column in columns if column.type == "number"]) or ".",
-            "date_order": commonest([column.form.date_order for column in columns if column.type == "datetime"]),
+            "decimal": _commonest([column.form.decimal for column in columns if column.type == "number"]) or ".",
+            "date_order": _commonest([column.form.date_order for column in columns if column.type == "datetime"]),
             "missing": self.options.missing,
             "types": self.options.types,
         }
+
+
+def _commonest(choices: list[str | None]) -> str | None:
+    return next((choice for choice, _ in Counter(filter(None, choices)).most_common(1)), None)
 
 
 def _declared_types(option: str | None, names: list[str]) -> dict[int, ColumnType]:

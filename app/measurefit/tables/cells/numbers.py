@@ -15,20 +15,20 @@ EITHER_MARK = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
 LARGEST_EXACT = 2**53
 
 _CURRENCY = r"(?:US|[ACR])?\$|[€£¥₹₩₽₺₪₫฿]|USD|EUR|GBP|CHF|JPY"
-_PLAIN, _IS_CURRENCY = re.compile(PLAIN), re.compile(_CURRENCY)
+_PLAIN, _EITHER_MARK, _IS_CURRENCY = map(re.compile, (PLAIN, EITHER_MARK, _CURRENCY))
 _DRESSED = re.compile(
     rf"(?P<sign>[+-]?) ?(?P<before>{_CURRENCY})? ?(?P<inner_sign>-?)"
     r"(?P<digits>[0-9.,](?:[0-9.,' ]*[0-9])?[.,]?)(?P<exponent>[eE][+-]?[0-9]+)?(?P<last_sign>-?)"
     rf"(?: ?(?P<after>{_CURRENCY}|%|°[CF]?)| (?P<word>[^\W\d_][\w/]{{0,9}}))?"
 )
-_DIGITS = {
-    mark: re.compile(
-        rf"(?:[0-9]*|[1-9][0-9]{{0,2}}([{other}' ])(?:[0-9]{{3}}\1)*[0-9]{{3}}|[1-9][0-9]?(?:{other}[0-9]{{2}})+{other}[0-9]{{3}})"
-        rf"(?:{mark}[0-9]*)?"
+_WITH_POINT, _WITH_COMMA = (
+    re.compile(
+        rf"(?:[0-9]*|[1-9][0-9]{{0,2}}([{other}' ])(?:[0-9]{{3}}\1)*[0-9]{{3}}"
+        rf"|[1-9][0-9]?(?:[{other}][0-9]{{2}})+[{other}][0-9]{{3}})"  # Indian lakhs, such as 12,34,567.
+        rf"(?:[{mark}][0-9]*)?"
     )
-    for mark, other in ((r"\.", ","), (",", r"\."))
-}
-_WITH_POINT, _WITH_COMMA = _DIGITS.values()
+    for mark, other in zip(".,", ",.", strict=True)
+)
 _TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "’": "'"})
 _AS_POINT = str.maketrans("", "", ",' ")
 _AS_COMMA = str.maketrans(",", ".", ".' ")
@@ -45,6 +45,15 @@ class Written(NamedTuple):
 
 def is_currency(unit: str) -> bool:
     return bool(_IS_CURRENCY.fullmatch(unit))
+
+
+def has_either_mark(text: str) -> bool:
+    return bool(_EITHER_MARK.fullmatch(text))
+
+
+def with_sure_point(number: str) -> str:
+    """A number that a workbook or JSON held as one, spelled so that its point cannot be taken for thousands."""
+    return number + "0" if has_either_mark(number) else number
 
 
 def parse_number(text: str) -> Written | None:

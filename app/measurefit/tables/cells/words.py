@@ -6,6 +6,8 @@ from collections.abc import Collection
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
+import numpy as np
+
 from measurefit.tables.schema import Form
 
 USUAL_GAPS = frozenset({"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "\\n", "?"})
@@ -37,7 +39,9 @@ def spell(value: object) -> str:
     """A value of JSON, a workbook or a data frame, as a text file would hold it."""
     if isinstance(value, str):
         return value
-    if value is None or value != value:
+    if isinstance(value, np.generic):
+        return spell(value.astype("M8[us]").item() if isinstance(value, np.datetime64) else value.item())
+    if value is None or (isinstance(value, float | datetime) and value != value):
         return ""
     if isinstance(value, bool):
         return "true" if value else "false"

@@ -26,7 +26,8 @@ def format_of(file: File, options: ReadOptions) -> str:
             hint = suggestion(options.format, names)
             raise InputError(f"The option `format` is {options.format!r}, not one of {', '.join(FORMATS)}.{hint}")
         return names[options.format.lower()]
-    head = file.head()
+    if not (head := file.head()):
+        raise InputError("The file is empty.")
     for name, known in FORMATS.items():
         if head.startswith(known.magic):
             return name

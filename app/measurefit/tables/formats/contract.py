@@ -38,6 +38,8 @@ class RawTable:
     """The types that the file declares, by position."""
     warnings: list[Notice] = field(default_factory=list)
     """Grows as the chunks are read."""
+    open_ended: bool = False
+    """Whether the last column of a table with no header may be only a separator at the end of each line."""
 
 
 @dataclass(frozen=True)

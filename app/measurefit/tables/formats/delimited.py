@@ -31,10 +31,10 @@ def block_bytes(width: int) -> int:
 
 def read(file: File, reading: Reading) -> RawTable:
     pieces, encoding = file.text(reading.options.encoding)
+    blocks = whole_lines(pieces, _HEAD_BYTES)
     text = ""
-    while len(text) < 16 * MIB and text.count("\n", 0, 16 * _HEAD_BYTES) < _HEAD_LINES and (piece := next(pieces, "")):
-        text += piece
-    lines = _head(text)
+    while len(lines := _head(text)) < _HEAD_LINES and len(text) < 16 * MIB and (block := next(blocks, "")):
+        text += block
     if not lines:
         raise InputError("The file is empty.")
     dialect = find_dialect(lines, reading)
@@ -42,8 +42,8 @@ def read(file: File, reading: Reading) -> RawTable:
     records = list(islice(dialect.records(lines[skipped:]), HEAD_ROWS))
     layout = find_layout([cells for cells, _ in records], reading)
     skipped += records[layout.start - 1][1] if layout.start else 0
-    body = chain([text[sum(map(len, lines[:skipped])) :]], pieces)
-    splitter = _Splitter(dialect, layout.names, skipped)
+    body = chain([text[sum(map(len, lines[:skipped])) :]], blocks)
+    splitter = _Splitter(dialect, layout.names, skipped, blank_is_gap=reading.scoring and len(layout.names) == 1)
     table = layout.table(splitter.chunks(whole_lines(body, block_bytes(len(layout.names)))))
     table.parse |= {"encoding": encoding, "delimiter": dialect.delimiter}
     splitter.warnings = table.warnings
@@ -55,19 +55,19 @@ def _head(text: str) -> list[str]:
     end = count = 0
     while end < len(text) and (end < _HEAD_BYTES or count < _HEAD_LINES) and count < 10 * HEAD_ROWS:
         end, count = text.find("\n", end) + 1 or len(text), count + 1
-    lines = lines_of(text[:end])
-    return lines[:-1] if len(text) >= MIB // 4 and len(lines) > 1 and not lines[-1].endswith("\n") else lines
+    return lines_of(text[:end])
 
 
 class _Splitter:
     """Arrow splits a block in which each line is one row. Any other block is split line by line."""
 
-    def __init__(self, dialect: Dialect, names: list[str], lines_before: int) -> None:
+    def __init__(self, dialect: Dialect, names: list[str], lines_before: int, blank_is_gap: bool) -> None:
         self.dialect, self.width, self.lines_before = dialect, len(names), lines_before
         self.named_width = max((position + 1 for position, name in enumerate(names) if name), default=self.width)
         self.warnings: list[Notice] = []
         self.remarks: list[str] = []
         self.unfinished = ""
+        self.blank_is_gap, self.blanks = blank_is_gap, 0
 
     def chunks(self, blocks: Iterator[str]) -> Iterator[Chunk]:
         for block in blocks:
@@ -86,7 +86,7 @@ class _Splitter:
 
     def _split_regular(self, block: str) -> Chunk | None:
         delimiter, has_quotes = self.dialect.delimiter, self.dialect.quoted and '"' in block
-        if delimiter == " " or (has_quotes and f'{delimiter} "' in block):
+        if delimiter == " " or self.blank_is_gap or (has_quotes and f'{delimiter} "' in block):
             return None
         # A quotation that is still open at the end of the block swallows one more row, and so shows in the count.
         data = (block + f'""{delimiter * (self.width - 1)}\n' if has_quotes else block).encode()
@@ -109,7 +109,11 @@ class _Splitter:
         lines, done = lines_of(block), 0
         for cells, end in self.dialect.records(lines, final):
             if len(cells) == self.width:
+                yield from [[""]] * self.blanks
+                self.blanks = 0
                 yield cells
+            elif not cells:
+                self.blanks += self.blank_is_gap
             elif row := self._mend(cells, self.lines_before + done + 1):
                 yield row
             done = end

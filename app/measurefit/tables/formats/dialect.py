@@ -2,9 +2,10 @@
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Any
 
 from measurefit.problems import InputError
 from measurefit.tables.formats.contract import Reading
@@ -15,6 +16,8 @@ csv.field_size_limit(2**31 - 1)
 _DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
 """In order of preference: a file with as many semicolons in every line has its commas in numbers or text."""
 _ALIASES = _DELIMITERS | {"\\t": "\t", "whitespace": " "}
+ONE_COLUMN = "\x1f"
+"""The delimiter of a file whose commas and spaces all belong to its cells."""
 SEP_LINE = re.compile(r'"?sep=(.)"?\n')
 
 
@@ -31,7 +34,7 @@ class Dialect:
             lines = [line.replace("\t", " ").strip(" \n") + "\n" for line in lines]
         done = 0
         while done < len(lines):
-            start, reader = done, self._reader((lines[i] for i in range(done, len(lines))), strict=True)
+            start, reader = done, self.reader((lines[i] for i in range(done, len(lines))), strict=True)
             try:
                 for cells in reader:
                     done = start + reader.line_num
@@ -41,11 +44,11 @@ class Dialect:
                     return
                 # A stray quote mark must not swallow the lines below it.
                 line, done = lines[done].rstrip("\n"), done + 1
-                yield next((self if line.count('"') % 2 == 0 else replace(self, quoted=False))._reader([line])), done
+                yield next((self if line.count('"') % 2 == 0 else replace(self, quoted=False)).reader([line])), done
 
-    def _reader(self, lines: Iterator[str] | list[str], strict: bool = False) -> "csv._reader":
-        quoting = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
-        return csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=strict, quoting=quoting)
+    def reader(self, lines: Iterable[str], strict: bool = False) -> Any:
+        quote = '"' if self.quoted else None
+        return csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=strict, quotechar=quote)
 
 
 def find_dialect(lines: Sequence[str], reading: Reading) -> Dialect:
@@ -54,7 +57,7 @@ def find_dialect(lines: Sequence[str], reading: Reading) -> Dialect:
     if dialect.delimiter == "\t":
         # Most programs that write tabs quote nothing, which shows as quote marks that do not pair up.
         try:
-            for _ in dialect._reader(iter(lines), strict=True):
+            for _ in dialect.reader(iter(lines), strict=True):
                 pass
         except csv.Error as error:
             if "end of data" not in str(error) and len({line.count("\t") for line in lines if "\t" in line}) == 1:
@@ -63,19 +66,16 @@ def find_dialect(lines: Sequence[str], reading: Reading) -> Dialect:
 
 
 def _find_delimiter(lines: Sequence[str], reading: Reading) -> str:
-    if (given := reading.options.delimiter) is not None:
+    stated = SEP_LINE.fullmatch(lines[0])
+    if given := reading.options.delimiter or (stated and stated[1]):
         delimiter = _ALIASES.get(given.lower(), given)
         if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0':
             raise InputError(
                 f"The option `delimiter` is {given!r}. Give one character, or one of {', '.join(_DELIMITERS)}."
             )
         return delimiter
-    if stated := SEP_LINE.fullmatch(lines[0]):
-        return _find_delimiter(
-            lines, replace(reading, options=reading.options.model_copy(update={"delimiter": stated[1]}))
-        )
     if len(reading.known_names) == 1 and known_names_in([lines[0].strip('"\n')], reading):
-        return "\x1f"  # A file of one column, whose commas belong to its cells.
+        return ONE_COLUMN
     text = "".join(lines[:HEAD_ROWS])
     best, best_fit = ",", (0, 0.0)
     for delimiter in _DELIMITERS.values():

@@ -9,13 +9,15 @@ from typing import Any
 
 from measurefit.limits import MIB
 from measurefit.problems import InputError, Notice
+from measurefit.tables.cells.numbers import with_sure_point
 from measurefit.tables.cells.words import spell
 from measurefit.tables.files import DAMAGE, Budget, File, open_zip
 from measurefit.tables.formats.contract import Format, RawTable, Reading, chunks_of
 from measurefit.tables.formats.layout import HEAD_ROWS, find_layout
 from measurefit.tables.formats.margins import trim_margins
 
-_CELL_BYTES = 32
+_CELL_BYTES = 256
+"""What a cell counts against the limit on unpacked bytes. A sheet is held in memory, so it counts for more."""
 _REFERENCE = re.compile(rb"""c\s[^<>]*?\br=["']([A-Z]{1,7})([0-9]{1,10})["'][^<>/]*>""")
 
 
@@ -54,7 +56,7 @@ def _check_extent(path: Path, budget: Budget) -> None:
                         if references := _REFERENCE.findall(block):
                             columns, rows = map(set, zip(*references, strict=True))
                             height, width = max(height, *map(int, rows)), max(width, *map(_column_number, columns))
-                budget.foresee(height * width * _CELL_BYTES * 8)
+                budget.foresee(height * width * _CELL_BYTES)
 
 
 def _column_number(letters: bytes) -> int:
@@ -64,7 +66,12 @@ def _column_number(letters: bytes) -> int:
 def _rows(sheet: Any) -> Iterator[list[str]]:
     if not sheet.height:
         return iter(())
-    return ([spell(getattr(cell, "value", cell)) for cell in row] for row in sheet.iter_rows())
+    return (list(map(_text, row)) for row in sheet.iter_rows())
+
+
+def _text(cell: Any) -> str:
+    """An error such as #DIV/0! keeps its text in `value`."""
+    return with_sure_point(spell(cell)) if type(cell) is float else spell(getattr(cell, "value", cell))
 
 
 def _choose_sheet(workbook: Any, reading: Reading) -> tuple[Any, list[Notice]]:

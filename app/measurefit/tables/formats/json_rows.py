@@ -3,17 +3,20 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import chain, islice
 from reprlib import repr as abridged
 from typing import Any
 
 from measurefit.problems import InputError
+from measurefit.tables.cells.numbers import with_sure_point
 from measurefit.tables.cells.words import spell
 from measurefit.tables.files import File
 from measurefit.tables.formats.contract import Format, RawTable, Reading, chunks_of
 
 # Numbers stay as they were written, so that a long id loses no digit.
-_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
-_BETWEEN_ROWS = re.compile(r"[\s,\[\]]*")
+_DECODER = json.JSONDecoder(parse_int=str, parse_float=with_sure_point, parse_constant=str)
+_ROWS = 'Write each row as an object from column to value (in pandas, `orient="records"`).'
+_BETWEEN_ROWS = re.compile(r"[\s,\[\]]+")
 
 
 def read(file: File, reading: Reading) -> RawTable:
@@ -32,22 +35,22 @@ def _cell(value: object) -> str:
 
 def _rows(file: File, reading: Reading) -> Iterator[dict[str, Any]]:
     values = _values(file, reading)
-    first, second = next(values, None), next(values, None)
-    rows: Any = [value for value in (first, second) if value is not None]
-    if second is None and isinstance(first, dict):
-        lists = [value for value in first.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
-        if len(lists) == 1:
-            rows = lists[0]
-        elif not reading.scoring and all(isinstance(value, dict | list) for value in first.values()):
-            rows = list(first.values())[:1] and [list(first)]
-    for run in (rows, values):
-        for row in run:
-            if not isinstance(row, dict):
-                raise InputError(
-                    f"Found {abridged(row)} in place of a row. Write each row as an object from column to value "
-                    '(in pandas, `orient="records"`).'
-                )
-            yield row
+    first = list(islice(values, 2))
+    for row in chain(_unwrap(first[0], reading) if len(first) == 1 else first, values):
+        if not isinstance(row, dict):
+            raise InputError(f"Found {abridged(row)} in place of a row. {_ROWS}")
+        yield row
+
+
+def _unwrap(only: Any, reading: Reading) -> list[Any]:
+    """The rows of a file with one value, which may be a wrapper such as `{"rows": […]}`."""
+    members = list(only.values()) if isinstance(only, dict) else []
+    tables = [member for member in members if isinstance(member, list) and member and isinstance(member[0], dict)]
+    if len(tables) == 1:
+        return tables[0]
+    if members and not reading.scoring and all(isinstance(member, dict | list) for member in members):
+        raise InputError(f"The JSON seems to be arranged by column. {_ROWS}")
+    return [only]
 
 
 def _values(file: File, reading: Reading) -> Iterator[Any]:
@@ -55,9 +58,8 @@ def _values(file: File, reading: Reading) -> Iterator[Any]:
     pieces, _ = file.text(reading.options.encoding)
     text, position, lines_before, depth = "", 0, 0, 0
     while True:
-        between = _BETWEEN_ROWS.match(text, position)
-        assert between
-        position, depth = between.end(), depth + between[0].count("[") - between[0].count("]")
+        if between := _BETWEEN_ROWS.match(text, position):
+            position, depth = between.end(), depth + between[0].count("[") - between[0].count("]")
         try:
             value, position = _DECODER.raw_decode(text, position)
         except RecursionError:

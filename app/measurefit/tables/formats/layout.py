@@ -31,9 +31,10 @@ class Layout:
     """The index of the first row of data."""
     passed_over: list[str]
     """The titles and units that were left out."""
+    open_ended: bool = False
 
     def table(self, chunks: Iterator[Chunk]) -> RawTable:
-        table = RawTable(self.names, chunks, {"header": self.header})
+        table = RawTable(self.names, chunks, {"header": self.header}, open_ended=self.open_ended)
         if self.passed_over:
             table.parse["title_rows"] = len(self.passed_over)
             message = f"Left out as a title or units: {', '.join(map(abridged, self.passed_over[:5]))}."
@@ -69,7 +70,8 @@ def find_layout(rows: Sequence[Row], reading: Reading) -> Layout:
     top, header = _find_top(content, reading)
     passed_over = content[:top]
     if not header:
-        return Layout([""] * usual_width(content[top:]), False, places[top], _titles(passed_over))
+        open_ended = not any(row[-1].strip() for row in content[top:])
+        return Layout([""] * usual_width(content[top:]), False, places[top], _titles(passed_over), open_ended)
     start, body = places[top] + 1, content[top + 1 :]
     if not reading.scoring and _is_units(body):
         passed_over, start = [*passed_over, body[0]], places[top + 1] + 1
@@ -96,7 +98,7 @@ def _find_top(rows: Sequence[Row], reading: Reading) -> tuple[int, bool]:
     width = usual_width(rows)
     full = sorted(map(filled, rows[-_VOTING_ROWS:]))[min(len(rows), _VOTING_ROWS) // 2]
     top = 0
-    while top < min(len(rows) - 1, _TITLE_ROWS) and len(rows[top]) < width and _is_remark(rows[top]):
+    while top < min(len(rows) - 1, _TITLE_ROWS) and _is_remark(rows[top], rows[top + 1 :], width, reading):
         top += 1
     if header is False:
         return top, False
@@ -114,8 +116,13 @@ def _find_top(rows: Sequence[Row], reading: Reading) -> tuple[int, bool]:
     return top, header
 
 
-def _is_remark(row: Row) -> bool:
-    return row[0].startswith("#") or (len(row) == 1 and not is_quantity(row[0]))
+def _is_remark(row: Row, below: Sequence[Row], width: int, reading: Reading) -> bool:
+    """A comment, or a lone phrase that is no row of data with gaps and no header with unnamed columns."""
+    lone = width > 1 and filled(row) == 1 and bool(row[0].strip()) and not is_quantity(row[0])
+    if len(row) < width:
+        return lone or row[0].startswith("#")
+    phrase = lone and " " in row[0].strip() and (width > 2 or reading.options.header is False)
+    return phrase and not any(filled(other) == 1 or " " in other[0].strip() for other in below[-_VOTING_ROWS // 2 :])
 
 
 def _columns(first: Row, body: Sequence[Row]) -> Iterator[tuple[str, list[str]]]:
@@ -137,9 +144,7 @@ def _header_votes(first: Row, body: Sequence[Row]) -> float:
     if len(first) > 2 and [cell.strip() for cell in first] == list(map(str, range(len(first)))):
         return 1  # The names that pandas gives.
     columns = [(cell, below) for cell, below in _columns(first, body) if cell and below]
-    numbers = [number.with_point or 0 for cell, _ in columns if (number := parse_number(cell))]
-    # Years and wavelengths are names too, and they come in order.
-    in_order = len(numbers) > 1 and all(left < right for left, right in pairwise(numbers))
+    in_order = _are_names([number.with_point or 0 for cell, _ in columns if (number := parse_number(cell))])
     votes = 0.0
     for cell, below in columns:
         if is_quantity(cell):
@@ -151,6 +156,14 @@ def _header_votes(first: Row, body: Sequence[Row]) -> float:
         elif 2 * len(set(below)) <= len(below):
             votes += 0.5
     return votes
+
+
+def _are_names(numbers: list[float]) -> bool:
+    """Whether a row's numbers could be years, wavelengths or a count of the columns."""
+    steps = {right - left for left, right in pairwise(numbers)}
+    if not steps or min(steps) * max(steps) <= 0:
+        return False
+    return len(numbers) > 5 or (steps == {1} and numbers[0] in (0, 1)) or all(1900 <= year <= 2100 for year in numbers)
 
 
 def _is_units(body: Sequence[Row]) -> bool:

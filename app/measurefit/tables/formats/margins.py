@@ -33,7 +33,7 @@ def trim_margins(table: RawTable, reading: Reading) -> RawTable:
 
 
 def _rows_of_data(table: RawTable, reading: Reading) -> Iterator[Chunk]:
-    chunks, repeats = iter(table.chunks), 0
+    chunks, repeats, kept_blank, last_blank = iter(table.chunks), 0, 0, 0
     chunk = next(chunks, None)
     while chunk is not None:
         following = next(chunks, None)
@@ -50,10 +50,15 @@ def _rows_of_data(table: RawTable, reading: Reading) -> Iterator[Chunk]:
             if _is_total(chunk, last):
                 drop[last] = True
                 table.warnings.append(Notice(code="total_row", message="The last row, a total, was left out."))
+        if reading.scoring and len(chunk) > 1:
+            kept_blank, last_blank = kept_blank + int((blank & ~drop).sum()), int((blank & drop).sum())
         if not drop.all():
             keep = buffers.from_numpy(~drop)
             yield [column.filter(keep) for column in chunk] if drop.any() else chunk
         chunk = following
+    if kept_blank or last_blank:
+        message = f"Rows with no values: {kept_blank:,} scored as gaps, and {last_blank:,} at the end left out."
+        table.warnings.append(Notice(code="blank_rows", message=message))
     if repeats:
         message = f"The header comes again further down ({repeats:,}×), and was left out there with any title over it."
         table.warnings.append(Notice(code="repeated_header", message=message))
