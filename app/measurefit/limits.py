@@ -15,6 +15,8 @@ class Limits(Record):
     max_classes: PositiveInt = 1_000
     max_json_bytes: PositiveInt = 64 * MIB
     max_queued_jobs: PositiveInt = 1_000
+    max_model_bytes: PositiveInt = 1000 * MIB
+    """Unpacked. Postgres and SQLite hold about this much in one value."""
     max_kernel_bytes: PositiveInt = 2 * GIB
     """Lp-MKL moves to landmarks where its kernel matrices would take more."""
 

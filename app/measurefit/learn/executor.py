@@ -36,6 +36,9 @@ class Monitor:
         """Solvers ask between rounds, and return their best so far once it is true."""
         return time.time() >= self.deadline
 
+    def time_left(self) -> float:
+        return self.deadline - time.time()
+
     def check(self) -> None:
         """Raise `Cancelled` if the job should stop. Called before every round, from any thread: keep it cheap."""
 

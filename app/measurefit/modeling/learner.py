@@ -1,11 +1,13 @@
 """What tuning needs from an algorithm. Encoding, validation, calibration and the model file are shared."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, Self, TypeVar
 
 from measurefit.arrays import Floats, Integers
 from measurefit.learn.executor import Executor
+from measurefit.learn.measures import Measure
 from measurefit.learn.shards import Features, Rows
 from measurefit.limits import Limits
 from measurefit.modeling.summary import Explanation
@@ -26,6 +28,12 @@ class Feature:
     span: float = 1.0
     fill: float | None = None
 
+    def raw(self, value: float) -> float:
+        """The shortest decimal that a shard, which holds float32, could not tell from this value."""
+        exact, slack = float(value * self.span + self.origin), abs(value) * self.span * 2.0**-23
+        roundings = (0.0, *(float(f"{exact:.{digits}g}") for digits in range(1, 16)))
+        return next((short for short in roundings if abs(short - exact) <= slack < math.inf), exact)
+
 
 class Layout(Protocol):
     """Which columns the encoded features come from. Features are numbered dense first, then sparse."""
@@ -42,6 +50,9 @@ class Layout(Protocol):
 
     def feature(self, index: int) -> Feature: ...
 
+    def feature_columns(self) -> Integers:
+        """For each feature, the place of its column in `column_names`."""
+
     def features_of(self, column: str) -> Integers:
         """A column's features. Empty for a column that was left out; `InputError` for a name not in the table."""
 
@@ -57,7 +68,7 @@ class Setting:
     """The parts that the final model is trained on."""
     sample: Features
     """The rows of those parts, or as many as a bounded random sample holds, in random order."""
-    measure: str
+    measure: Measure
     limits: Limits
     seed: int
 
@@ -110,6 +121,9 @@ class Learner(Protocol[Candidate, Fit]):
 
     def scores(self, executor: Executor, fit: Fit, parts: tuple[int, ...]) -> Floats:
         """The scores of the rows in `parts`, in table order."""
+
+    def features_used(self, fit: Fit) -> Integers | None:
+        """What the fit reads, where that differs between candidates; else None."""
 
     def finish(self, executor: Executor, fit: Fit, layout: Layout) -> Outcome:
         """The model of a final fit."""

@@ -4,6 +4,7 @@ from typing import Annotated, TypeAlias, TypeVar
 
 from pydantic import Field
 
+from measurefit.learn.measures import Measure
 from measurefit.problems import Record
 
 T = TypeVar("T")
@@ -24,3 +25,10 @@ class SharedParams(Record):
     scale: bool = True
     """Standardise number columns."""
     fit_intercept: bool = True
+
+    def named_columns(self) -> list[str]:
+        """Columns that these parameters refer to, and that the table must have."""
+        return []
+
+    def check(self, measure: Measure) -> None:
+        """Raise `InputError` if these parameters do not suit the measure."""

@@ -1,5 +1,6 @@
 """What a user asks for: the target, the measure, the algorithm's parameters and the validation."""
 
+from dataclasses import MISSING, fields
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import (
@@ -13,13 +14,16 @@ from pydantic import (
     model_validator,
 )
 
+from measurefit.learn.measures import MEASURES, Measure
 from measurefit.modeling.lp_mkl.params import LpMklParams
 from measurefit.modeling.smlm.params import SmlmParams
-from measurefit.problems import Record
+from measurefit.problems import InputError, Record
 
 Label: TypeAlias = StrictBool | StrictInt | StrictFloat | StrictStr
 Algorithm: TypeAlias = Literal["smlm", "lp_mkl"]
-MeasureName: TypeAlias = Literal["f1", "auroc", "prbep", "accuracy"]
+MeasureName: TypeAlias = Literal[
+    "f1", "auroc", "prbep", "accuracy", "fbeta", "balanced_accuracy", "precision_at_k", "recall_at_k", "cost"
+]
 Params: TypeAlias = SmlmParams | LpMklParams
 
 PARAMS: dict[str, type[Params]] = {"smlm": SmlmParams, "lp_mkl": LpMklParams}
@@ -41,6 +45,8 @@ class Validation(Record):
     """Rows that share a value stay on one side of every split."""
     time_column: str | None = None
     """Every split trains on earlier rows and tests on later ones."""
+    ordered: bool = False
+    """The same, for a table whose rows are in time order and have no time column."""
 
     @model_validator(mode="after")
     def _agrees_with_method(self) -> Self:
@@ -54,7 +60,38 @@ class Validation(Record):
             raise ValueError(f"{holdout[0]} belongs to the method 'holdout', not {self.method!r}.")
         if self.group_column is not None and self.group_column == self.time_column:
             raise ValueError("group_column and time_column must be different columns.")
+        if self.ordered and self.time_column is not None:
+            raise ValueError("Give either ordered or time_column: each says what the order in time is.")
         return self
+
+
+class MeasureParams(Record):
+    """The numbers of a measure that has some."""
+
+    beta: Annotated[float, Field(ge=0.01, le=100)] | None = None
+    """`fbeta`: recall matters this many times as much as precision."""
+    k: Annotated[int, Field(ge=1, le=2**53)] | None = None
+    """`precision_at_k`, `recall_at_k`: how many rows are flagged, in a table of the training table's size."""
+    share: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """In place of `k`: the share of rows that are flagged."""
+    miss_cost: Annotated[float, Field(ge=1e-6, le=1e12)] | None = None
+    """`cost`: the price of a positive row that is not flagged."""
+    false_alarm_cost: Annotated[float, Field(ge=1e-6, le=1e12)] | None = None
+    """`cost`: the price of a negative row that is flagged; 1 if omitted."""
+
+    def measure(self, name: str, rows: int) -> Measure:
+        """The named measure with these numbers, for a table of so many rows."""
+        numbers = self.model_dump(exclude_none=True)
+        wanted = {field.name: field.default for field in fields(MEASURES[name]) if field.init}
+        if "share" in wanted and "share" not in numbers and "k" in numbers:
+            numbers["share"] = numbers.pop("k") / rows
+        if extra := numbers.keys() - wanted.keys():
+            raise InputError(f"measure_params.{min(extra)} has no meaning here, for the measure {name!r}. Remove it.")
+        if absent := {key for key, default in wanted.items() if default is MISSING} - numbers.keys():
+            raise InputError(f"The measure {name!r} needs measure_params.{min(absent).replace('share', 'k')}.")
+        if numbers.get("share", 0) >= 1:
+            raise InputError(f"measure_params.k is {self.k:,}, which flags all of the {rows:,} rows. Give a smaller k.")
+        return MEASURES[name](**numbers)
 
 
 class TrainingRequest(Record):
@@ -63,6 +100,7 @@ class TrainingRequest(Record):
     algorithm: Algorithm = "smlm"
     measure: MeasureName = "f1"
     """What the model is judged on. SMLM trains on it, and both algorithms tune for it."""
+    measure_params: MeasureParams = MeasureParams()
     positive_label: Label | None = None
     """By default 1, true or yes where the target has one, else the rarer of two classes. With more than two
     classes: this one against the rest; without it, a model for each class."""

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from measurefit.modeling.request import Algorithm, Label, MeasureName
+from measurefit.modeling.request import Algorithm, Label, MeasureName, MeasureParams
 from measurefit.problems import Notice, Record
 
 
@@ -33,6 +33,9 @@ class Term(Record):
     weight: float
     fill: float | None = None
     """The value that stands for a gap in a number column."""
+    other_column: str | None = None
+    """The second column of a term that is the product of two."""
+    other_fill: float | None = None
 
 
 class KernelWeight(Record):
@@ -44,6 +47,16 @@ class KernelWeight(Record):
     """The kernel's share of the score's variance."""
 
 
+class Trial(Record):
+    """A model that tuning tried."""
+
+    columns: int
+    """How many input columns it reads, at the median over the tuning folds."""
+    value: float
+    """The job's measure on the tuning folds. They chose the model, so this is higher than an honest score."""
+    chosen: bool
+
+
 class Explanation(Record):
     """The readable form of one two-class model."""
 
@@ -53,6 +66,7 @@ class Explanation(Record):
     intercept: float | None = None
     terms: list[Term] = []
     kernels: list[KernelWeight] = []
+    path: list[Trial] = []
 
 
 class ClassSummary(Explanation):
@@ -69,9 +83,20 @@ class ValidationSummary(Record):
     """The metrics of each test fold."""
 
 
+class Comparison(Record):
+    """A simpler model, measured on the same held-out rows by the job's measure."""
+
+    name: Literal["trivial", "logistic_regression"]
+    description: str
+    metric: Estimate
+    difference: Estimate
+    """This model's figure less the simpler one's, paired row by row."""
+
+
 class ModelSummary(Explanation):
     algorithm: Algorithm
     measure: MeasureName
+    measure_params: MeasureParams
     target: str
     classes: list[Label]
     positive_label: Label | None
@@ -85,6 +110,7 @@ class ModelSummary(Explanation):
     metrics: dict[str, Estimate]
     """From rows that had no part in any choice. Macro-averaged for one-vs-rest, except accuracy."""
     validation: ValidationSummary
+    baselines: list[Comparison]
     columns_used: list[str]
     id_column: str | None
     per_class: dict[str, ClassSummary] | None

@@ -1,0 +1,139 @@
+"""Scores with known labels, sorted once: every curve, threshold and calibration is read from them."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from measurefit.arrays import Flags, Floats, Integers
+from measurefit.learn.measures import Auroc, Counts, Measure
+
+
+class Clumps(NamedTuple):
+    """A few hundred weighted scores that stand for all."""
+
+    scores: Floats
+    weights: Floats
+    positive: Flags
+
+
+def sigmoid(x: Floats) -> Floats:
+    return 1 / (1 + np.exp(-np.clip(x, -700, 700)))
+
+
+@dataclass(frozen=True)
+class Ranking:
+    positives: Floats
+    """Sorted upwards, as are the negatives. Neither is empty."""
+    negatives: Floats
+
+    @classmethod
+    def of(cls, scores: Floats, positive: Flags) -> Self:
+        return cls(np.sort(scores[positive]), np.sort(scores[~positive]))
+
+    def counts(self, cuts: Floats | float) -> Counts:
+        """The outcome of flagging every score that is at least the cut."""
+        p, n = len(self.positives), len(self.negatives)
+        return Counts(p - np.searchsorted(self.positives, cuts), n - np.searchsorted(self.negatives, cuts), p, n)
+
+    def auroc(self) -> float:
+        return float(share_below(self.negatives, self.positives).mean())
+
+    def kth_highest(self, k: int) -> float:
+        top = np.concatenate([self.positives[-k:], self.negatives[-k:]])
+        return float(np.partition(top, -k)[-k])
+
+    def top(self, k: int) -> tuple[float, float]:
+        """The k-th highest score, and the share of the rows tied at it that make up exactly k."""
+        cut = self.kth_highest(k)
+        counts = self.counts(np.array([cut, np.nextafter(cut, np.inf)]))
+        reached, passed = counts.hits + counts.alarms
+        return cut, float((k - passed) / (reached - passed))
+
+    def cut_flagging(self, count: float) -> float:
+        """The cut that flags nearest to `count` rows, midway between two scores."""
+        cut = self.kth_highest(min(max(round(count), 1), len(self.positives) + len(self.negatives)))
+        either = np.array([cut, np.nextafter(cut, np.inf)])
+        counts = self.counts(either)
+        return self.midway(float(either[np.abs(counts.hits + counts.alarms - count).argmin()]))
+
+    def midway(self, cut: float) -> float:
+        """A cut with the same verdicts that rests on no score, where rounding could tip a row."""
+        places = [(scores, np.searchsorted(scores, cut)) for scores in (self.positives, self.negatives)]
+        below = [float(scores[at - 1]) for scores, at in places if at > 0]
+        above = [float(scores[at]) for scores, at in places if at < len(scores)]
+        if below and above:
+            return (max(below) + min(above)) / 2
+        return max(below) + 1 if below else min(above) - 1
+
+    @cached_property
+    def clumps(self) -> Clumps:
+        """Runs of neighbouring scores: single rows where a class faces the other, and longer runs further away."""
+        sides = (self.positives, self.negatives[::-1])
+        edges = [run_edges(len(scores)) for scores in sides]
+        weights = np.concatenate([np.diff(edge) for edge in edges]).astype(float)
+        sums = np.concatenate([np.add.reduceat(scores, edge[:-1]) for scores, edge in zip(sides, edges, strict=True)])
+        return Clumps(sums / weights, weights, np.arange(len(weights)) < len(edges[0]) - 1)
+
+    def blurred(self, cuts: Floats) -> Counts:
+        """Counts with each verdict softened, because the exact peak of a measure over cuts is mostly noise.
+
+        The blur is a small share of the classes' spread, and narrows as the rarer class grows.
+        """
+        p, n = len(self.positives), len(self.negatives)
+        spread = (middle_spread(self.positives) + middle_spread(self.negatives)) / 2
+        width = 0.3 * spread * min(p, n) ** -0.2 + 1e-9
+        scores, weights, positive = self.clumps
+        flagged = np.tanh(((scores - cuts[:, None]) / (2 * width)).astype(np.float32))
+        return Counts((p + flagged @ (weights * positive)) / 2, (n + flagged @ (weights * ~positive)) / 2, p, n)
+
+    def trial_cuts(self) -> Floats:
+        """Cuts from flagging every row to flagging none, closest together where the positives are."""
+        shares = np.linspace(0, 1, 41)
+        inner = np.concatenate(
+            [
+                self.positives[(shares * (len(self.positives) - 1)).astype(int)],
+                self.negatives[-np.round(len(self.negatives) ** shares).astype(int)],
+            ]
+        )
+        inner = np.unique(inner)
+        reach = inner[-1] - inner[0] + 1
+        return np.concatenate([[inner[0] - reach], (inner[1:] + inner[:-1]) / 2, [inner[-1] + reach]])
+
+    def best_cut(self, measure: Measure) -> float:
+        """Where to flag rows to do best on the measure."""
+        if (quota := measure.quota(len(self.positives), len(self.negatives))) is not None:
+            return self.cut_flagging(quota)
+        if self.positives[0] > self.negatives[-1]:
+            return float(self.positives[0] + self.negatives[-1]) / 2
+        cuts = self.trial_cuts()
+        return self.midway(float(cuts[np.argmax(measure.gain(self.blurred(cuts)))]))
+
+    def best_gain(self, measure: Measure) -> float:
+        """The measure at its best cut, signed so that higher is better. It ranks candidates, and is no estimate."""
+        if isinstance(measure, Auroc):
+            return self.auroc()
+        if (quota := measure.quota(len(self.positives), len(self.negatives))) is not None:
+            cut, tied = self.top(quota)
+            reached, passed = self.counts(np.array([cut, np.nextafter(cut, np.inf)])).hits
+            hits = passed + tied * (reached - passed)
+            return float(measure.gain(Counts(hits, quota - hits, len(self.positives), len(self.negatives))))
+        return float(np.max(measure.gain(self.blurred(self.trial_cuts()))))
+
+
+def share_below(ordered: Floats, scores: Floats) -> Floats:
+    """For each score, the share of `ordered` below it, with ties counted as half."""
+    return (np.searchsorted(ordered, scores, "left") + np.searchsorted(ordered, scores, "right")) / (2 * len(ordered))
+
+
+def middle_spread(ordered: Floats) -> float:
+    """The standard deviation, were the scores normal. Outliers do not move it."""
+    tail = int(0.16 * len(ordered))
+    return float(ordered[-1 - tail] - ordered[tail]) / 2
+
+
+@lru_cache(maxsize=256)
+def run_edges(count: int) -> Integers:
+    """Edges of runs that grow from one row to about a fiftieth of all."""
+    return np.unique(np.concatenate([np.geomspace(1, count, 250), np.linspace(0, count, 51)]).round().astype(np.int64))

@@ -1,0 +1,188 @@
+"""The Hessian of a working set of terms, from a sample of the rows where the loss is curved.
+
+The Hessian only steers; the gradient and the gap are exact, so sampling costs steps and never accuracy.
+Rows are drawn by their leverage, so the few that carry a rare level or an extreme value are always in.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from measurefit.arrays import Floats, Integers
+from measurefit.learn.compiled import compiled
+from measurefit.learn.shards import Shard
+from measurefit.learn.smlm import loops
+from measurefit.learn.smlm.basis import Basis
+
+CELLS_AT_ONCE = 2**18
+
+
+class Sampling(NamedTuple):
+    """Which Hessian a round should bring."""
+
+    terms: Integers
+    """Ascending, and starting with the constant."""
+    rate: float
+    """A row is drawn with the chance rate · curvature · leverage."""
+
+
+class Drawn(NamedTuple):
+    places: Integers
+    """Among the rows that were offered."""
+    weights: Floats
+    """One over the chance of being drawn."""
+    importance: float
+    """Σ curvature · leverage of all that were offered. A rate of m / importance draws at most about m rows."""
+
+
+def leverage(shard: Shard, basis: Basis) -> Floats:
+    """For each row, Σ term² / the term's mean square."""
+
+    def compute() -> Floats:
+        features, rows = shard.features, np.arange(len(shard), dtype=np.int32)
+        singles = basis.with_ramps(np.flatnonzero(basis.ramps.features[:, 1] < 0))
+        out, sparse = np.ones(len(rows)), features.sparse
+        add_leverage(sparse.starts, sparse.indices, sparse.values, 1 / basis.sparse_squares, out)
+        stride = max(CELLS_AT_ONCE // max(len(singles.ramps), 1), 16)
+        for block in np.split(rows, range(stride, len(rows), stride)):
+            values = np.empty((len(singles.ramps), len(block)), np.float32)
+            singles.fill(features, block, np.ones(len(block)), values)
+            out[block] += (1 / singles.ramp_squares) @ np.square(values, dtype=float)
+        return out.astype(np.float32)
+
+    return shard.cached(("leverage", basis.shape), compute)
+
+
+def draw(shard: Shard, basis: Basis, rows: Integers, curvatures: Floats, sampling: Sampling | None) -> Drawn:
+    rate = 0.0 if sampling is None else sampling.rate
+    return Drawn(*draw_rows(rows, curvatures, leverage(shard, basis), rate, shard.first_row))
+
+
+def gram(shard: Shard, basis: Basis, terms: Integers, rows: Integers, weights: Floats) -> Floats:
+    """Σ over `rows` of weight · z zᵀ, where z holds the `terms`."""
+    sparse_terms, ramp_terms = basis.split(terms)
+    chosen, sparse, out = basis.with_ramps(ramp_terms), shard.features.sparse, np.zeros((len(terms), len(terms)))
+    dense = np.concatenate([[0], np.arange(1 + len(sparse_terms), len(terms))])
+    places = np.full(sparse.width, -1, np.int32)
+    places[sparse_terms] = np.arange(len(sparse_terms))
+    products, cross = np.zeros((len(dense), len(dense))), np.zeros((len(sparse_terms), len(dense)))
+    stride = max(CELLS_AT_ONCE // len(dense), loops.BLOCK)
+    for start in range(0, len(rows), stride):
+        block, roots = rows[start : start + stride], np.sqrt(weights[start : start + stride])
+        values = np.empty((len(dense), len(block)), np.float32)
+        values[0] = roots
+        chosen.fill(shard.features, block, roots, values[1:])
+        products += values @ values.T
+        if len(sparse_terms):
+            add_sparse_products(sparse.starts, sparse.indices, sparse.values, places, block, roots, values, out, cross)
+    assemble(out, products, cross, dense)
+    return out
+
+
+def group_sums(
+    shard: Shard, basis: Basis, terms: Integers, rows: Integers, weights: Floats, groups: Integers, count: int
+) -> Floats:
+    """groups × terms: Σ over a group's rows of weight · z."""
+    sparse_terms, ramp_terms = basis.split(terms)
+    chosen, sparse, out = basis.with_ramps(ramp_terms), shard.features.sparse, np.zeros((count, len(terms)))
+    places = np.full(sparse.width, -1, np.int32)
+    places[sparse_terms] = np.arange(len(sparse_terms))
+    stride = max(CELLS_AT_ONCE // len(terms), loops.BLOCK)
+    for start in range(0, len(rows), stride):
+        block, weight, group = (each[start : start + stride] for each in (rows, weights, groups))
+        values = np.empty((len(ramp_terms), len(block)), np.float32)
+        chosen.fill(shard.features, block, weight, values)
+        add_to_groups(sparse.starts, sparse.indices, sparse.values, places, block, weight, values, group, out)
+    return out
+
+
+@compiled
+def add_leverage(starts: Integers, indices: Integers, values: Floats, rarity: Floats, out: Floats) -> None:
+    for row in range(len(out)):
+        for entry in range(starts[row], starts[row + 1]):
+            out[row] += rarity[indices[entry]] * values[entry] * values[entry]
+
+
+@compiled
+def draw_rows(
+    rows: Integers, curvatures: Floats, leverages: Floats, rate: float, first_row: int
+) -> tuple[Integers, Floats, float]:
+    places, weights = np.empty(len(rows) + 1, np.int32), np.empty(len(rows) + 1)
+    count, importance = 0, 0.0
+    for i in range(len(rows)):
+        share = curvatures[i] * leverages[np.uint32(rows[i])]
+        importance += share
+        # A hash of the row's number in the table, so that the draw does not depend on the sharding.
+        mixed = np.uint64(first_row + rows[i] + 1) * np.uint64(0x9E3779B97F4A7C15)
+        mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        places[count], weights[count] = i, share * rate
+        count += np.int64(mixed >> np.uint64(11)) * 2.0**-53 < share * rate
+    for i in range(count):
+        weights[i] = 1 / min(weights[i], 1.0)
+    return places[:count], weights[:count], importance
+
+
+@compiled
+def add_sparse_products(
+    starts: Integers,
+    indices: Integers,
+    values: Floats,
+    places: Integers,
+    rows: Integers,
+    roots: Floats,
+    dense: Floats,
+    out: Floats,
+    cross: Floats,
+) -> None:
+    """Add the sparse terms' products with each other to `out`, and with the dense terms to `cross`."""
+    found, sizes, line = np.empty(len(cross) + 1, np.uint32), np.empty(len(cross) + 1), np.empty(len(dense))
+    for i in range(len(rows)):
+        count = 0
+        for entry in range(np.uint64(starts[rows[i]]), np.uint64(starts[rows[i] + 1])):
+            place = places[np.uint32(indices[entry])]
+            found[count], sizes[count] = place + 1, values[entry] * roots[i]
+            count += place >= 0
+        for k in range(len(dense)):
+            line[k] = dense[k, i]
+        for a in range(count):
+            size, place = sizes[a], found[a]
+            for b in range(a + 1):
+                out[place, found[b]] += size * sizes[b]
+            for k in range(len(line)):
+                cross[place - np.uint32(1), k] += size * line[k]
+
+
+@compiled
+def assemble(out: Floats, products: Floats, cross: Floats, dense: Integers) -> None:
+    """Complete `out`, which holds each product of two sparse terms on one side of the diagonal or the other."""
+    for a in range(1, len(cross) + 1):
+        for b in range(1, a):
+            out[a, b] = out[b, a] = out[a, b] + out[b, a]
+        for k in range(len(dense)):
+            out[a, dense[k]] = out[dense[k], a] = cross[a - 1, k]
+    for a in range(len(dense)):
+        for b in range(len(dense)):
+            out[dense[a], dense[b]] = products[a, b]
+
+
+@compiled
+def add_to_groups(
+    starts: Integers,
+    indices: Integers,
+    values: Floats,
+    places: Integers,
+    rows: Integers,
+    weights: Floats,
+    dense: Floats,
+    groups: Integers,
+    out: Floats,
+) -> None:
+    for i in range(len(rows)):
+        total = out[groups[i]]
+        total[0] += weights[i]
+        for entry in range(starts[rows[i]], starts[rows[i] + 1]):
+            if places[indices[entry]] >= 0:
+                total[1 + places[indices[entry]]] += weights[i] * values[entry]
+        ramps = total[len(total) - len(dense) :]
+        for k in range(len(dense)):
+            ramps[k] += dense[k, i]

@@ -1,0 +1,140 @@
+"""The hot loops. Terms are computed from the features a block of rows at a time, and never stored.
+
+The additive basis has nine terms for each number column, so storing it would take nine times the memory and
+the bandwidth. `rows` is always ascending, and terms on one feature are neighbours, so that a feature is fetched once.
+"""
+
+import numpy as np
+
+from measurefit.arrays import Floats, Integers
+from measurefit.learn.compiled import compiled
+
+BLOCK = 512
+
+
+@compiled
+def fetch(column: Floats, rows: Integers, out: Floats) -> None:
+    for i in range(len(rows)):
+        out[i] = column[np.uint32(rows[i])]  # unsigned, or numba tests each index for a wrap-around
+
+
+@compiled
+def load_factors(dense: Floats, rows: Integers, features: Integers, term: int, x: Floats, y: Floats) -> None:
+    """Make x and y hold the features of a term's factors, given that they hold the previous term's."""
+    if term == 0 or features[term, 0] != features[term - 1, 0]:
+        fetch(dense[features[term, 0]], rows, x)
+    if features[term, 1] >= 0 and (term == 0 or features[term, 1] != features[term - 1, 1]):
+        fetch(dense[features[term, 1]], rows, y)
+
+
+@compiled
+def add_ramps(dense: Floats, rows: Integers, features: Integers, bounds: Floats, weights: Floats, out: Floats) -> None:
+    """out += Σ weight · term."""
+    x, y = np.empty(BLOCK), np.empty(BLOCK)
+    for start in range(0, len(rows), BLOCK):
+        block, total = rows[start : start + BLOCK], out[start : start + BLOCK]
+        for k in range(len(features)):
+            load_factors(dense, block, features, k, x, y)
+            low, high, origin, weight = bounds[k, 0, 0], bounds[k, 0, 1], bounds[k, 0, 2], weights[k]
+            if features[k, 1] < 0:
+                for i in range(len(block)):
+                    total[i] += weight * (min(max(x[i], low), high) - origin)
+            else:
+                low2, high2, origin2 = bounds[k, 1, 0], bounds[k, 1, 1], bounds[k, 1, 2]
+                for i in range(len(block)):
+                    total[i] += weight * (min(max(x[i], low), high) - origin) * (min(max(y[i], low2), high2) - origin2)
+
+
+@compiled
+def sum_ramps(dense: Floats, rows: Integers, features: Integers, bounds: Floats, weights: Floats, out: Floats) -> None:
+    """For each term, out += Σ over rows of weight · term."""
+    x, y = np.empty(BLOCK), np.empty(BLOCK)
+    for start in range(0, len(rows), BLOCK):
+        block, weight = rows[start : start + BLOCK], weights[start : start + BLOCK]
+        for k in range(len(features)):
+            load_factors(dense, block, features, k, x, y)
+            low, high, origin, total = bounds[k, 0, 0], bounds[k, 0, 1], bounds[k, 0, 2], 0.0
+            if features[k, 1] < 0:
+                for i in range(len(block)):
+                    total += weight[i] * (min(max(x[i], low), high) - origin)
+            else:
+                low2, high2, origin2 = bounds[k, 1, 0], bounds[k, 1, 1], bounds[k, 1, 2]
+                for i in range(len(block)):
+                    total += weight[i] * (min(max(x[i], low), high) - origin) * (min(max(y[i], low2), high2) - origin2)
+            out[k] += total
+
+
+@compiled
+def fill_ramps(
+    dense: Floats,
+    rows: Integers,
+    features: Integers,
+    bounds: Floats,
+    centres: Floats,
+    scales: Floats,
+    weights: Floats,
+    out: Floats,
+) -> None:
+    """out[k, i] = weight of row i · (term k − its centre) · its scale."""
+    x, y = np.empty(BLOCK), np.empty(BLOCK)
+    for start in range(0, len(rows), BLOCK):
+        block, weight = rows[start : start + BLOCK], weights[start : start + BLOCK]
+        for k in range(len(features)):
+            load_factors(dense, block, features, k, x, y)
+            low, high, origin = bounds[k, 0, 0], bounds[k, 0, 1], bounds[k, 0, 2]
+            line, centre, scale = out[k, start : start + BLOCK], centres[k], scales[k]
+            if features[k, 1] < 0:
+                for i in range(len(block)):
+                    line[i] = weight[i] * scale * (min(max(x[i], low), high) - origin - centre)
+            else:
+                low2, high2, origin2 = bounds[k, 1, 0], bounds[k, 1, 1], bounds[k, 1, 2]
+                for i in range(len(block)):
+                    product = (min(max(x[i], low), high) - origin) * (min(max(y[i], low2), high2) - origin2)
+                    line[i] = weight[i] * scale * (product - centre)
+
+
+@compiled
+def ramp_moments(dense: Floats, features: Integers, bounds: Floats, means: Floats, deviations: Floats) -> None:
+    """The mean and the standard deviation of each one-factor term over all rows."""
+    for k in range(len(features)):
+        x, low, high, origin = dense[features[k, 0]], bounds[k, 0, 0], bounds[k, 0, 1], bounds[k, 0, 2]
+        total = squares = 0.0
+        for i in range(len(x)):
+            total += min(max(x[i], low), high)
+        for i in range(len(x)):
+            squares += (min(max(x[i], low), high) - total / len(x)) ** 2
+        means[k], deviations[k] = total / len(x) - origin, np.sqrt(squares / len(x))
+
+
+@compiled
+def add_sparse(
+    starts: Integers, indices: Integers, values: Floats, rows: Integers, weights: Floats, out: Floats
+) -> None:
+    """out += Σ weight · sparse feature."""
+    for i in range(len(rows)):
+        row, total = np.uint32(rows[i]), 0.0
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + np.uint32(1)])):
+            total += weights[np.uint32(indices[entry])] * values[entry]
+        out[i] += total
+
+
+@compiled
+def sum_sparse(
+    starts: Integers, indices: Integers, values: Floats, rows: Integers, weights: Floats, out: Floats
+) -> None:
+    """For each sparse feature, out += Σ over rows of weight · feature."""
+    for i in range(len(rows)):
+        row, weight = np.uint32(rows[i]), weights[i]
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + np.uint32(1)])):
+            out[np.uint32(indices[entry])] += weight * values[entry]
+
+
+@compiled
+def split_rows(members: Integers, labels: Integers, positive: int) -> tuple[Integers, Integers]:
+    """The positive members and the negative ones."""
+    up, down = np.empty(len(members) + 1, np.int32), np.empty(len(members) + 1, np.int32)
+    p = 0
+    for i in range(len(members)):
+        up[p] = down[i - p] = members[i]
+        p += labels[np.uint32(members[i])] == positive
+    return up[:p], down[: len(members) - p]

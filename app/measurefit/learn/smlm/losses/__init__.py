@@ -1,0 +1,1 @@
+"""The losses R(t), each evaluated by rounds over the shards."""

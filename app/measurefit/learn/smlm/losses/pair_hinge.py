@@ -1,0 +1,170 @@
+"""AUROC's loss: the mean over (positive, negative) pairs of h(1 − (t₊ − t₋)), with the row hinge's h.
+
+No pair is listed and no row is sorted. One round puts the scores on a grid of μ/256, the pairs are summed between
+nodes, and a second round reads each row's derivative off the grid. Because h is convex, the grid's value is above
+the true one (by at most μ/2^18) and its plane is below the true loss, so the duality gap stays a proof.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from measurefit.arrays import Floats, Integers
+from measurefit.learn.compiled import compiled
+from measurefit.learn.executor import Executor, add
+from measurefit.learn.shards import Rows, Shard
+from measurefit.learn.smlm.basis import Basis, Linear
+from measurefit.learn.smlm.curvature import Sampling, draw, gram, group_sums
+from measurefit.learn.smlm.losses.pair_bins import NODES_PER_BAND, Bins, bins_of, pair_hessian
+from measurefit.learn.smlm.losses.score_grid import Grid, grid_of, interpolate, merge
+from measurefit.learn.smlm.objective import Slopes, Survey, scored_classes
+
+
+class Side(NamedTuple):
+    """What a row of one class takes from the node below its score."""
+
+    nodes: Integers
+    derivatives: Floats
+    curvatures: Floats
+    bins: Integers
+    bin_count: int
+
+
+class Totals(NamedTuple):
+    gradient: Floats
+    gram: Floats
+    up_sums: Floats
+    down_sums: Floats
+    importance: float
+
+
+@dataclass(frozen=True)
+class PairHinge:
+    """Positive scores are lowered by the margin before they meet the grid, so a pair's hinge is h(t₋ − t₊)."""
+
+    positives: int
+    negatives: int
+    smoothing: float
+
+    @property
+    def spacing(self) -> float:
+        return self.smoothing / NODES_PER_BAND
+
+    @property
+    def pairs(self) -> float:
+        return float(self.positives) * self.negatives
+
+    def smoothed(self, smoothing: float) -> Self:
+        return replace(self, smoothing=smoothing)
+
+    def row_prices(self) -> tuple[float, float]:
+        return 2 / self.positives, 2 / self.negatives
+
+    def best_constant(self) -> None:
+        return None
+
+    def value(self, executor: Executor, rows: Rows, model: Linear) -> float:
+        up, down = executor.map_reduce(shard_grids, (self.spacing, rows, model), merge_both)
+        return meet(*up, *down)[1] * self.smoothing / self.pairs
+
+    def survey(self, executor: Executor, rows: Rows, basis: Basis, model: Linear, sampling: Sampling | None) -> Survey:
+        up, down = executor.map_reduce(shard_grids, (self.spacing, rows, model), merge_both)
+        up_slopes, value, sharp, squares = meet(*up, *down)
+        down_slopes = meet(*mirrored(down), *mirrored(up))[0][::-1]
+        up_bins, down_bins = bins_of(up, down, self.smoothing)
+
+        def side(grid: Grid, slopes: Floats, bins: Bins) -> Side:
+            curvatures = np.append(bins.partners, 0.0)[bins.of_node] / (self.smoothing * self.pairs)
+            return Side(grid.nodes, slopes / self.pairs, curvatures, bins.of_node, len(bins.places))
+
+        sides = side(up, -up_slopes, up_bins), side(down, down_slopes, down_bins)
+        totals = executor.map_reduce(shard_totals, (self.spacing, rows, basis, model, sides, sampling), add)
+        hessian = None
+        if sampling is not None:
+            between = pair_hessian(up_bins, down_bins, totals.up_sums, totals.down_sums)
+            hessian = totals.gram + between / (self.smoothing * self.pairs)
+        slopes = Slopes(totals.gradient, float(up.masses @ up_slopes) / self.pairs, squares / self.pairs)
+        unit = self.smoothing / self.pairs
+        return Survey(value * unit, sharp * unit, slopes, slopes, hessian, totals.importance)
+
+
+def mirrored(grid: Grid) -> Grid:
+    return Grid(-grid.nodes[::-1], grid.masses[::-1].copy())
+
+
+def shard_grids(shard: Shard, argument: tuple[float, Rows, Linear]) -> tuple[Grid, Grid]:
+    spacing, rows, model = argument
+    up, down = scored_classes(shard, rows, model)
+    return grid_of(up.scores - 1, spacing), grid_of(down.scores, spacing)
+
+
+def merge_both(results: Sequence[tuple[Grid, Grid]]) -> tuple[Grid, Grid]:
+    return merge([up for up, _ in results]), merge([down for _, down in results])
+
+
+def shard_totals(
+    shard: Shard, argument: tuple[float, Rows, Basis, Linear, tuple[Side, Side], Sampling | None]
+) -> Totals:
+    spacing, rows, basis, model, sides, sampling = argument
+    gradient, importance, sums, sample = np.zeros(len(basis)), 0.0, [np.empty(0), np.empty(0)], []
+    for index, (scored, side) in enumerate(zip(scored_classes(shard, rows, model), sides, strict=True)):
+        derivatives, places = interpolate(scored.scores - (index == 0), 1 / spacing, side.nodes, side.derivatives)
+        active = np.flatnonzero(derivatives)
+        members, places = scored.rows[active], places[active]
+        gradient += basis.sums(shard.features, members, derivatives[active])
+        drawn = draw(shard, basis, members, side.curvatures[places], sampling)
+        importance += drawn.importance
+        if sampling is not None:
+            members, places = members[drawn.places], places[drawn.places]
+            sample.append((members, drawn.weights * side.curvatures[places]))
+            bins = side.bins[places]
+            sums[index] = group_sums(shard, basis, sampling.terms, members, drawn.weights, bins, side.bin_count)
+    products = np.empty(0)
+    if sampling is not None:
+        members, weights = map(np.concatenate, zip(*sample, strict=True))
+        products = gram(shard, basis, sampling.terms, members, weights)
+    return Totals(gradient, products, sums[0], sums[1], importance)
+
+
+@compiled
+def meet(low: Integers, low_masses: Floats, high: Integers, high_masses: Floats) -> tuple[Floats, float, float, float]:
+    """Sums over the pairs of two grids, with u = clip(½ + (high − low)/band, 0, 1).
+
+    Returns Σu for each low node, then over all pairs Σh and Σhinge (both in units of μ) and Σu². It walks down the low
+    nodes and keeps every sum relative to the present one, so nothing large is ever subtracted.
+    """
+    slopes, value, sharp, squares = np.empty(len(low)), 0.0, 0.0, 0.0
+    entered = left = passed = len(high)  # the band holds high[entered:left]; high[passed:] are above the low node
+    band = band_u = band_u2 = straight = straight_h = above = above_hinge = 0.0
+    for i in range(len(low) - 1, -1, -1):
+        before = low[min(i + 1, len(low) - 1)]
+        shift = (before - low[i]) / NODES_PER_BAND
+        straight_h += straight * shift
+        above_hinge += above * shift
+        while left > 0 and high[left - 1] - low[i] >= NODES_PER_BAND // 2:
+            left -= 1
+            mass = high_masses[left]
+            straight += mass
+            straight_h += mass * (high[left] - low[i]) / NODES_PER_BAND
+            if left >= entered:
+                u = 0.5 + (high[left] - before) / NODES_PER_BAND
+                band, band_u, band_u2 = band - mass, band_u - mass * u, band_u2 - mass * u * u
+        if left <= entered:
+            entered, band, band_u, band_u2 = left, 0.0, 0.0, 0.0
+        band_u2 += shift * (2 * band_u + shift * band)
+        band_u += shift * band
+        while entered > 0 and high[entered - 1] - low[i] > -NODES_PER_BAND // 2:
+            entered -= 1
+            mass, u = high_masses[entered], 0.5 + (high[entered] - low[i]) / NODES_PER_BAND
+            band, band_u, band_u2 = band + mass, band_u + mass * u, band_u2 + mass * u * u
+        while passed > 0 and high[passed - 1] > low[i]:
+            passed -= 1
+            above += high_masses[passed]
+            above_hinge += high_masses[passed] * (high[passed] - low[i]) / NODES_PER_BAND
+        slopes[i] = straight + band_u
+        value += low_masses[i] * (straight_h + band_u2 / 2)
+        sharp += low_masses[i] * above_hinge
+        squares += low_masses[i] * (straight + band_u2)
+    return slopes, value, sharp, squares

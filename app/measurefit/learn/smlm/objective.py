@@ -1,0 +1,112 @@
+"""SMLM's objective in margin units, R(t) + Σ price·|weight|, and what solvers learn about it in a round.
+
+The paper's objective, ½‖w‖₁ + C·R, is C times this one, with weights S·w and a price of λ = 1/(2CS) on each.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+
+from measurefit.arrays import Floats, Integers
+from measurefit.learn.executor import Executor
+from measurefit.learn.shards import Rows, Shard
+from measurefit.learn.smlm import loops
+from measurefit.learn.smlm.basis import Basis, Linear
+from measurefit.learn.smlm.curvature import Sampling
+
+SHARPEST = 1e-7
+"""The smoothing that stands for none where a solver wants a subgradient."""
+
+
+class Slopes(NamedTuple):
+    """The slopes u of the hinges at a point, in sum. For each a in [0, 1], they give a plane below the loss:
+
+    R(t) ≥ a·mass + μ/2·(a·mass − a²·squares) + a·gradient·weights
+    """
+
+    gradient: Floats
+    mass: float
+    squares: float
+
+    def offset(self, smoothing: float, share: float = 1.0) -> float:
+        return share * self.mass + smoothing / 2 * (share * self.mass - share**2 * self.squares)
+
+
+class Survey(NamedTuple):
+    """The loss at one point."""
+
+    value: float
+    sharp_value: float
+    """Without smoothing."""
+    slopes: Slopes
+    balanced: Slopes
+    """Scaled so that both classes have the same mass: only then does the plane hold for every intercept."""
+    hessian: Floats | None = None
+    importance: float = 0.0
+
+
+class Loss(Protocol):
+    @property
+    def smoothing(self) -> float: ...
+
+    def smoothed(self, smoothing: float) -> Self: ...
+
+    def best_constant(self) -> float | None:
+        """The best score for all rows alike, or None if adding a constant changes nothing."""
+
+    def row_prices(self) -> tuple[float, float]:
+        """Weights for a positive and a negative row such that Σ weight · z zᵀ / μ bounds the Hessian."""
+
+    def value(self, executor: Executor, rows: Rows, model: Linear) -> float: ...
+
+    def survey(
+        self, executor: Executor, rows: Rows, basis: Basis, model: Linear, sampling: Sampling | None
+    ) -> Survey: ...
+
+
+@dataclass(frozen=True)
+class Objective:
+    loss: Loss
+    rows: Rows
+    basis: Basis
+    prices: Floats
+    """For each term: λ, or 0 for a free intercept, or infinity for a term that must stay out."""
+
+    def penalty(self, weights: Floats) -> float:
+        used = np.flatnonzero(weights)
+        return float(self.prices[used] @ np.abs(weights[used]))
+
+    def survey(self, executor: Executor, weights: Floats, sampling: Sampling | None = None) -> Survey:
+        return self.loss.survey(executor, self.rows, self.basis, self.basis.linear(weights), sampling)
+
+    def value(self, executor: Executor, weights: Floats) -> float:
+        return self.loss.value(executor, self.rows, self.basis.linear(weights)) + self.penalty(weights)
+
+    def lower_bound(self, survey: Survey, smoothing: float) -> float:
+        """A value that the optimum at this smoothing cannot be below: the plane, flattened until no term pays."""
+        slopes = survey.balanced if self.prices[0] == 0 else survey.slopes
+        pull = np.max(np.abs(slopes.gradient[1:]) / self.prices[1:], initial=1.0)
+        return slopes.offset(smoothing, 1 / pull)
+
+
+class Solution(NamedTuple):
+    weights: Floats
+    objective: float
+    lower_bound: float
+    rounds: int
+
+    @property
+    def gap(self) -> float:
+        return max(1 - self.lower_bound / self.objective, 0.0) if self.objective > 0 else 0.0
+
+
+class Scored(NamedTuple):
+    rows: Integers
+    scores: Floats
+
+
+def scored_classes(shard: Shard, rows: Rows, model: Linear) -> tuple[Scored, Scored]:
+    """A shard's positive rows and its negative ones, with their scores."""
+    up, down = loops.split_rows(shard.members(rows.parts), shard.labels, rows.positive)
+    return Scored(up, model.scores(shard.features, up)), Scored(down, model.scores(shard.features, down))

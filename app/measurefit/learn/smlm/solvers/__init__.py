@@ -1,0 +1,1 @@
+"""The solvers of R(t) + Σ price·|weight|, one in each file."""

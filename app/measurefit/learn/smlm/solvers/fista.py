@@ -1,0 +1,61 @@
+"""The paper's Algorithm 1: FISTA with a constant step, on the map-reduce gradient.
+
+It minimises R(t) + Σ price·|weight|. The paper's reweighting, diag(1/|w|), divides by zero at the start and makes
+no zeros, so the soft threshold takes its place. On the exact loss nothing guarantees descent: it keeps the best
+iterate, and stops when that is within `tol` of a lower bound, or after `most_rounds`.
+"""
+
+import numpy as np
+
+from measurefit.arrays import Floats
+from measurefit.learn.executor import Executor, add
+from measurefit.learn.shards import Rows, Shard
+from measurefit.learn.smlm.basis import Basis, Linear
+from measurefit.learn.smlm.objective import Objective, Solution, scored_classes
+from measurefit.learn.smlm.solvers.bundle import Bundle
+
+POWER_ROUNDS = 12
+ROUNDS_PER_BOUND = 25
+
+
+def fista(executor: Executor, objective: Objective, start: Floats, tol: float, most_rounds: int) -> Solution:
+    smoothing = objective.loss.smoothing
+    # The exact loss has no Lipschitz constant; it gets that of a slightly rounded hinge.
+    stride = max(smoothing, 0.25) / largest_curvature(executor, objective)
+    bundle = Bundle(objective.prices) if smoothing < 0.25 else None
+    point = previous = best = start
+    upper, lower, momentum = objective.value(executor, start), 0.0, 1.0
+    for rounds in range(1, most_rounds + 1):
+        survey = objective.survey(executor, point)
+        moved = point - stride * survey.slopes.gradient
+        iterate = np.sign(moved) * np.maximum(np.abs(moved) - stride * objective.prices, 0)
+        if (value := objective.value(executor, iterate)) < upper:
+            best, upper = iterate, value
+        lower = max(lower, objective.lower_bound(survey, smoothing))
+        if bundle is not None:
+            bundle.add(survey.slopes.offset(smoothing), survey.slopes.gradient)
+            if rounds % ROUNDS_PER_BOUND == 0:
+                lower = max(lower, bundle.solve()[1])
+        if upper - lower <= tol * upper or executor.monitor.out_of_time():
+            break
+        following = (1 + np.sqrt(1 + 4 * momentum**2)) / 2
+        point, previous, momentum = iterate + (momentum - 1) / following * (iterate - previous), iterate, following
+    return Solution(best, upper, lower, POWER_ROUNDS + 1 + 2 * rounds)
+
+
+def largest_curvature(executor: Executor, objective: Objective) -> float:
+    """The top eigenvalue of Σ row price · z zᵀ, by the power method, with a margin for its shortfall."""
+    allowed, size = np.isfinite(objective.prices), 0.0
+    direction = np.random.default_rng(0).normal(size=len(allowed)) * allowed
+    for _ in range(POWER_ROUNDS):
+        model = objective.basis.linear(direction / max(np.linalg.norm(direction), 1e-300))
+        argument = objective.rows, objective.basis, model, objective.loss.row_prices()
+        direction = executor.map_reduce(shard_product, argument, add) * allowed
+        size = float(np.linalg.norm(direction))
+    return 1.1 * size or 1.0
+
+
+def shard_product(shard: Shard, argument: tuple[Rows, Basis, Linear, tuple[float, float]]) -> Floats:
+    rows, basis, model, prices = argument
+    sides = zip(scored_classes(shard, rows, model), prices, strict=True)
+    return add([basis.sums(shard.features, side.rows, price * side.scores) for side, price in sides])

@@ -1,0 +1,126 @@
+"""Proximal Newton on a working set of terms, for a smoothed hinge.
+
+It minimises R(t) + Σ price·|weight|. A round brings the gradient of every term and the Hessian of the working set;
+the step solves that small lasso. It stops when the relative duality gap is at most `tol`.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from measurefit.arrays import Floats, Integers
+from measurefit.learn.executor import Executor
+from measurefit.learn.smlm.curvature import Sampling
+from measurefit.learn.smlm.objective import Objective, Solution, Survey
+from measurefit.learn.smlm.solvers.small_lasso import small_lasso
+
+MOST_STEPS = 200
+MOST_NEWCOMERS = 1000
+ROWS_PER_TERM = 25
+
+
+@dataclass(frozen=True)
+class Position:
+    """A point with its survey. That does not depend on the prices, so the next λ of a path starts with no round."""
+
+    weights: Floats
+    survey: Survey
+    terms: Integers
+    """Those that the survey's Hessian covers."""
+    damping: float = 1e-4
+
+
+class Step(NamedTuple):
+    move: Floats
+    slope: float
+    """The objective's change along the move, to first order."""
+    gain: float
+    """The fall that the quadratic model expects."""
+
+
+def position_at(executor: Executor, objective: Objective, weights: Floats, near: Position | None = None) -> Position:
+    """Survey a point. The working set and the sampling come from a position `near` it, or else from one more round."""
+    if near is None:
+        near = Position(weights, objective.survey(executor, weights), np.zeros(1, np.int64))
+    return surveyed(executor, objective, weights, near, 1.0)
+
+
+def surveyed(executor: Executor, objective: Objective, weights: Floats, near: Position, effort: float) -> Position:
+    terms = working_set(objective, weights, near.survey.slopes.gradient)
+    rate = effort * ROWS_PER_TERM * max(len(terms), 40) / max(near.survey.importance, 1e-100)
+    return Position(weights, objective.survey(executor, weights, Sampling(terms, rate)), terms, near.damping)
+
+
+def working_set(objective: Objective, weights: Floats, gradient: Floats) -> Integers:
+    """The constant, the terms in use, and as many again of those nearest to entering, now or at the next λ."""
+    used = weights != 0
+    used[0] = True
+    urgency = np.abs(gradient) / np.maximum(objective.prices, 1e-300)
+    waiting = np.flatnonzero((urgency > 0.4) & ~used)
+    room = min(int(used.sum()) + 30, MOST_NEWCOMERS)
+    if len(waiting) > room:
+        # Rounded, or the last bits of a sum would decide between equal terms, and so would the sharding.
+        waiting = waiting[np.argsort(-urgency[waiting].astype(np.float32), kind="stable")[:room]]
+    used[waiting] = True
+    return np.flatnonzero(used)
+
+
+def newton_step(objective: Objective, at: Position, tol: float) -> Step:
+    assert at.survey.hessian is not None
+    terms, hessian, prices = at.terms, at.survey.hessian.copy(), objective.prices[at.terms]
+    gradient, old = at.survey.slopes.gradient[terms], at.weights[terms]
+    # Terms are collinear, and may have no row on the curved part of the hinge, so the Hessian alone is singular.
+    diagonal = np.einsum("ii->i", hessian)
+    diagonal[:] = np.abs(diagonal) * (1 + 2e-6) + at.damping * objective.basis.squares()[terms]
+    prices = np.minimum(prices, 1e100)
+    new = small_lasso(hessian, gradient, prices, old, 0.1 * tol * np.min(objective.prices[1:], initial=1.0))
+    change, move = new - old, np.zeros_like(at.weights)
+    move[terms] = change
+    slope = float(gradient @ change + prices @ (np.abs(new) - np.abs(old)))
+    return Step(move, slope, -slope - float(change @ hessian @ change) / 2)
+
+
+def take_step(
+    executor: Executor, objective: Objective, at: Position, step: Step, effort: float
+) -> tuple[Position, int]:
+    """The next position, and the rounds that it took. Most steps are taken whole, so that is surveyed at once."""
+    before = at.survey.value + objective.penalty(at.weights)
+    noise = 1e-6 * before
+
+    trial = surveyed(executor, objective, at.weights + step.move, at, effort)
+    value, stride, rounds = trial.survey.value + objective.penalty(trial.weights), 1.0, 1
+    while value > before + 0.01 * stride * step.slope + noise and rounds < 30:
+        parabola = -step.slope * stride / (2 * (value - before - stride * step.slope))
+        stride *= min(max(parabola, 0.1), 0.5)
+        value, rounds = objective.value(executor, at.weights + stride * step.move), rounds + 1
+    if stride < 1:
+        trial = surveyed(executor, objective, at.weights + stride * step.move, at, effort)
+        return replace(trial, damping=at.damping * max(4, 1 / stride)), rounds + 1
+    return replace(trial, damping=max(at.damping / 5, 1e-12)), rounds
+
+
+def is_complete(objective: Objective, at: Position) -> bool:
+    """Whether no term outside the working set is clearly worth its price."""
+    wanted = np.abs(at.survey.slopes.gradient) > 1.1 * objective.prices
+    wanted[at.terms] = False
+    return not wanted.any()
+
+
+def newton(
+    executor: Executor, objective: Objective, at: Position, tol: float, *, prove: bool = True
+) -> tuple[Solution, Position]:
+    """Without `prove` it also stops once a step promises less than `tol`, which comes rounds before the gap does."""
+    lower, rounds = 0.0, 0
+    for steps in range(MOST_STEPS + 1):
+        value = at.survey.value + objective.penalty(at.weights)
+        lower = max(lower, objective.lower_bound(at.survey, objective.loss.smoothing))
+        if value - lower <= tol * value or steps == MOST_STEPS or executor.monitor.out_of_time():
+            break
+        step = newton_step(objective, at, tol)
+        if not prove and steps and step.gain <= tol * value and is_complete(objective, at):
+            break
+        # Slow progress is the sampled Hessian's fault as often as not.
+        at, spent = take_step(executor, objective, at, step, 2.0 ** min(max(steps - 1, 0), 30))
+        rounds += spent
+    return Solution(at.weights, value, lower, rounds), at

@@ -1,0 +1,129 @@
+"""The problem inside a Newton step: minimise ½dᵀHd + g·d + Σ price·|x + d|, with H small and dense.
+
+Sweeps of coordinate descent find the signs, and are all that a well-conditioned problem needs. Bends of one column
+are nearly collinear and would take thousands, so sweeps alternate with a direct solve on the terms in use.
+"""
+
+import numpy as np
+
+from measurefit.arrays import Floats, Integers
+from measurefit.learn.compiled import compiled
+
+
+@compiled
+def small_lasso(hessian: Floats, gradient: Floats, prices: Floats, start: Floats, slack: float) -> Floats:
+    """The new x, once no term's optimality condition is off by more than `slack`."""
+    x, g = start.copy(), gradient.copy()
+    for _ in range(30):
+        # As many sweeps as cost about one factorisation.
+        for _ in range(3 + np.count_nonzero(x) // 16):
+            if sweep(hessian, prices, x, g) <= slack:
+                return x
+        solve_on_signs(hessian, prices, x, g)
+    return x
+
+
+@compiled
+def shift(hessian: Floats, j: int, to: float, x: Floats, g: Floats) -> None:
+    change, x[j] = to - x[j], to
+    for k in range(len(g)):
+        g[k] += change * hessian[j, k]
+
+
+@compiled
+def sweep(hessian: Floats, prices: Floats, x: Floats, g: Floats) -> float:
+    """One pass of coordinate descent. Returns the largest violation that it met."""
+    worst = 0.0
+    for j in range(len(x)):
+        pull = hessian[j, j] * x[j] - g[j]
+        best = np.sign(pull) * max(abs(pull) - prices[j], 0.0) / hessian[j, j]
+        if best != x[j]:
+            worst = max(worst, abs(best - x[j]) * hessian[j, j])
+            shift(hessian, j, best, x, g)
+    return worst
+
+
+@compiled
+def solve_on_signs(hessian: Floats, prices: Floats, x: Floats, g: Floats) -> None:
+    """Move to the optimum that keeps every sign. A term that reaches zero on the way leaves, and the rest go on."""
+    used, count = np.empty(len(x), np.int64), 0
+    for j in range(len(x)):
+        if x[j] != 0 or prices[j] == 0:
+            used[count] = j
+            count += 1
+    factor = cholesky(hessian, used[:count])
+    point, residual, move = x.copy(), np.empty(count), np.empty(count)
+    for a in range(count):
+        residual[a] = -g[used[a]] - prices[used[a]] * np.sign(x[used[a]])
+    while count > 0:
+        substitute(factor, count, residual, move)
+        step, first = 1.0, -1
+        for a in range(count):
+            now = point[used[a]]
+            if prices[used[a]] > 0 and now * move[a] < 0 and -now / move[a] < step:
+                step, first = -now / move[a], a
+        for a in range(count):
+            point[used[a]] += step * move[a]
+            residual[a] *= 1 - step
+        if first < 0:
+            break
+        point[used[first]] = 0.0
+        remove(factor, count, first)
+        count -= 1
+        for a in range(first, count):
+            used[a], residual[a] = used[a + 1], residual[a + 1]
+    for j in range(len(x)):
+        if point[j] != x[j]:
+            shift(hessian, j, point[j], x, g)
+
+
+@compiled
+def cholesky(hessian: Floats, used: Integers) -> Floats:
+    """Upper triangular U with UᵀU = H on the used terms. A pivot that rounding has eaten is raised."""
+    factor = np.zeros((len(used), len(used)))
+    for a in range(len(used)):
+        line = factor[a, a:]
+        for b in range(len(line)):
+            line[b] = hessian[used[a], used[a + b]]
+        for k in range(a):
+            weight, earlier = factor[k, a], factor[k, a:]
+            if weight != 0:
+                for b in range(len(line)):
+                    line[b] -= weight * earlier[b]
+        line[0] = max(line[0], 1e-7 * hessian[used[a], used[a]])
+        root = np.sqrt(line[0])
+        for b in range(len(line)):
+            line[b] /= root
+    return factor
+
+
+@compiled
+def substitute(factor: Floats, count: int, right: Floats, out: Floats) -> None:
+    """Solve UᵀU out = right."""
+    for a in range(count):
+        out[a] = right[a]
+    for a in range(count):
+        out[a] /= factor[a, a]
+        line, rest, known = factor[a, a + 1 : count], out[a + 1 : count], out[a]
+        for b in range(len(line)):
+            rest[b] -= known * line[b]
+    for a in range(count - 1, -1, -1):
+        line, rest, total = factor[a, a + 1 : count], out[a + 1 : count], 0.0
+        for b in range(len(line)):
+            total += line[b] * rest[b]
+        out[a] = (out[a] - total) / factor[a, a]
+
+
+@compiled
+def remove(factor: Floats, count: int, gone: int) -> None:
+    """Drop a column of U, and rotate rows until it is triangular again."""
+    for a in range(count):
+        line = factor[a, max(gone, a - 1) : count]
+        for b in range(len(line) - 1):
+            line[b] = line[b + 1]
+    for a in range(gone, count - 1):
+        upper, lower = factor[a, a : count - 1], factor[a + 1, a : count - 1]
+        length = np.sqrt(upper[0] ** 2 + lower[0] ** 2)
+        cos, sin = upper[0] / length, lower[0] / length
+        for b in range(len(upper)):
+            upper[b], lower[b] = cos * upper[b] + sin * lower[b], cos * lower[b] - sin * upper[b]

@@ -1,0 +1,133 @@
+"""Putting a job's results together as a model that describes itself."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from measurefit.learn.measures import Measure
+from measurefit.modeling.encoding.encoder import Encoder
+from measurefit.modeling.heads import Settled, Tested
+from measurefit.modeling.learner import Outcome
+from measurefit.modeling.model import Head, Model
+from measurefit.modeling.problem import Problem
+from measurefit.modeling.search import Choice, Search
+from measurefit.modeling.summary import ClassSummary, Estimate, Explanation, ModelSummary, Trial, ValidationSummary
+from measurefit.modeling.target import label_text
+from measurefit.modeling.validation.held_out import Assessment, HeldOut, fold_metrics
+from measurefit.modeling.validation.metrics import reported
+from measurefit.modeling.validation.plan import Plan
+from measurefit.problems import Notice
+
+
+def assemble(
+    problem: Problem,
+    plan: Plan,
+    encoder: Encoder,
+    search: Search,
+    finals: Sequence[Settled],
+    outcomes: Sequence[Outcome],
+    tested: list[list[Tested]],
+) -> Model:
+    request, target = problem.request, problem.target
+    pruned, kept = encoder.pruned(np.unique(np.concatenate([o.scorer.features_used() for o in outcomes])))
+    heads = [
+        Head(outcome.scorer.renumbered(kept, pruned.dense_width), *final.decision)
+        for outcome, final in zip(outcomes, finals, strict=True)
+    ]
+    explanations = [
+        outcome.explanation.model_copy(update={"path": path_of(search, (head, plan.design.tuning), encoder)})
+        for outcome, head in zip(outcomes, target.heads, strict=True)
+    ]
+    held_out = hold(problem, plan, tested) if plan.design.checks else None
+    assessment = held_out.assess(reported(problem.measure)) if held_out else Assessment({}, [{}] * len(heads))
+    metrics = {name: figure.estimate(held_out and held_out.units) for name, figure in assessment.overall.items()}
+    names = [label_text(target.labels[head]) for head in target.heads]
+    warnings = [*problem.warnings, *dict.fromkeys(notice for outcome in outcomes for notice in outcome.warnings)]
+    warnings += unconverged(names, explanations, request.params.tol) + no_signal(metrics)
+
+    read = set(pruned.column_names)
+    columns = [column.bare() for column in problem.columns if column.name in read]
+    single = target.positive is not None
+    summary = ModelSummary(
+        **dict(explanations[0] if single else Explanation(params=shared_params(explanations))),
+        algorithm=request.algorithm,
+        measure=request.measure,
+        measure_params=request.measure_params,
+        target=target.column,
+        classes=target.classes,
+        positive_label=target.labels[1] if single else None,
+        negative_label=target.labels[0] if single else None,
+        threshold=heads[0].threshold if single else None,
+        rows=int(np.isin(plan.parts, plan.design.train).sum()),
+        metrics=metrics,
+        validation=ValidationSummary(
+            method=plan.method, rows=len(held_out.labels) if held_out else 0, folds=fold_metrics(assessment.overall)
+        ),
+        baselines=[],
+        columns_used=[column.name for column in columns],
+        id_column=problem.id_column and problem.id_column.name,
+        per_class=None
+        if single
+        else {
+            name: ClassSummary(**dict(explanation), metrics=estimates)
+            for name, explanation, estimates in zip(names, explanations, assessment.by_head, strict=True)
+        },
+        warnings=warnings,
+    )
+    return Model(summary, columns, problem.id_column and problem.id_column.bare(), pruned, heads, held_out)
+
+
+def hold(problem: Problem, plan: Plan, tested: list[list[Tested]]) -> HeldOut:
+    folds = [np.flatnonzero(np.isin(plan.parts, check.test)) for check in plan.design.checks]
+    rows = np.concatenate(folds)
+    logits = np.array([np.concatenate([fold.logits for fold in head]) for head in tested], np.float32)
+    if len(tested) == 1:
+        flagged = np.concatenate([fold.flagged for fold in tested[0]])[None]
+    else:
+        flagged = logits.argmax(axis=0) == np.arange(len(tested))[:, None]
+    units = None if plan.units is None else plan.units[rows]
+    edges = np.cumsum([0, *map(len, folds)])
+    return HeldOut(problem.population.labels[rows], edges, logits, flagged, np.array(problem.target.heads), units)
+
+
+def path_of(search: Search, choice: Choice, encoder: Encoder) -> list[Trial]:
+    measure: Measure = search.measure
+    owners, chosen = encoder.feature_columns(), search.chosen(choice)
+    return [
+        Trial(
+            columns=sorted(len(np.unique(owners[features])) for features in tried.features)[len(tried.features) // 2],
+            value=tried.gain if measure.higher_is_better else -tried.gain,
+            chosen=tried.candidate == chosen,
+        )
+        for tried in search.histories[choice]
+        if tried.features
+    ]
+
+
+def shared_params(explanations: Sequence[Explanation]) -> dict[str, object]:
+    """The values that all classes used."""
+    first, *rest = (explanation.params for explanation in explanations)
+    return {name: value for name, value in first.items() if all(other.get(name) == value for other in rest)}
+
+
+def unconverged(names: Sequence[str], explanations: Sequence[Explanation], tol: float) -> list[Notice]:
+    gaps = {
+        name: e.solver.gap for name, e in zip(names, explanations, strict=True) if e.solver and not e.solver.converged
+    }
+    if not gaps:
+        return []
+    where = f" for {', '.join(list(gaps)[:10])}" if len(names) > 1 else ""
+    message = (
+        f"The solver stopped{where} with a duality gap of {max(gaps.values()):.2g}, above the tolerance of {tol:g}."
+    )
+    return [Notice(code="not_converged", message=message + " The model works, but may not be the optimum.")]
+
+
+def no_signal(metrics: dict[str, Estimate]) -> list[Notice]:
+    if not metrics or metrics["auroc"].low > 0.5:
+        return []
+    message = (
+        "The model does no better than the trivial rule that ignores every column: on held-out rows its AUROC is "
+        f"{metrics['auroc'].value:.2f}, and the interval reaches down to chance (0.5)."
+    )
+    return [Notice(code="no_signal", message=message)]

@@ -1,0 +1,119 @@
+"""The one path from typed cells to features."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+
+from measurefit.arrays import Integers, SparseRows
+from measurefit.learn.shards import Features
+from measurefit.modeling.encoding.blocks import Category, GapFlag, Numbers, Text, Vector
+from measurefit.modeling.learner import Feature
+from measurefit.problems import InputError, Notice, suggestion
+from measurefit.tables.batch import Batch
+
+SparseBlock: TypeAlias = GapFlag | Category | Text | Vector
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Features are numbered through the fields in their order. It is fitted without labels, and is plain data."""
+
+    numbers: Numbers
+    flags: list[GapFlag]
+    categories: list[Category]
+    texts: list[Text]
+    vectors: list[Vector]
+    left_out: list[str] = field(default_factory=list)
+    """The table's other columns."""
+
+    @cached_property
+    def blocks(self) -> list[SparseBlock]:
+        return [*self.flags, *self.categories, *self.texts, *self.vectors]
+
+    @cached_property
+    def block_starts(self) -> Integers:
+        """Within the sparse features, with their count at the end."""
+        return np.cumsum([0, *map(len, self.blocks)], dtype=np.int32)
+
+    @property
+    def dense_width(self) -> int:
+        return len(self.numbers.columns)
+
+    @property
+    def sparse_width(self) -> int:
+        return int(self.block_starts[-1])
+
+    @cached_property
+    def column_names(self) -> list[str]:
+        return list(dict.fromkeys([*self.numbers.columns, *(block.column for block in self.blocks)]))
+
+    def encode(self, batch: Batch, dtype: Any = np.float64) -> Features:
+        coded: list[GapFlag | Category] = [*self.flags, *self.categories]
+        codes = np.array([block.codes(batch) for block in coded], np.int32).reshape(len(coded), batch.rows).T
+        indices = codes + self.block_starts[: len(coded)]
+        if self.flags:
+            present = codes >= 0
+            starts, indices = np.concatenate([[0], present.sum(axis=1).cumsum()]), indices[present]
+        else:
+            starts, indices = np.arange(batch.rows + 1) * len(coded), indices.ravel()
+        sparse = SparseRows(starts, indices, np.ones(len(indices), dtype), int(self.block_starts[len(coded)]))
+        for block in (*self.texts, *self.vectors):
+            sparse = side_by_side(sparse, block.encode(batch))
+        return Features(self.numbers.encode(batch).astype(dtype, copy=False), sparse)
+
+    def unknown_levels(self, batch: Batch) -> list[Notice]:
+        notices = []
+        for category in self.categories:
+            if values := category.unknown(batch):
+                named = ", ".join(repr(value[:80]) for value in values[:5]) + (", …" if len(values) > 5 else "")
+                message = f"{category.column!r} has values that were rare or absent in training: {named}."
+                message += ' They are scored as "other".'
+                notices.append(Notice(code="unseen_category", message=message, column=category.column))
+        return notices
+
+    def feature(self, index: int) -> Feature:
+        if index < self.dense_width:
+            return self.numbers.feature(index)
+        block = int(np.searchsorted(self.block_starts, index - self.dense_width, "right")) - 1
+        return self.blocks[block].feature(index - self.dense_width - int(self.block_starts[block]))
+
+    def feature_columns(self) -> Integers:
+        return self._feature_columns
+
+    @cached_property
+    def _feature_columns(self) -> Integers:
+        places = {name: place for place, name in enumerate(self.column_names)}
+        owners = [places[name] for name in (*self.numbers.columns, *(block.column for block in self.blocks))]
+        return np.repeat(np.array(owners, np.int32), [1] * self.dense_width + [len(block) for block in self.blocks])
+
+    def features_of(self, column: str) -> Integers:
+        if column in self.column_names:
+            return np.flatnonzero(self.feature_columns() == self.column_names.index(column))
+        if column in self.left_out:
+            return np.empty(0, np.int64)
+        raise InputError(f"There is no column {column!r}.{suggestion(column, self.column_names)}")
+
+    def pruned(self, used: Integers) -> tuple[Self, Integers]:
+        """An encoder of little more than the `used` features, and the numbers that its features had in this one."""
+        dense, *by_block = np.split(used, np.searchsorted(used, self.dense_width + self.block_starts[:-1]))
+        kept, blocks = [dense], []
+        for block, start, features in zip(self.blocks, self.dense_width + self.block_starts, by_block, strict=False):
+            if len(features):
+                needed = block.needed(features - start)
+                kept.append(start + needed)
+                blocks.append(block.take(needed))
+        kinds: list[Any] = [[b for b in blocks if isinstance(b, kind)] for kind in (GapFlag, Category, Text, Vector)]
+        return type(self)(self.numbers.take(dense), *kinds), np.concatenate(kept)
+
+
+def side_by_side(left: SparseRows, right: SparseRows) -> SparseRows:
+    """Each row's entries from the left, then those from the right."""
+    total, width = len(left.indices) + len(right.indices), left.width + right.width
+    from_right = np.zeros(total, bool)
+    from_right[np.arange(len(right.indices)) + np.repeat(left.starts[1:], np.diff(right.starts))] = True
+    indices, values = np.empty(total, np.int32), np.empty(total, left.values.dtype)
+    indices[from_right], indices[~from_right] = right.indices + left.width, left.indices
+    values[from_right], values[~from_right] = right.values, left.values
+    return SparseRows(left.starts + right.starts, indices, values, width)

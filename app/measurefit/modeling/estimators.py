@@ -1,0 +1,184 @@
+"""Both algorithms as scikit-learn estimators."""
+
+import os
+import warnings
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from pydantic import ValidationError
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
+from threadpoolctl import threadpool_limits
+
+from measurefit.arrays import Floats
+from measurefit.learn.executor import Monitor
+from measurefit.learn.ranking import sigmoid
+from measurefit.limits import Limits
+from measurefit.modeling.array_table import ArrayTable, batch_of
+from measurefit.modeling.problem import Problem
+from measurefit.modeling.request import PARAMS, Label, TrainingRequest
+from measurefit.modeling.sharding import local_executor
+from measurefit.modeling.sources import Source
+from measurefit.modeling.target import target_of
+from measurefit.modeling.training import solve
+from measurefit.modeling.validation.planning import Population
+from measurefit.problems import InputError
+
+MATRIX: dict[str, Any] = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": "allow-nan"}
+
+
+class MeasureClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """What both estimators share. After `fit`, `summary_` is the service's description of the model."""
+
+    _algorithm: ClassVar[str]
+
+    def fit(self, X: Any, y: Any) -> Self:
+        X, y = validate_data(self, X, y, **MATRIX)
+        check_classification_targets(y)
+        self.classes_, places = np.unique(y, return_inverse=True)
+        request = self._request()
+        classes: list[Label] = [c if isinstance(c, bool | int | float) else str(c) for c in self.classes_.tolist()]
+        if request.positive_label is not None and len(classes) > 2:
+            raise InputError("positive_label needs two classes. Fit on `y == label` for one class against the rest.")
+        target = target_of("y", classes, places, request.positive_label)
+        self._sparse, table = sparse.issparse(X), ArrayTable.of(X, self._names())
+        source = Source(table, np.ones(len(y), bool), table.batch)
+        population = Population(target.coded(places), target.names, np.zeros(len(y), np.int8))
+        measure = request.measure_params.measure(request.measure, len(y))
+        request.params.check(measure)
+        problem = Problem(request, measure, target, table.info.columns, None, [source], population, [])
+        threads = self.n_jobs if self.n_jobs and self.n_jobs > 0 else os.cpu_count() or 1
+        with threadpool_limits(1, "blas"):
+            self.model_ = solve(problem, Limits(), Monitor(), local_executor(None, Path(), threads))
+        self.summary_, self._positive = self.model_.summary, target.positive
+        for notice in self.summary_.warnings:
+            if notice.code == "not_converged":
+                warnings.warn(notice.message, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        """For two classes, the log-odds beyond the tuned threshold: positive for `classes_[1]`. Else, by class."""
+        scores = self._scores(X)
+        if self._positive is None:
+            return np.log(self.model_.probabilities(scores)).T
+        [head] = self.model_.heads
+        beyond: Floats = head.calibration.slope * (scores[0] - head.cut)
+        return beyond if self._positive == 1 else -beyond
+
+    def predict(self, X: Any) -> Any:
+        decisions = self.decision_function(X)
+        return self.classes_[decisions.argmax(axis=1) if decisions.ndim == 2 else (decisions > 0).astype(int)]
+
+    def predict_proba(self, X: Any) -> Floats:
+        """scikit-learn requires that the likelier class be the predicted one, so for two classes the calibrated odds
+        are scaled to put the tuned threshold at one half. `predict_calibrated_proba` does not scale them."""
+        decisions = self.decision_function(X)
+        return np.exp(decisions) if decisions.ndim == 2 else sigmoid(np.column_stack([-decisions, decisions]))
+
+    def predict_calibrated_proba(self, X: Any) -> Floats:
+        """Calibrated probabilities, as the service gives them, with a column for each of `classes_`."""
+        scores = self._scores(X)
+        chances = self.model_.probabilities(scores).T
+        return chances if self._positive is None else np.hstack([1 - chances, chances])[:, :: 2 * self._positive - 1]
+
+    def _scores(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        X = validate_data(self, X, reset=False, **MATRIX)
+        if sparse.issparse(X) != self._sparse:
+            X = sparse.csr_array(X) if self._sparse else X.toarray()
+        return self.model_.scores(batch_of(X, self._names()))
+
+    def _names(self) -> list[str]:
+        return list(map(str, getattr(self, "feature_names_in_", range(self.n_features_in_))))
+
+    def _request(self) -> TrainingRequest:
+        given = {name: plain(value) for name, value in self.get_params().items()}
+        seed = given["random_state"]
+        fields = {name: given[name] for name in ("measure", "positive_label", "shards")} | {
+            "target": "y",
+            "algorithm": self._algorithm,
+            "measure_params": given["measure_params"] or {},
+            "params": {name: given[name] for name in PARAMS[self._algorithm].model_fields},
+            "validation": {"method": "none"},
+            "seed": seed if isinstance(seed, int) else int(check_random_state(seed).randint(2**31)),
+        }
+        try:
+            return TrainingRequest.model_validate(fields)
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, fault['loc'][:2]))}: {fault['msg']}" for fault in error.errors()[:2])
+            raise InputError(f"{type(self).__name__} cannot use {'; '.join(faults)}") from None
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
+
+
+def plain(value: Any) -> Any:
+    """NumPy's numbers and arrays, as a grid search passes them, in Python's types."""
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+
+
+class SMLMClassifier(MeasureClassifier):
+    """A sparse linear model fitted to the measure. The keywords are a job's fields and its `params`."""
+
+    _algorithm = "smlm"
+
+    def __init__(
+        self,
+        measure: str = "f1",
+        *,
+        measure_params: dict[str, float] | None = None,
+        positive_label: Label | None = None,
+        C: float | list[float] | None = None,
+        basis: str | list[str] = "auto",
+        smoothing: float | list[float] | None = None,
+        max_columns: int | None = None,
+        solver: str = "auto",
+        tol: float = 1e-3,
+        scale: bool = True,
+        fit_intercept: bool = True,
+        shards: int | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+
+
+class LpMKLClassifier(MeasureClassifier):
+    """A kernel machine that learns its kernels' weights. The keywords are a job's fields and its `params`.
+
+    A kernel's `columns` are positions, or names if X is a data frame. `lambda` is spelled `lambda_`.
+    """
+
+    _algorithm = "lp_mkl"
+
+    def __init__(
+        self,
+        measure: str = "f1",
+        *,
+        measure_params: dict[str, float] | None = None,
+        positive_label: Label | None = None,
+        C: float | list[float] | None = None,
+        p: float | list[float] | None = None,
+        lambda_: float | list[float] = 1.0,
+        kernels: list[dict[str, Any]] | None = None,
+        normalize: str = "variance",
+        class_weight: str | None = "balanced",
+        landmarks: int | list[int] | None = None,
+        solver: str = "auto",
+        tol: float = 1e-3,
+        scale: bool = True,
+        fit_intercept: bool = True,
+        shards: int | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        vars(self).update({name: value for name, value in locals().items() if name != "self"})

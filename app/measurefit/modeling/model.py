@@ -1,0 +1,127 @@
+"""A trained model: raw rows in, labels and probabilities out."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from measurefit.arrays import Floats
+from measurefit.learn.calibration import Calibration
+from measurefit.limits import Limits
+from measurefit.modeling.encoding.encoder import Encoder
+from measurefit.modeling.learner import Scorer
+from measurefit.modeling.predictions import Predictions, Rule
+from measurefit.modeling.summary import ModelSummary
+from measurefit.modeling.validation.held_out import HeldOut
+from measurefit.problems import InputError, Notice
+from measurefit.tables.batch import Batch
+from measurefit.tables.json_values import json_values
+from measurefit.tables.schema import Column, ReadOptions, Source
+from measurefit.tables.scoring import RowReader
+
+ROWS_AT_ONCE = 4096
+DEFAULT_RULE, DEFAULT_LIMITS = Rule(), Limits()
+
+
+@dataclass(frozen=True)
+class Head:
+    """One class against the rest."""
+
+    scorer: Scorer
+    calibration: Calibration
+    cut: float
+    """The score at the threshold."""
+
+    @property
+    def threshold(self) -> float:
+        return float(self.calibration(np.array([self.cut]))[0])
+
+
+@dataclass(frozen=True)
+class Model:
+    summary: ModelSummary
+    columns: list[Column]
+    """How the columns in use were read in training."""
+    id_column: Column | None
+    encoder: Encoder
+    heads: list[Head]
+    """One, or one for each class."""
+    held_out: HeldOut | None
+
+    @cached_property
+    def reader(self) -> RowReader:
+        return RowReader(self.columns, [self.id_column] if self.id_column else [], self.summary.target)
+
+    @cached_property
+    def row_cost(self) -> float:
+        """About how many microseconds a row takes, from the sizes of the scorers' arrays."""
+        numbers = sum(getattr(field, "size", 0) for head in self.heads for field in vars(head.scorer).values())
+        return 1 + 0.1 * len(self.columns) + 50 * len(self.encoder.texts) + 0.002 * numbers
+
+    def scores(self, batch: Batch) -> Floats:
+        """heads × rows."""
+        features = self.encoder.encode(batch)
+        if batch.rows <= ROWS_AT_ONCE:
+            return np.array([head.scorer.scores(features) for head in self.heads])
+        pieces = np.split(np.arange(batch.rows), range(ROWS_AT_ONCE, batch.rows, ROWS_AT_ONCE))
+        return np.hstack([[head.scorer.scores(piece) for head in self.heads] for piece in map(features.take, pieces)])
+
+    def probabilities(self, scores: Floats) -> Floats:
+        """heads × rows. With a head for each class they add up to 1."""
+        chances = np.array([head.calibration(row) for head, row in zip(self.heads, scores, strict=True)])
+        return chances if len(chances) == 1 else chances / chances.sum(axis=0)
+
+    def predict_batches(self, batches: Iterable[tuple[Batch, list[Notice]]], rule: Rule = DEFAULT_RULE) -> Predictions:
+        if len(self.heads) > 1 and (rule.threshold is not None or rule.top_k is not None):
+            raise InputError(
+                "threshold and top_k need a positive class, and this model has one for each class. "
+                "Train with positive_label to flag one of them."
+            )
+        pieces, ids, warnings = [np.empty((len(self.heads), 0))], [], {}
+        for batch, notices in batches:
+            pieces.append(self.scores(batch))
+            if self.id_column is not None and self.id_column.name in batch.cells:
+                ids += json_values(batch.cells[self.id_column.name], self.id_column)
+            for notice in (*notices, *self.encoder.unknown_levels(batch)):
+                warnings.setdefault((notice.code, notice.column), notice)
+        scores = pieces[1] if len(pieces) == 2 else np.hstack(pieces)
+        return Predictions.of(self.summary, scores, self.probabilities(scores), ids, rule, list(warnings.values()))
+
+    def predict_rows(self, rows: list[dict[str, Any]], rule: Rule = DEFAULT_RULE) -> Predictions:
+        return self.predict_batches([(self.reader.read(rows), [])], rule)
+
+    def predict_files(
+        self, sources: Sequence[Source], options: ReadOptions, limits: Limits, rule: Rule = DEFAULT_RULE
+    ) -> Predictions:
+        return self.predict_batches(self.reader.read_files(sources, options, limits), rule)
+
+    def predict(self, table: Any, **rule: Any) -> Predictions:
+        """Score raw rows: a list of dicts, a dict of lists, a pandas, polars or Arrow table, or a file's path.
+
+        `threshold` or `top_k` replaces the model's rule for this call.
+        """
+        if isinstance(table, str | PathLike):
+            source = Source(Path(table), Path(table).name)
+            return self.predict_files([source], ReadOptions(), DEFAULT_LIMITS, Rule(**rule))
+        batch = self.reader.read(table) if isinstance(table, list) else self.reader.read_frame(table)
+        return self.predict_batches([(batch, [])], Rule(**rule))
+
+    def to_bytes(self) -> bytes:
+        from measurefit.modeling.model_file import write_model
+
+        return write_model(self)
+
+    @classmethod
+    def from_bytes(cls, data: bytes, limits: Limits = DEFAULT_LIMITS) -> Self:
+        from measurefit.modeling.model_file import read_model
+
+        return read_model(cls, data, limits)
+
+
+def load_model(path: str | PathLike[str]) -> Model:
+    """Open a model file that the service exported or `measurefit train` wrote."""
+    return Model.from_bytes(Path(path).read_bytes())

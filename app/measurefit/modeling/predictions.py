@@ -1,0 +1,151 @@
+"""Scored rows, and the forms in which they leave."""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Self, overload
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from measurefit.arrays import Floats, Integers
+from measurefit.modeling.request import Label
+from measurefit.modeling.summary import ModelSummary
+from measurefit.modeling.target import label_text
+from measurefit.problems import Notice, Record
+
+CSV_ROWS = 10_000
+
+
+class Rule(Record):
+    """What replaces the model's own rule for one call."""
+
+    threshold: Annotated[float, Field(ge=0, le=1)] | None = None
+    """Flag the rows whose probability is at least this."""
+    top_k: Annotated[int, Field(ge=0, le=2**53)] | None = None
+    """Flag the rows with the k highest scores. Of equal scores, the earlier rows come first."""
+
+    @model_validator(mode="after")
+    def _is_one_rule(self) -> Self:
+        if self.threshold is not None and self.top_k is not None:
+            raise ValueError("Give threshold or top_k, not both.")
+        return self
+
+
+class Prediction(Record):
+    id: Label | None = None
+    """The row's value in the model's `id_column`, where it has one."""
+    label: Label
+    probability: float | None = None
+    """Of the positive label, calibrated."""
+    score: float | None = None
+    """Rises with the probability."""
+    probabilities: dict[str, float] | None = None
+    """By class, in place of `probability` and `score`, from a one-vs-rest model."""
+
+
+@dataclass(frozen=True)
+class Predictions(Sequence[dict[str, Any]]):
+    """A sequence of records like the API's, held as arrays."""
+
+    summary: ModelSummary
+    codes: Integers
+    """Each row's place in `classes`."""
+    scores: Floats
+    """heads × rows, as are the probabilities."""
+    probabilities: Floats
+    ids: list[Label | None]
+    """Empty where the rows had none."""
+    warnings: list[Notice]
+
+    @classmethod
+    def of(
+        cls,
+        summary: ModelSummary,
+        scores: Floats,
+        probabilities: Floats,
+        ids: list[Label | None],
+        rule: Rule,
+        warnings: list[Notice],
+    ) -> Self:
+        if summary.threshold is None:
+            codes = probabilities.argmax(axis=0)
+        elif rule.top_k is None:
+            codes = (probabilities[0] >= (summary.threshold if rule.threshold is None else rule.threshold)).view(
+                np.int8
+            )
+        else:
+            codes = np.zeros(scores.shape[1], np.int8)
+            codes[np.argsort(-scores[0], kind="stable")[: rule.top_k]] = 1
+        return cls(summary, codes, scores, probabilities, ids if len(ids) == len(codes) else [], warnings)
+
+    @property
+    def classes(self) -> list[Any]:
+        summary = self.summary
+        return summary.classes if summary.threshold is None else [summary.negative_label, summary.positive_label]
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @overload
+    def __getitem__(self, index: int) -> dict[str, Any]: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[dict[str, Any]]: ...
+    def __getitem__(self, index: int | slice) -> Any:
+        if isinstance(index, slice):
+            return self.records(index)
+        row = range(len(self))[index]
+        return self.records(slice(row, row + 1))[0]
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return iter(self.records())
+
+    def __repr__(self) -> str:
+        return f"<Predictions of {len(self):,} rows: {self[:3]}{' …' * (len(self) > 3)}>"
+
+    def columns(self, rows: slice = slice(None)) -> dict[str, list[Any]]:
+        """As a table: `pandas.DataFrame(predictions.columns())`."""
+        classes = self.classes
+        table: dict[str, list[Any]] = {"id": self.ids[rows]} if self.ids else {}
+        table["label"] = [classes[code] for code in self.codes[rows].tolist()]
+        chances = self.probabilities[:, rows].tolist()
+        if self.summary.threshold is not None:
+            return table | {"probability": chances[0], "score": self.scores[0, rows].tolist()}
+        return table | {f"probability_{label_text(label)}": row for label, row in zip(classes, chances, strict=True)}
+
+    def records(self, rows: slice = slice(None)) -> list[dict[str, Any]]:
+        classes, codes = self.classes, self.codes[rows].tolist()
+        records: list[dict[str, Any]]
+        if self.summary.threshold is None:
+            names, by_row = [label_text(label) for label in classes], self.probabilities[:, rows].T.tolist()
+            records = [
+                {"label": classes[code], "probabilities": dict(zip(names, chances, strict=True))}
+                for code, chances in zip(codes, by_row, strict=True)
+            ]
+        else:
+            values = zip(codes, self.probabilities[0, rows].tolist(), self.scores[0, rows].tolist(), strict=True)
+            records = [
+                {"label": classes[code], "probability": chance, "score": score} for code, chance, score in values
+            ]
+        if self.ids:
+            return [{"id": id, **record} for id, record in zip(self.ids[rows], records, strict=True)]
+        return records
+
+    def csv(self, *, header: bool = True) -> Iterator[bytes]:
+        for start in range(0, max(len(self), 1), CSV_ROWS):
+            table, text = self.columns(slice(start, start + CSV_ROWS)), io.StringIO()
+            for name in table.keys() & {"id", "label"}:
+                table[name] = [cell_text(value) for value in table[name]]
+            writer = csv.writer(text)
+            if header and start == 0:
+                writer.writerow(table)
+            writer.writerows(zip(*table.values(), strict=True))
+            yield text.getvalue().encode()
+
+
+def cell_text(value: Label | None) -> str:
+    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{value}"
+    return "" if value is None else label_text(value)

@@ -1,0 +1,119 @@
+"""A request and its tables, read as a learning problem. Whatever can be known to fail, fails here."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from measurefit.arrays import Floats, Integers
+from measurefit.learn.measures import Measure
+from measurefit.limits import Limits
+from measurefit.modeling.encoding.blocks import numbers_in
+from measurefit.modeling.encoding.usable import usable_columns
+from measurefit.modeling.request import TrainingRequest
+from measurefit.modeling.sources import Source, joined
+from measurefit.modeling.target import Target, read_target
+from measurefit.modeling.validation.copies import cell_hashes
+from measurefit.modeling.validation.planning import TEST, TRAINING, VALIDATION, Population, make_plan
+from measurefit.problems import InputError, Notice
+from measurefit.tables.batch import Words
+from measurefit.tables.schema import Column
+from measurefit.tables.stored import StoredTable
+
+
+@dataclass(frozen=True)
+class Tables:
+    train: StoredTable
+    validation: StoredTable | None = None
+    test: StoredTable | None = None
+
+    def by_role(self) -> dict[int, StoredTable]:
+        roles = {TRAINING: self.train, VALIDATION: self.validation, TEST: self.test}
+        return {role: table for role, table in roles.items() if table is not None}
+
+
+@dataclass(frozen=True)
+class Problem:
+    request: TrainingRequest
+    measure: Measure
+    target: Target
+    columns: list[Column]
+    """Those that may become features."""
+    id_column: Column | None
+    sources: list[Source]
+    """The training table first."""
+    population: Population
+    """The sources' labelled rows, one source after another."""
+    warnings: list[Notice]
+
+
+def check_request(request: TrainingRequest, tables: Tables, limits: Limits) -> None:
+    """Raise `InputError` if the job could not succeed."""
+    make_plan(request.validation, pose(request, tables, limits).population, request.seed)
+
+
+def pose(request: TrainingRequest, tables: Tables, limits: Limits) -> Problem:
+    info, validation = tables.train.info, request.validation
+    group, time, id_column = (
+        None if name is None else info.column(name)
+        for name in (validation.group_column, validation.time_column, request.id_column)
+    )
+    target_column = info.column(request.target)
+    if target_column in (group, time, id_column):
+        raise InputError(f"{target_column.name!r} is the target, so it cannot also be the id, group or time column.")
+    barred = {column.name for column in (target_column, group, time, id_column) if column is not None}
+    barred |= {info.column(name).name for name in request.ignore}
+    for name in request.params.named_columns():
+        info.column(name)
+    columns, warnings = usable_columns(info, barred, {info.column(name).name for name in request.keep})
+
+    target, codes, notices = read_target(tables.train, target_column.name, request.positive_label, limits)
+    if not columns:
+        causes = " ".join(notice.message for notice in warnings[:3])
+        raise InputError(f"No column is left to predict {target.column!r} from. {causes}".strip())
+    labels = {TRAINING: codes}
+    for role, table in tables.by_role().items():
+        if role != TRAINING:
+            if table.key == tables.train.key or (role == TEST and table.key == getattr(tables.validation, "key", None)):
+                raise InputError("The training, validation and test sets must be different datasets.")
+            next(table.batches(columns, 0, 1))  # an absent or unreadable column fails here
+            labels[role], more = target.codes_in(table, limits)
+            notices += more
+    sources = [Source(table, labels[role] >= 0) for role, table in tables.by_role().items()]
+    roles = np.repeat(np.array(list(labels), np.int8), [len(source) for source in sources])
+    population = Population(np.concatenate([codes[codes >= 0] for codes in labels.values()]), target.names, roles)
+    if group is not None:
+        population = replace(population, groups=read_groups(sources, group))
+    if time is not None or validation.ordered:
+        times = np.arange(len(sources[0]), dtype=float) if time is None else read_times(sources[0], time)
+        population = replace(population, times=np.pad(times, (0, len(roles) - len(times))))
+    measure = request.measure_params.measure(request.measure, len(sources[0]))
+    request.params.check(measure)
+    return Problem(request, measure, target, columns, id_column, sources, population, notices + warnings)
+
+
+def read_groups(sources: list[Source], column: Column) -> Integers:
+    """A number for each row's group. A row with none is a group of its own."""
+    if column.type == "vector":
+        raise InputError(f"{column.name!r} holds vectors, so it cannot be the group_column.")
+    hashes, gaps = [], []
+    for batch in (batch for source in sources for batch in source.batches([column])):
+        cells = batch.cells[column.name]
+        hashes.append(cell_hashes(cells))
+        gaps.append(cells.codes < 0 if isinstance(cells, Words) else np.isnan(numbers_in(batch, column.name)))
+    distinct, groups = np.unique(np.concatenate(hashes), return_inverse=True)
+    alone = np.flatnonzero(np.concatenate(gaps))
+    groups[alone] = len(distinct) + np.arange(len(alone))
+    return groups.astype(np.int32)
+
+
+def read_times(source: Source, column: Column) -> Floats:
+    if column.type not in ("number", "datetime"):
+        raise InputError(
+            f"The time_column {column.name!r} is a {column.type} column, and must hold dates or numbers. "
+            'If the rows are already in time order, set "ordered": true in its place.'
+        )
+    times = numbers_in(joined(list(source.batches([column]))), column.name)
+    if len(gaps := np.flatnonzero(np.isnan(times))):
+        row = np.flatnonzero(source.labelled)[gaps[0]] + 1
+        raise InputError(f"The time_column {column.name!r} is empty in {len(gaps):,} rows, first in row {row:,}.")
+    return times

@@ -1,0 +1,119 @@
+"""A job from end to end. The service, the command line and the estimators all come through here."""
+
+from dataclasses import replace
+from importlib import import_module
+from typing import cast
+
+import numpy as np
+
+from measurefit.learn.executor import Monitor
+from measurefit.learn.shards import Features
+from measurefit.limits import Limits
+from measurefit.modeling.assembly import assemble
+from measurefit.modeling.encoding.fitting import fit_encoder
+from measurefit.modeling.heads import settle_all
+from measurefit.modeling.leakage import leak_warnings
+from measurefit.modeling.learner import Method, Setting
+from measurefit.modeling.model import Model
+from measurefit.modeling.problem import Problem, Tables, pose
+from measurefit.modeling.request import TrainingRequest
+from measurefit.modeling.search import Search
+from measurefit.modeling.sharding import OpenExecutor, cut_recipes, shards_by_size
+from measurefit.modeling.sources import Source
+from measurefit.modeling.validation.copies import find_copies
+from measurefit.modeling.validation.plan import Plan
+from measurefit.modeling.validation.planning import make_plan
+from measurefit.problems import InputError, Notice
+from measurefit.tables.batch import Batch
+from measurefit.tables.schema import Column
+
+SMALL_CELLS = 2**22
+CELLS_IN = {"text": 50, "vector": 100}
+"""About how many numbers a cell of each type comes to."""
+SEARCH_SHARE = 0.75
+"""Of the time left when tuning starts. The rest is for the final fit."""
+
+
+def train(
+    request: TrainingRequest, tables: Tables, limits: Limits, monitor: Monitor, open_executor: OpenExecutor
+) -> Model:
+    monitor.report("reading", 0.0)
+    return solve(pose(request, tables, limits), limits, monitor, open_executor)
+
+
+def solve(problem: Problem, limits: Limits, monitor: Monitor, open_executor: OpenExecutor) -> Model:
+    request, columns, labels = problem.request, problem.columns, problem.population.labels
+    cells = len(labels) * sum(CELLS_IN.get(column.type, 1) for column in columns)
+    sources = [source.load(columns) if cells <= SMALL_CELLS else source for source in problem.sources]
+    raw_sample, places = sources[0].sample(columns, request.seed)
+    encoder, warnings = fit_encoder(sources[0], raw_sample, columns, request.params)
+    if not encoder.column_names:
+        raise InputError(f"No column varies enough to predict {problem.target.column!r} from.")
+    encoded = set(encoder.column_names)
+    columns = [column for column in columns if column.name in encoded]
+    limits.enforce("max_sparse_features", encoder.sparse_width, "sparse features")
+    monitor.check()
+    monitor.report("encoding", 0.03)
+    plan = plan_with_copies(problem, sources[0], raw_sample, columns)
+
+    whole = [encoder.encode(source.loaded, np.float32) for source in sources if source.loaded is not None]
+    features = None if not whole else whole[0] if len(whole) == 1 else Features.stack(whole)
+    sample = encoder.encode(raw_sample, np.float32) if features is None else features.take(places)
+    warnings += leak_warnings(encoder, sample, labels[places], problem.target.heads)
+    setting = Setting(encoder, len(labels), plan.design.train, sample, problem.measure, limits, request.seed)
+    method = cast(Method, import_module(f"measurefit.modeling.{request.algorithm}.learner"))
+    count = method.shard_count(request.params, setting, request.shards, shards_by_size(len(labels), cells))
+    recipes = cut_recipes(count, (sources, columns, encoder) if features is None else features, labels, plan.parts)
+    del sources, raw_sample, whole
+
+    with open_executor(recipes, monitor) as executor:
+        monitor.report("preparing", 0.1)
+        heads = problem.target.heads
+        learner = method.prepare(request.params, setting, executor, heads)
+        tunings = dict.fromkeys([plan.design.tuning, *(check.tuning for check in plan.design.checks)])
+        search = Search(learner, problem.measure, executor, {(head, t): [] for head in heads for t in tunings})
+        warnings += tune(search, monitor, request.time_limit)
+        monitor.report("final fit", 0.85)
+        finals, tested = settle_all(search, plan.design, heads)
+        outcomes = [learner.finish(executor, final.fit, encoder) for final in finals]
+        monitor.report("measuring", 0.95)
+        if monitor.out_of_time() and not any(notice.code == "time_limit" for notice in warnings):
+            warnings.append(time_notice(request.time_limit))
+    problem = replace(problem, warnings=[*problem.warnings, *plan.warnings, *warnings])
+    return assemble(problem, plan, encoder, search, finals, outcomes, tested)
+
+
+def plan_with_copies(problem: Problem, source: Source, sample: Batch, columns: list[Column]) -> Plan:
+    population, request = problem.population, problem.request
+    if population.groups is None and population.times is None:
+        copies = find_copies(source, sample, columns)
+        if copies is not None:
+            others = copies.max() + 1 + np.arange(len(population.labels) - len(copies), dtype=np.int32)
+            grouped = replace(population, groups=np.concatenate([copies, others]))
+            try:
+                return make_plan(request.validation, grouped, request.seed)
+            except InputError:
+                message = (
+                    "A class has too few different rows to keep copies in one fold, so the metrics may be too high."
+                )
+                plan = make_plan(request.validation, population, request.seed)
+                return replace(plan, warnings=[*plan.warnings, Notice(code="repeated_rows", message=message)])
+    return make_plan(request.validation, population, request.seed)
+
+
+def tune(search: Search, monitor: Monitor, time_limit: float) -> list[Notice]:
+    """Run the search to its end, or until the time that it may take is spent."""
+    trials, reserve = 0, (1 - SEARCH_SHARE) * monitor.time_left()
+    while search.advance():
+        trials += 1
+        # Later candidates cost more, and nobody knows how many there will be, so this nears its end without reaching it.
+        done = min(trials / (search.learner.expected_trials + 1), trials / (trials + 1))
+        monitor.report("tuning", 0.1 + 0.75 * done**1.5)
+        if monitor.time_left() < reserve or monitor.out_of_time():
+            return [time_notice(time_limit)] if search.proposals() else []
+    return []
+
+
+def time_notice(time_limit: float) -> Notice:
+    message = f"The time limit of {time_limit:g} s cut the job short. This is the best model found by then."
+    return Notice(code="time_limit", message=message)

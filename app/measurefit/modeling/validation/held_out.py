@@ -1,0 +1,67 @@
+"""A model's scores on rows that had no part in making it. The model keeps them, for its report and operating points."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from measurefit.arrays import Flags, Floats, Integers
+from measurefit.learn.measures import Accuracy, Measure
+from measurefit.modeling.summary import Estimate
+from measurefit.modeling.validation.metrics import Figure, Verdicts
+
+
+class Assessment(NamedTuple):
+    overall: dict[str, Figure]
+    by_head: list[dict[str, Estimate]]
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Rows are ordered by fold. It holds no feature of any row."""
+
+    labels: Integers
+    """Each row's class."""
+    fold_edges: Integers
+    """Fold k holds the rows from `fold_edges[k]` up to `fold_edges[k + 1]`."""
+    logits: Floats
+    """heads × rows: the log-odds of the calibrated probability. A head is one class against the rest."""
+    flagged: Flags
+    """heads × rows: whether the row was given the head's class."""
+    positives: Integers
+    """Each head's class."""
+    units: Integers | None = None
+    """The rows' groups, where rows are not independent."""
+
+    def __post_init__(self) -> None:
+        shape = (len(self.positives), len(self.labels))
+        if self.logits.shape != shape or self.flagged.shape != shape or self.fold_edges[-1] != len(self.labels):
+            raise ValueError("the held-out arrays differ in shape")
+
+    def heads(self) -> Iterator[Verdicts]:
+        for positive, logits, flagged in zip(self.positives, self.logits, self.flagged, strict=True):
+            yield Verdicts(self.labels == positive, logits, flagged, self.fold_edges)
+
+    def assess(self, measures: Sequence[Measure]) -> Assessment:
+        """With several heads the overall figures are means over the classes that occur, except accuracy."""
+        present = [bool((self.labels == positive).any()) or len(self.positives) == 1 for positive in self.positives]
+        overall: dict[str, Figure] = {}
+        by_head, seen = [], 0
+        for verdicts, counts in zip(self.heads(), present, strict=True):
+            figures = verdicts.figures(measures) if counts else {}
+            by_head.append({name: figure.estimate(self.units) for name, figure in figures.items()})
+            seen += counts
+            for name, figure in figures.items():
+                overall[name] = figure if seen == 1 else overall[name].blended(figure, 1 / seen)
+        if len(self.positives) > 1 and Accuracy() in measures:
+            right = np.logical_or.reduce([head.positive & head.flagged for head in self.heads()])
+            everyone = Verdicts(np.ones(len(right), bool), self.logits[0], right, self.fold_edges)
+            overall |= everyone.figures([Accuracy()])
+        return Assessment(overall, by_head)
+
+
+def fold_metrics(figures: dict[str, Figure]) -> list[dict[str, float]]:
+    """A fold that lacks a class has no figure for it."""
+    folds = zip(*(figure.by_fold for figure in figures.values()), strict=True)
+    return [{name: float(v) for name, v in zip(figures, fold, strict=True) if np.isfinite(v)} for fold in folds]

@@ -1,0 +1,133 @@
+"""Metrics of held-out rows, with 95% intervals.
+
+Each metric comes with every row's influence on it (its first-order share of the error). Influences add, so one
+formula gives the interval of a metric, of a mean over classes, of a paired difference, and of grouped rows.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from measurefit.arrays import Flags, Floats, Integers
+from measurefit.learn.measures import F1, Accuracy, Auroc, Counts, Measure, Prbep, Precision, Recall
+from measurefit.learn.ranking import Ranking, share_below
+from measurefit.modeling.summary import Estimate
+
+Z = 1.959964
+ALWAYS = (F1(), Auroc(), Prbep(), Accuracy(), Precision(), Recall())
+
+
+@dataclass(frozen=True)
+class Figure:
+    value: float
+    by_fold: Floats
+    """NaN for a fold that lacks a class."""
+    influences: Floats
+    support: float
+    """How many rows bear on it. That sets the interval where no row differs from another, as at a perfect score."""
+    top: float = 1.0
+
+    def blended(self, other: Self, share: float) -> Self:
+        """A weighted mean, in which `other` has this share. A running mean needs no array for each class."""
+        folds = (1 - share) * self.by_fold + share * other.by_fold
+        return type(self)(
+            (1 - share) * self.value + share * other.value,
+            np.where(np.isnan(folds), np.fmax(self.by_fold, other.by_fold), folds),
+            (1 - share) * self.influences + share * other.influences,
+            1 / ((1 - share) ** 2 / self.support + share**2 / other.support),
+            self.top,
+        )
+
+    def estimate(self, units: Integers | None) -> Estimate:
+        """Wilson's interval, for the number of coin tosses that would have this variance."""
+        share, spread = min(max(self.value / self.top, 0.0), 1.0), variance(self.influences, units) / self.top**2
+        tosses = share * (1 - share) / spread if spread > 1e-18 and 1e-12 < share < 1 - 1e-12 else self.support
+        centre = (share + Z**2 / (2 * tosses)) / (1 + Z**2 / tosses)
+        reach = Z * np.sqrt(share * (1 - share) / tosses + Z**2 / (4 * tosses**2)) / (1 + Z**2 / tosses)
+        low, high = min(max(centre - reach, 0.0), share), max(min(centre + reach, 1.0), share)
+        return Estimate(value=share * self.top, low=low * self.top, high=high * self.top)
+
+    def less(self, other: Self, units: Integers | None) -> Estimate:
+        """The paired difference from another model's figure on the same rows."""
+        change, reach = self.value - other.value, Z * np.sqrt(variance(self.influences - other.influences, units))
+        return Estimate(value=change, low=change - reach, high=change + reach)
+
+
+def variance(influences: Floats, units: Integers | None) -> float:
+    totals = influences if units is None else np.bincount(units, influences)
+    count = max(int(np.count_nonzero(totals)), 2)
+    return float(totals @ totals) * count / (count - 1)
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """One class against the rest, on held-out rows that are ordered by fold."""
+
+    positive: Flags
+    scores: Floats
+    flagged: Flags
+    fold_edges: Integers
+
+    def figures(self, measures: Sequence[Measure]) -> dict[str, Figure]:
+        """Each fold has its own model, so rows are ranked within their fold only; counts are pooled."""
+        folds = [slice(start, end) for start, end in zip(self.fold_edges[:-1], self.fold_edges[1:], strict=True)]
+        rankings = [
+            Ranking.of(self.scores[fold], self.positive[fold])
+            if 0 < np.count_nonzero(self.positive[fold]) < fold.stop - fold.start
+            else None
+            for fold in folds
+        ]
+        return {
+            measure.name: self._ranked(folds, rankings)
+            if isinstance(measure, Auroc)
+            else self._counted(measure, folds, self._at_quota(measure, folds, rankings))
+            for measure in measures
+        }
+
+    def _at_quota(self, measure: Measure, folds: list[slice], rankings: list[Ranking | None]) -> Floats:
+        """How far each row is flagged. Rows that tie at the end of a fixed-length list share the last places."""
+        flagged = self.flagged.astype(float)
+        for fold, ranking in zip(folds, rankings, strict=True):
+            size, positives = fold.stop - fold.start, int(np.count_nonzero(self.positive[fold]))
+            if size == 0 or (quota := measure.quota(positives, size - positives)) is None:
+                continue
+            if ranking is None:
+                flagged[fold] = quota / size
+            else:
+                cut, tied = ranking.top(quota)
+                flagged[fold] = (self.scores[fold] > cut) + tied * (self.scores[fold] == cut)
+        return flagged
+
+    def _counted(self, measure: Measure, folds: list[slice], flagged: Floats) -> Figure:
+        hit = flagged * self.positive
+        sums = np.array([[hit[f].sum(), flagged[f].sum(), self.positive[f].sum(), f.stop - f.start] for f in folds])
+        table = np.column_stack([sums[:, 0], sums[:, 1] - sums[:, 0], sums[:, 2], sums[:, 3] - sums[:, 2]])
+        total, nudge = table.sum(axis=0), 1e-4 * np.eye(4)
+        slopes = (measure.of(Counts(*(total + nudge).T)) - measure.of(Counts(*(total - nudge).T))) / 2e-4
+        influences = np.where(self.positive, slopes[2] + slopes[0] * flagged, slopes[3] + slopes[1] * flagged)
+        by_fold = np.where(table[:, 2] > 0, measure.of(Counts(*table.T)), np.nan)
+        support = {"accuracy": total[2:].sum(), "precision": total[:2].sum()}.get(measure.name, total[2:].min())
+        value = float(measure.of(Counts(*total)))
+        return Figure(value, by_fold, influences, max(float(support), 1.0), measure.worst())
+
+    def _ranked(self, folds: list[slice], rankings: list[Ranking | None]) -> Figure:
+        """AUROC, with DeLong's influences."""
+        by_fold, influences = np.full(len(folds), np.nan), np.zeros(len(self.scores))
+        sizes = np.array([0 if r is None else min(len(r.positives), len(r.negatives)) for r in rankings])
+        for index, (fold, ranking) in enumerate(zip(folds, rankings, strict=True)):
+            if ranking is not None:
+                order = np.argsort(self.scores[fold])
+                positive, weight = self.positive[fold][order], sizes[index] / sizes.sum()
+                up = share_below(ranking.negatives, ranking.positives)
+                down = 1 - share_below(ranking.positives, ranking.negatives)
+                by_fold[index] = up.mean()
+                influences[fold][order[positive]] = weight * (up - by_fold[index]) / len(up)
+                influences[fold][order[~positive]] = weight * (down - by_fold[index]) / len(down)
+        value = float(np.nansum(by_fold * sizes) / sizes.sum()) if sizes.any() else 0.5
+        return Figure(value, by_fold, influences, max(float(sizes.sum()), 1.0))
+
+
+def reported(measure: Measure) -> list[Measure]:
+    return list(ALWAYS) if measure in ALWAYS else [*ALWAYS, measure]

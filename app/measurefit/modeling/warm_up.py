@@ -1,0 +1,43 @@
+"""Paying for imports and compilation before the first job does."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from measurefit.learn.executor import Monitor
+from measurefit.limits import Limits
+from measurefit.modeling.problem import Tables
+from measurefit.modeling.request import TrainingRequest
+from measurefit.modeling.sharding import local_executor
+from measurefit.modeling.training import train
+from measurefit.tables.ingest import ingest
+from measurefit.tables.schema import ReadOptions, Source
+from measurefit.tables.stored import StoredTable
+
+REQUESTS: list[dict[str, Any]] = [
+    {"measure": "f1"},
+    {"measure": "auroc", "params": {"C": 100}},
+    {"measure": "f1", "params": {"C": 1, "smoothing": 0, "tol": 0.5}},
+    {"algorithm": "lp_mkl", "params": {"C": 1}},
+    {"algorithm": "lp_mkl", "params": {"C": 1, "landmarks": 8}},
+]
+"""Between them they run every compiled loop."""
+
+
+def warm_up() -> None:
+    random = np.random.default_rng(0)
+    a, b, kinds = random.normal(size=90), random.normal(size=90), random.integers(0, 20, 90)
+    lines = (
+        f"{x:.3f},{y:.3f},k{kind},{int(x + x * y + kind % 2 > 1)}\n" for x, y, kind in zip(a, b, kinds, strict=True)
+    )
+    with TemporaryDirectory(prefix="measurefit-") as scratch:
+        raw, typed = Path(scratch, "rows.csv"), Path(scratch, "rows.parquet")
+        raw.write_text("a,b,kind,label\n" + "".join(lines))
+        tables = Tables(
+            StoredTable("rows", ingest([Source(raw, raw.name)], ReadOptions(), Limits(), typed), lambda: typed)
+        )
+        for fields in REQUESTS:
+            request = TrainingRequest.model_validate({"target": "label", "validation": {"folds": 3}} | fields)
+            train(request, tables, Limits(), Monitor(), local_executor(tables, Path(scratch), 1)).to_bytes()
