@@ -1,0 +1,1 @@
+"""Datasets, jobs, models and aliases over a database and a file store. Knows no HTTP and no Celery."""

@@ -1,0 +1,103 @@
+"""Names, such as churn-prod, that can be moved from one model to another and back."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import Connection, Row, delete, insert, select, update
+
+from measurefit.problems import InputError, Record
+from measurefit.service.database import Database
+from measurefit.service.errors import Conflict, NotFound
+from measurefit.service.models import ALIASES_LOCK, MODEL_PREFIX, resolve
+from measurefit.service.rows import ID, Page, PageRequest, find, newest_first
+from measurefit.service.schema import aliases
+from measurefit.service.signals import MODELS_CHANGED, Signals
+
+MOVES_KEPT = 1000
+
+
+class Move(Record):
+    model_id: str
+    moved_at: datetime
+    rolled_back_at: datetime | None = None
+
+
+class Alias(Record):
+    name: str
+    model_id: str
+    history: list[Move]
+    """Newest first. The alias points at the first that has not been rolled back."""
+
+
+class Aliases:
+    def __init__(self, database: Database, signals: Signals) -> None:
+        self._database, self._signals = database, signals
+
+    def point(self, name: str, model: str) -> Alias:
+        """Create the alias or move it. Pointing it where it already points changes nothing."""
+        if not ID.fullmatch(name) or name.startswith(f"{MODEL_PREFIX}_") or name == "import":
+            raise InputError(
+                f"{name[:80]!r} cannot be an alias. Use up to 63 letters, digits, dots, dashes and underscores, "
+                f"starting with a letter or digit. 'import' and names that start with '{MODEL_PREFIX}_' are taken."
+            )
+        with self._database.write(lock=ALIASES_LOCK) as connection:
+            move = Move(model_id=resolve(connection, model), moved_at=datetime.now(UTC))
+            try:
+                before = _find(connection, name)
+            except NotFound:
+                alias = _save(connection, name, [move])
+            else:
+                moved = before.model_id != move.model_id
+                alias = _save(connection, name, [move, *before.history][:MOVES_KEPT]) if moved else before
+        self._signals.send(MODELS_CHANGED)
+        return alias
+
+    def roll_back(self, name: str) -> Alias:
+        """Undo the latest move that still stands. Each further call goes one move further back."""
+        with self._database.write(lock=ALIASES_LOCK) as connection:
+            history = list(_find(connection, name).history)
+            current, *earlier = (place for place, move in enumerate(history) if move.rolled_back_at is None)
+            if not earlier:
+                raise Conflict(f"The alias {name!r} has no earlier model to go back to.")
+            previous = history[earlier[0]].model_id
+            try:
+                resolve(connection, previous)
+            except NotFound:
+                raise Conflict(
+                    f"The earlier model, {previous}, has been deleted. Point the alias at another."
+                ) from None
+            history[current] = history[current].model_copy(update={"rolled_back_at": datetime.now(UTC)})
+            alias = _save(connection, name, history)
+        self._signals.send(MODELS_CHANGED)
+        return alias
+
+    def get(self, name: str) -> Alias:
+        with self._database.read() as connection:
+            return _find(connection, name)
+
+    def page(self, page: PageRequest) -> Page[Alias]:
+        with self._database.read() as connection:
+            return newest_first(connection, aliases, select(aliases.c.record), page, _read)
+
+    def delete(self, name: str) -> None:
+        with self._database.write(lock=ALIASES_LOCK) as connection:
+            _find(connection, name)
+            connection.execute(delete(aliases).where(aliases.c.id == name))
+        self._signals.send(MODELS_CHANGED)
+
+
+def _save(connection: Connection, name: str, history: list[Move]) -> Alias:
+    model_id = next(move.model_id for move in history if move.rolled_back_at is None)
+    alias = Alias(name=name, model_id=model_id, history=history)
+    values = {"model_id": model_id, "record": alias.model_dump_json()}
+    if not connection.execute(update(aliases).where(aliases.c.id == name).values(values)).rowcount:
+        connection.execute(insert(aliases).values(id=name, **values))
+    return alias
+
+
+def _find(connection: Connection, name: str) -> Alias:
+    return _read(find(connection, aliases, select(aliases.c.record), name))
+
+
+def _read(row: Row[Any]) -> Alias:
+    return Alias.model_validate_json(row.record)

@@ -1,0 +1,105 @@
+"""Uploaded tables. A dataset never changes."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Row, delete, insert, select
+
+from measurefit.limits import Limits
+from measurefit.problems import Record
+from measurefit.service.database import Database
+from measurefit.service.errors import Conflict
+from measurefit.service.files import Files
+from measurefit.service.idempotency import Stamp, create_once
+from measurefit.service.rows import Page, PageRequest, find, new_id, newest_first, page_token
+from measurefit.service.schema import UNFINISHED, datasets, job_datasets, jobs
+from measurefit.service.scratch import Scratch
+from measurefit.service.storage import Storage
+from measurefit.tables.ingest import ingest
+from measurefit.tables.schema import ReadOptions, Source, TableInfo
+from measurefit.tables.stored import StoredTable
+
+USES_LOCK = "dataset uses"
+"""Held while a job takes up datasets, and while one is deleted."""
+
+
+class _Identity(Record):
+    id: str
+    name: str
+    created_at: datetime
+    stored_bytes: int
+
+
+# A record's fields come in the reverse order of its bases, and the id should lead.
+class Dataset(TableInfo, _Identity):
+    def table(self, storage: Storage) -> StoredTable:
+        return StoredTable(_key(self.id), self, partial(storage.open, _key(self.id)))
+
+
+class Datasets:
+    def __init__(self, database: Database, storage: Storage, scratch: Scratch, limits: Limits) -> None:
+        self._database, self._storage, self._scratch, self._limits = database, storage, scratch, limits
+        self._files = Files(database, storage)
+
+    def create(
+        self, sources: Sequence[Source], options: ReadOptions, name: str | None, idempotency_key: str | None = None
+    ) -> Dataset:
+        name = name or sources[0].filename
+        request: list[str | Path] = [name, options.model_dump_json(), *(source.path for source in sources)]
+        store = partial(self._store, sources, options, name)
+        return self.get(create_once(self._database, datasets, idempotency_key, request, store))
+
+    def get(self, dataset_id: str) -> Dataset:
+        with self._database.read() as connection:
+            return _read(find(connection, datasets, select(datasets.c.record), dataset_id))
+
+    def page(self, page: PageRequest) -> Page[Dataset]:
+        with self._database.read() as connection:
+            return newest_first(connection, datasets, select(datasets.c.record), page, _read)
+
+    def rows(self, dataset_id: str, page: PageRequest) -> Page[dict[str, Any]]:
+        dataset = self.get(dataset_id)
+        start = min(page.position() or 0, dataset.rows)
+        end = min(start + page.page_size, dataset.rows)
+        items = dataset.table(self._storage).preview(start, end - start) if end > start else []
+        return Page(items=items, next_page_token=page_token(end) if end < dataset.rows else None)
+
+    def delete(self, dataset_id: str) -> None:
+        users = select(jobs.c.id).join(job_datasets).where(job_datasets.c.dataset_id == dataset_id)
+        with self._database.write(lock=USES_LOCK) as connection:
+            find(connection, datasets, select(datasets.c.id), dataset_id)
+            if job_id := connection.scalar(users.where(jobs.c.status.in_(UNFINISHED)).limit(1)):
+                raise Conflict(f"The job {job_id} uses this dataset. Cancel it, or wait for it to end.")
+            connection.execute(delete(datasets).where(datasets.c.id == dataset_id))
+            self._files.abandon(connection, _key(dataset_id))
+        self._files.discard(_key(dataset_id))
+
+    def _store(self, sources: Sequence[Source], options: ReadOptions, name: str, stamp: Stamp) -> str:
+        dataset_id = new_id("ds")
+        with self._scratch.folder() as folder:
+            typed = folder / "table.parquet"
+            info = ingest(sources, options, self._limits, typed)
+            size = typed.stat().st_size
+            dataset = Dataset(id=dataset_id, name=name, created_at=datetime.now(UTC), stored_bytes=size, **dict(info))
+            try:
+                self._files.write(_key(dataset_id), typed)
+                with self._database.write() as connection:
+                    self._files.adopt(connection, _key(dataset_id))
+                    connection.execute(
+                        insert(datasets), {"id": dataset_id, "record": dataset.model_dump_json(), **stamp}
+                    )
+            except Exception:
+                self._files.discard(_key(dataset_id))
+                raise
+        return dataset_id
+
+
+def _key(dataset_id: str) -> str:
+    return f"datasets/{dataset_id}.parquet"
+
+
+def _read(row: Row[Any]) -> Dataset:
+    return Dataset.model_validate_json(row.record)

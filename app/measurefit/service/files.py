@@ -1,0 +1,49 @@
+"""Keeping stored files and the rows that own them in step, whenever a process dies.
+
+A file is listed as loose before it is written and after its row is deleted, and only listed files are ever swept.
+So a process that is pointed at the wrong database deletes nothing.
+"""
+
+from contextlib import suppress
+from pathlib import Path
+
+from sqlalchemy import Connection, delete, insert, select
+
+from measurefit.service.database import Database
+from measurefit.service.errors import Unavailable
+from measurefit.service.schema import loose_files
+from measurefit.service.storage import Storage
+
+LONGEST_WRITE_SECONDS = 3600
+
+
+class Files:
+    def __init__(self, database: Database, storage: Storage) -> None:
+        self._database, self._storage = database, storage
+
+    def write(self, key: str, file: Path) -> None:
+        """Store a file, which is swept unless a row adopts it."""
+        with self._database.write(durable=False) as connection:
+            connection.execute(insert(loose_files).values(key=key, sweep_at=self._database.now + LONGEST_WRITE_SECONDS))
+        self._storage.put(key, file)
+
+    def adopt(self, connection: Connection, key: str) -> None:
+        """Call it in the transaction that inserts the file's row."""
+        if not connection.execute(delete(loose_files).where(loose_files.c.key == key)).rowcount:
+            raise Unavailable("Storing the file took so long that it was given up. Try again.")
+
+    def abandon(self, connection: Connection, key: str) -> None:
+        """Call it in the transaction that deletes the file's row."""
+        connection.execute(insert(loose_files).values(key=key, sweep_at=0))
+
+    def discard(self, key: str) -> None:
+        """Delete a file if it is loose. Where that fails, a later sweep does it."""
+        with suppress(Unavailable), self._database.write(durable=False) as connection:
+            if connection.execute(delete(loose_files).where(loose_files.c.key == key)).rowcount:
+                self._storage.delete(key)
+
+    def sweep(self) -> None:
+        with self._database.read() as connection:
+            due = connection.scalars(select(loose_files.c.key).where(loose_files.c.sweep_at < self._database.now)).all()
+        for key in due:
+            self.discard(key)

@@ -1,0 +1,165 @@
+"""Jobs as users see them: submitted, watched and cancelled. `running` carries them out."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, Literal, TypeAlias
+
+from sqlalchemy import Row, func, insert, select, update
+
+from measurefit.limits import MIB, Limits
+from measurefit.modeling.problem import Tables, check_request
+from measurefit.modeling.request import TrainingRequest
+from measurefit.problems import InputError, LimitError, Record
+from measurefit.service.database import Database
+from measurefit.service.datasets import USES_LOCK, Dataset, Datasets
+from measurefit.service.errors import NotFound, QueueFull
+from measurefit.service.idempotency import Stamp, create_once
+from measurefit.service.rows import Page, PageRequest, find, new_id, newest_first
+from measurefit.service.schema import UNFINISHED, datasets, job_datasets, jobs
+from measurefit.service.signals import QUEUE_GREW, Signals, job_cancelled, job_changed
+from measurefit.service.storage import Storage
+
+Kind: TypeAlias = Literal["training"]
+Status: TypeAlias = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+
+# A job whose datasets are within both bounds may take the slot that is kept for small jobs.
+SMALL_CELLS, SMALL_BYTES = 2_000_000, 16 * MIB
+
+
+class _OnDataset(Record):
+    dataset_id: str
+
+
+class JobRequest(TrainingRequest, _OnDataset):
+    def datasets(self, store: Datasets) -> dict[str, Dataset]:
+        """The datasets that the job reads, by their part in it: the fields of `Tables`."""
+        ids = {
+            "train": self.dataset_id,
+            "validation": self.validation.validation_dataset_id,
+            "test": self.validation.test_dataset_id,
+        }
+        return {part: store.get(dataset_id) for part, dataset_id in ids.items() if dataset_id is not None}
+
+
+class Progress(Record):
+    stage: str
+    fraction: float
+    """Of the whole job. It never falls."""
+
+
+class JobError(Record):
+    code: Literal["invalid_input", "out_of_memory", "out_of_disk", "overdue", "interrupted", "internal"]
+    message: str
+
+
+class Job(Record):
+    id: str
+    kind: Kind
+    status: Status
+    progress: Progress
+    model_id: str | None
+    error: JobError | None
+    tries: int
+    """More than 1 where the job was interrupted and started again."""
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    request: JobRequest
+    """It can be posted again as it is."""
+
+    @property
+    def ended(self) -> bool:
+        return self.status not in UNFINISHED
+
+
+REQUESTS: dict[Kind, type[JobRequest]] = {"training": JobRequest}
+
+
+class Jobs:
+    def __init__(self, database: Database, signals: Signals, storage: Storage, store: Datasets, limits: Limits) -> None:
+        self._database, self._signals, self._storage = database, signals, storage
+        self._datasets, self._limits = store, limits
+
+    def submit(self, request: JobRequest, idempotency_key: str | None = None) -> str:
+        """Queue a training job and return its id. One that is known to fail is refused instead."""
+
+        def check_and_enqueue(stamp: Stamp) -> str:
+            used = request.datasets(self._datasets)
+            try:
+                check_request(request, tables_of(used, self._storage), self._limits)
+            except LimitError as error:
+                # It is the stored table that is past a limit: this request is not too large.
+                raise InputError(str(error)) from error
+            return self.enqueue("training", request, list(used.values()), stamp)
+
+        return create_once(self._database, jobs, idempotency_key, [request.model_dump_json()], check_and_enqueue)
+
+    def enqueue(self, kind: Kind, request: Record, used: Sequence[Dataset], stamp: Stamp) -> str:
+        """Queue a job of any kind. The datasets that it uses cannot be deleted until it ends."""
+        job_id, used_ids = new_id("job"), {dataset.id for dataset in used}
+        row = {"id": job_id, "kind": kind, "request": request.model_dump_json(by_alias=True), "small": _is_small(used)}
+        fresh = {"status": "queued", "stage": "queued", "fraction": 0, "tries": 0, "due_at": 0}
+        with self._database.write(lock=USES_LOCK) as connection:
+            if gone := used_ids - set(connection.scalars(select(datasets.c.id).where(datasets.c.id.in_(used_ids)))):
+                raise NotFound(f"The dataset {gone.pop()} has just been deleted.")
+            waiting = connection.execute(select(func.count()).where(jobs.c.status == "queued")).scalar_one()
+            if waiting >= self._limits.max_queued_jobs:
+                raise QueueFull(
+                    f"The queue is at its limit of {waiting:,} jobs. Try again when some have run; "
+                    "MEASUREFIT_MAX_QUEUED_JOBS raises the limit."
+                )
+            connection.execute(insert(jobs).values(created_at=self._database.now), {**row, **fresh, **stamp})
+            connection.execute(insert(job_datasets), [{"job_id": job_id, "dataset_id": each} for each in used_ids])
+        self._signals.send(QUEUE_GREW)
+        return job_id
+
+    def get(self, job_id: str) -> Job:
+        with self._database.read() as connection:
+            return read_job(find(connection, jobs, select(jobs), job_id))
+
+    def page(self, page: PageRequest, status: Status | None = None) -> Page[Job]:
+        query = select(jobs) if status is None else select(jobs).where(jobs.c.status == status)
+        with self._database.read() as connection:
+            return newest_first(connection, jobs, query, page, read_job)
+
+    def cancel(self, job_id: str) -> Job:
+        """The job ends here and now: without its fencing token, its runner can write nothing more."""
+        if not self.get(job_id).ended:
+            ending = update(jobs).where(jobs.c.id == job_id, jobs.c.status.in_(UNFINISHED))
+            with self._database.write() as connection:
+                connection.execute(
+                    ending.values(status="cancelled", fencing_token=None, finished_at=self._database.now)
+                )
+            self._signals.send(job_cancelled(job_id))
+            self._signals.send(job_changed(job_id))
+        return self.get(job_id)
+
+    def count_by_status(self) -> dict[str, int]:
+        with self._database.read() as connection:
+            counts = connection.execute(select(jobs.c.status, func.count()).group_by(jobs.c.status))
+            return {row[0]: row[1] for row in counts}
+
+
+def tables_of(used: dict[str, Dataset], storage: Storage) -> Tables:
+    return Tables(**{part: dataset.table(storage) for part, dataset in used.items()})
+
+
+def read_job(row: Row[Any]) -> Job:
+    return Job(
+        id=row.id,
+        kind=row.kind,
+        status=row.status,
+        progress=Progress(stage=row.stage, fraction=row.fraction),
+        model_id=row.model_id,
+        error=JobError.model_validate_json(row.error) if row.error else None,
+        tries=row.tries,
+        created_at=row.created_at,
+        started_at=row.started_at,
+        finished_at=row.finished_at,
+        request=REQUESTS[row.kind].model_validate_json(row.request),
+    )
+
+
+def _is_small(used: Sequence[Dataset]) -> bool:
+    cells = sum(dataset.rows * len(dataset.columns) for dataset in used)
+    return cells <= SMALL_CELLS and sum(dataset.stored_bytes for dataset in used) <= SMALL_BYTES

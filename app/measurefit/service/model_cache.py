@@ -1,0 +1,78 @@
+"""Loaded models, so that a prediction needs no database."""
+
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from sqlalchemy import select
+
+from measurefit.limits import MIB
+from measurefit.modeling.model import Model
+from measurefit.service.database import Database
+from measurefit.service.errors import Unavailable
+from measurefit.service.models import Models, resolve
+from measurefit.service.schema import aliases, models
+from measurefit.service.settings import Settings
+
+REFRESH_SECONDS = 0.5
+LEAST_MODEL_BYTES = MIB // 4
+
+
+@dataclass
+class LoadedModel:
+    id: str
+    model: Model
+    size: int
+    used_at: float = field(default_factory=time.monotonic)
+
+
+class ModelCache:
+    """Holds models by id and by alias, and drops the least recently used when their files exceed the budget."""
+
+    def __init__(self, database: Database, store: Models, settings: Settings) -> None:
+        self._database, self._store, self._settings = database, store, settings
+        self._loaded: dict[str, LoadedModel] = {}
+        self._model_ids: dict[str, str] = {}
+        # Held from reading a name in the database to noting it here, so that an old answer never replaces a new one.
+        self._naming = threading.Lock()
+        # Many first requests for one model load it once.
+        self._loading = threading.Lock()
+
+    def peek(self, name: str) -> LoadedModel | None:
+        """The model with this id or alias, if it is loaded. Never blocks."""
+        if loaded := self._loaded.get(self._model_ids.get(name, "")):
+            loaded.used_at = time.monotonic()
+        return loaded
+
+    def load(self, name: str) -> LoadedModel:
+        with self._database.read() as connection, self._naming:
+            model_id = self._model_ids[name] = resolve(connection, name)
+        with self._loading:
+            if (loaded := self._loaded.get(model_id)) is None:
+                _, file = self._store.file(model_id)
+                model = Model.from_bytes(file, self._settings.limits)
+                loaded = LoadedModel(model_id, model, max(len(file), LEAST_MODEL_BYTES))
+                self._make_room(loaded.size)
+                self._loaded[model_id] = loaded
+        return loaded
+
+    def refresh(self) -> None:
+        """Forget deleted models and follow moved aliases. While the database is down, everything stays."""
+        if not self._model_ids:
+            return
+        with suppress(Unavailable), self._database.read() as connection, self._naming:
+            names = [*self._model_ids]
+            held = [*self._loaded]
+            by_id = select(models.c.id, models.c.id.label("model_id")).where(models.c.id.in_([*names, *held]))
+            by_alias = select(aliases.c.id, aliases.c.model_id).where(aliases.c.id.in_(names))
+            self._model_ids = {row.id: row.model_id for row in connection.execute(by_id.union_all(by_alias))}
+            for deleted in set(held) - self._model_ids.keys():
+                self._loaded.pop(deleted, None)
+
+    def _make_room(self, size: int) -> None:
+        room = self._settings.model_cache_bytes - size
+        for loaded in sorted(self._loaded.copy().values(), key=lambda loaded: -loaded.used_at):
+            room -= loaded.size
+            if room < 0:
+                self._loaded.pop(loaded.id, None)

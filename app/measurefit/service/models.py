@@ -1,0 +1,101 @@
+"""Trained and imported models. A model never changes, and an alias may stand wherever its id does."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Self
+
+from sqlalchemy import Connection, Row, delete, insert, select
+
+from measurefit.limits import Limits
+from measurefit.modeling.model import Model
+from measurefit.modeling.summary import ModelSummary
+from measurefit.problems import Record
+from measurefit.service.database import Database
+from measurefit.service.errors import Conflict
+from measurefit.service.idempotency import Stamp, create_once
+from measurefit.service.rows import Page, PageRequest, find, new_id, newest_first
+from measurefit.service.schema import aliases, models
+from measurefit.service.signals import MODELS_CHANGED, Signals
+
+MODEL_PREFIX = "mod"
+ALIASES_LOCK = "aliases"
+"""Held while an alias moves, and while a model is deleted."""
+
+
+class _Origin(Record):
+    id: str
+    created_at: datetime
+    job_id: str | None = None
+    """Null for an imported model."""
+    dataset_id: str | None = None
+
+
+class ModelRecord(ModelSummary, _Origin):
+    """A model as the service keeps it."""
+
+
+@dataclass(frozen=True)
+class NewModel:
+    """A model's row, ready to insert."""
+
+    id: str
+    record: str
+    file: bytes
+
+    @classmethod
+    def of(cls, model: Model, **origin: str) -> Self:
+        record = ModelRecord(id=new_id(MODEL_PREFIX), created_at=datetime.now(UTC), **origin, **dict(model.summary))
+        return cls(record.id, record.model_dump_json(by_alias=True), model.to_bytes())
+
+    def insert(self, connection: Connection, stamp: Stamp | None = None) -> None:
+        connection.execute(insert(models), {"id": self.id, "record": self.record, "file": self.file, **(stamp or {})})
+
+
+class Models:
+    def __init__(self, database: Database, signals: Signals, limits: Limits) -> None:
+        self._database, self._signals, self._limits = database, signals, limits
+
+    def add(self, model: NewModel, stamp: Stamp) -> str:
+        with self._database.write() as connection:
+            model.insert(connection, stamp)
+        return model.id
+
+    def import_file(self, file: Path, idempotency_key: str | None = None) -> ModelRecord:
+        def load_and_add(stamp: Stamp) -> str:
+            return self.add(NewModel.of(Model.from_bytes(file.read_bytes(), self._limits)), stamp)
+
+        return self.get(create_once(self._database, models, idempotency_key, [file], load_and_add))
+
+    def get(self, name: str) -> ModelRecord:
+        with self._database.read() as connection:
+            return _read(find(connection, models, select(models.c.record), resolve(connection, name)))
+
+    def file(self, name: str) -> tuple[str, bytes]:
+        """The model's id and its file."""
+        with self._database.read() as connection:
+            row = find(connection, models, select(models.c.id, models.c.file), resolve(connection, name))
+        return row.id, row.file
+
+    def page(self, page: PageRequest) -> Page[ModelRecord]:
+        with self._database.read() as connection:
+            return newest_first(connection, models, select(models.c.record), page, _read)
+
+    def delete(self, name: str) -> None:
+        with self._database.write(lock=ALIASES_LOCK) as connection:
+            model_id = resolve(connection, name)
+            if alias := connection.scalar(select(aliases.c.id).where(aliases.c.model_id == model_id).limit(1)):
+                raise Conflict(f"The alias {alias!r} points at this model. Move or delete the alias first.")
+            connection.execute(delete(models).where(models.c.id == model_id))
+        self._signals.send(MODELS_CHANGED)
+
+
+def resolve(connection: Connection, name: str) -> str:
+    """The id of the model that has this id or alias."""
+    if name.startswith(f"{MODEL_PREFIX}_"):
+        return str(find(connection, models, select(models.c.id), name).id)
+    return str(find(connection, aliases, select(aliases.c.model_id), name).model_id)
+
+
+def _read(row: Row[Any]) -> ModelRecord:
+    return ModelRecord.model_validate_json(row.record)

@@ -1,0 +1,40 @@
+"""The entry to a runner's child process. Its argument is the descriptor of its socket to the runner."""
+
+import os
+import signal
+import sys
+import threading
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from queue import SimpleQueue
+
+
+def main() -> None:
+    # Ctrl-C and a service manager signal the whole group. The runner decides what becomes of the job.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    # Predictions come first for the processor, and the API is the last to go when memory runs out.
+    os.nice(15)
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+
+    runner = Connection(int(sys.argv[1]))
+    inbox: SimpleQueue[bytes] = SimpleQueue()
+    threading.Thread(target=_listen, args=(runner, inbox), daemon=True).start()
+
+    # Only now, so that the process does not outlive a runner that dies during the imports.
+    from measurefit.service.running.child import work
+
+    work(runner, inbox)
+
+
+def _listen(runner: Connection, inbox: SimpleQueue[bytes]) -> None:
+    try:
+        while True:
+            inbox.put(runner.recv_bytes())
+    finally:
+        os._exit(0)
+
+
+main()

@@ -1,0 +1,100 @@
+"""The jobs table as a queue. A claim lasts while it is renewed, and every write checks its fencing token."""
+
+import secrets
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, case, func, select, update
+
+from measurefit.service.database import Database
+from measurefit.service.jobs import Job, JobError, Progress, read_job
+from measurefit.service.schema import UNFINISHED, jobs
+from measurefit.service.signals import QUEUE_GREW, Signals, job_changed
+
+LEASE_SECONDS = 10.0
+RETRY_PAUSE_SECONDS = 2.0
+MAX_TRIES = 3
+
+
+@dataclass(frozen=True)
+class Claim:
+    job: Job
+    token: str
+
+
+class Leases:
+    """Each write answers False, and changes nothing, once the job has been cancelled or claimed by another."""
+
+    def __init__(self, database: Database, signals: Signals) -> None:
+        self._database, self._signals = database, signals
+
+    def claim(self, *, small_only: bool = False) -> Claim | None:
+        """The oldest job that is queued, or whose runner has stopped renewing it."""
+        now, token = self._database.now, secrets.token_hex(16)
+        due = select(jobs.c.position).where(jobs.c.status.in_(UNFINISHED), jobs.c.due_at <= now)
+        due = (due.where(jobs.c.small) if small_only else due).order_by(jobs.c.position).limit(1)
+        taking = update(jobs).where(jobs.c.position == due.with_for_update(skip_locked=True).scalar_subquery())
+        taking = taking.values(
+            status="running",
+            stage="starting",
+            fencing_token=token,
+            due_at=now + LEASE_SECONDS,
+            tries=jobs.c.tries + 1,
+            started_at=func.coalesce(jobs.c.started_at, now),
+        )
+        with self._database.write(durable=False) as connection:
+            row = connection.execute(taking.returning(jobs)).first()
+        return None if row is None else Claim(read_job(row), token)
+
+    def renew(self, claim: Claim, progress: Progress | None = None) -> bool:
+        values: dict[str, Any] = {"due_at": self._database.now + LEASE_SECONDS}
+        if progress is not None:
+            # Another try starts from nothing, but the fraction that users see does not fall.
+            highest = case((jobs.c.fraction > progress.fraction, jobs.c.fraction), else_=progress.fraction)
+            values |= {"stage": progress.stage, "fraction": highest}
+        return self._write(claim, values, durable=False)
+
+    def succeed(self, claim: Claim, model_id: str | None, keep: Callable[[Connection], None]) -> bool:
+        """End the job, and `keep` its result in the same transaction."""
+        values = {"status": "succeeded", "stage": "done", "fraction": 1, "model_id": model_id}
+        return self._write(claim, self._ending() | values, keep)
+
+    def fail(self, claim: Claim, error: JobError) -> bool:
+        return self._write(claim, self._ending() | {"status": "failed", "error": error.model_dump_json()})
+
+    def retry(self, claim: Claim, cause: str) -> bool:
+        """Queue the job again after a fault that may pass. After its last try it fails, with the cause."""
+        if claim.job.tries >= MAX_TRIES:
+            message = f"The job was given up after {MAX_TRIES} tries. {cause}"
+            return self.fail(claim, JobError(code="interrupted", message=message))
+        return self._requeue(claim, due_at=self._database.now + RETRY_PAUSE_SECONDS * claim.job.tries)
+
+    def hand_over(self, claim: Claim) -> bool:
+        """Give the job to the next runner at once. It does not count as a try."""
+        return self._requeue(claim, due_at=0, tries=jobs.c.tries - 1)
+
+    def _requeue(self, claim: Claim, **values: Any) -> bool:
+        held = self._write(claim, {"status": "queued", "stage": "queued", "fencing_token": None, **values})
+        self._signals.send(QUEUE_GREW)
+        return held
+
+    def _ending(self) -> dict[str, Any]:
+        return {"fencing_token": None, "finished_at": self._database.now}
+
+    def _write(
+        self,
+        claim: Claim,
+        values: Mapping[str, Any],
+        also: Callable[[Connection], None] | None = None,
+        *,
+        durable: bool = True,
+    ) -> bool:
+        fenced = update(jobs).where(jobs.c.id == claim.job.id, jobs.c.fencing_token == claim.token)
+        with self._database.write(durable=durable) as connection:
+            held = connection.execute(fenced.values(values)).rowcount == 1
+            if held and also is not None:
+                also(connection)
+        if held and "stage" in values:
+            self._signals.send(job_changed(claim.job.id))
+        return held

@@ -1,0 +1,53 @@
+"""What a runner and its child say to each other, over a socket pair that no other process holds."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from measurefit.service.jobs import JobError
+from measurefit.service.running.tasks import ChooseExecutor, Result, Task
+from measurefit.service.settings import Settings
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The first message to a child. It answers `Ready` when it has nothing left to import or compile."""
+
+    settings: Settings
+    open_executor: ChooseExecutor
+
+
+class Ready:
+    pass
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """The child answers with any number of `Progress` records, then one `Outcome`."""
+
+    job_id: str
+    task: Task
+    folder: Path
+    deadline: float
+
+
+class Stop:
+    """Give up the present assignment."""
+
+
+@dataclass(frozen=True)
+class Succeeded:
+    result: Result
+
+
+@dataclass(frozen=True)
+class Interrupted:
+    """Another try may go better."""
+
+    cause: str
+
+
+class Stopped:
+    pass
+
+
+Outcome = Succeeded | JobError | Interrupted | Stopped

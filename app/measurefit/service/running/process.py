@@ -1,0 +1,60 @@
+"""A runner's handle on one child process."""
+
+import signal
+import subprocess
+import sys
+from multiprocessing import Pipe
+
+import psutil
+
+from measurefit.service.running.messages import Assignment, Setup, Stop
+
+
+class ChildDied(Exception):
+    """The message says how."""
+
+
+class ChildProcess:
+    def __init__(self) -> None:
+        self._socket, theirs = Pipe()
+        with theirs:
+            # -P keeps the working directory, which may hold anything, off the import path.
+            command = [sys.executable, "-P", "-m", "measurefit.service.running", str(theirs.fileno())]
+            self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()])
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def send(self, message: Setup | Assignment | Stop) -> None:
+        try:
+            self._socket.send(message)
+        except OSError:
+            raise self._death() from None
+
+    def receive(self, seconds: float) -> object:
+        """The next message, or None if none comes in time."""
+        try:
+            return self._socket.recv() if self._socket.poll(seconds) else None
+        except (EOFError, OSError):
+            raise self._death() from None
+
+    def memory(self) -> int:
+        """Resident bytes, without memory-mapped files: the system can take those back."""
+        try:
+            usage = psutil.Process(self._process.pid).memory_info()
+        except psutil.NoSuchProcess:
+            return 0
+        return int(usage.rss - getattr(usage, "shared", 0))
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._socket.close()
+
+    def _death(self) -> ChildDied:
+        self.kill()
+        code = self._process.returncode
+        if code == -signal.SIGKILL:
+            return ChildDied("Its process was killed, which most often means that the machine ran out of memory.")
+        return ChildDied(f"Its process ended with {f'signal {-code}' if code < 0 else f'status {code}'}.")

@@ -1,0 +1,78 @@
+"""One try at one job: keeping its lease, passing on its progress, and stopping it when it must stop."""
+
+import threading
+import time
+from contextlib import suppress
+
+from measurefit.service.errors import Unavailable
+from measurefit.service.jobs import JobError, Progress
+from measurefit.service.running.leases import Claim, Leases
+from measurefit.service.running.messages import Assignment, Interrupted, Outcome, Stop, Stopped
+from measurefit.service.running.process import ChildDied, ChildProcess
+
+TICK_SECONDS = 0.1
+HEARTBEAT_SECONDS = 1.0
+STOP_GRACE_SECONDS = 0.7
+"""How long a child has to stop by itself. One that is inside a long compiled loop is then killed."""
+LEAST_OVERRUN_SECONDS = 600
+"""A job keeps to its time limit by itself. One that is past it by this and by the limit again is stuck."""
+
+
+class Supervision:
+    def __init__(self, child: ChildProcess, leases: Leases, claim: Claim, max_memory: int) -> None:
+        self._child, self._leases, self._claim, self._max_memory = child, leases, claim, max_memory
+        self._unwritten: Progress | None = None
+        self._renewed_at = time.monotonic()
+        self.cancelled = threading.Event()
+
+    def run(self, assignment: Assignment, leaving: threading.Event) -> Outcome:
+        """The task's outcome. The child is then either idle or dead."""
+        stuck_at = assignment.deadline + max(LEAST_OVERRUN_SECONDS, assignment.task.time_limit)
+        try:
+            self._child.send(assignment)
+            while (outcome := self._listen(TICK_SECONDS)) is None:
+                if leaving.is_set() or self.cancelled.is_set() or not self._keep_lease():
+                    return self._stop()
+                if error := self._excess(stuck_at):
+                    self._child.kill()
+                    return error
+        except ChildDied as death:
+            return Interrupted(str(death))
+        return outcome
+
+    def _listen(self, seconds: float) -> Outcome | None:
+        until = time.monotonic() + seconds
+        while (left := until - time.monotonic()) > 0:
+            message = self._child.receive(left)
+            if isinstance(message, Progress):
+                self._unwritten = message
+            elif isinstance(message, Outcome):
+                return message
+        return None
+
+    def _keep_lease(self) -> bool:
+        """False once the job is no longer ours. Work goes on through an outage: the fence decides afterwards."""
+        if self._unwritten is not None or time.monotonic() >= self._renewed_at + HEARTBEAT_SECONDS:
+            progress, self._unwritten, self._renewed_at = self._unwritten, None, time.monotonic()
+            with suppress(Unavailable):
+                return self._leases.renew(self._claim, progress)
+        return True
+
+    def _excess(self, stuck_at: float) -> JobError | None:
+        if self._child.memory() > self._max_memory:
+            message = (
+                f"The job needed more than the {self._max_memory:,} bytes of memory that a job may use. "
+                "MEASUREFIT_MAX_JOB_MEMORY_BYTES raises the limit."
+            )
+            return JobError(code="out_of_memory", message=message)
+        if time.time() > stuck_at:
+            return JobError(code="overdue", message="The job had no model long after its time_limit. Raise the limit.")
+        return None
+
+    def _stop(self) -> Outcome:
+        with suppress(ChildDied):
+            self._child.send(Stop())
+            if (outcome := self._listen(STOP_GRACE_SECONDS)) is not None:
+                return outcome
+        self._child.kill()
+        return Stopped()

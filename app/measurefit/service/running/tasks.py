@@ -1,0 +1,95 @@
+"""What each kind of job does. A task is prepared by the runner, performed in its child, and kept by the runner."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from sqlalchemy import Connection
+
+from measurefit.learn.executor import Monitor
+from measurefit.modeling.problem import Tables
+from measurefit.service.datasets import Dataset
+from measurefit.service.jobs import Job, JobRequest, Kind, tables_of
+from measurefit.service.models import NewModel
+from measurefit.service.settings import Settings
+from measurefit.service.storage import Storage
+
+if TYPE_CHECKING:
+    from measurefit.modeling.sharding import OpenExecutor
+    from measurefit.service.service import Service
+
+
+@dataclass(frozen=True)
+class Workplace:
+    """What a task has at hand in the child process."""
+
+    job_id: str
+    settings: Settings
+    storage: Storage
+    folder: Path
+    """Empty, on this machine, and removed after the task however that ends."""
+    monitor: Monitor
+    open_executor: "ChooseExecutor"
+
+
+ChooseExecutor = Callable[[Tables, Workplace], "OpenExecutor"]
+"""Says where a job's rounds run. It is sent to the child process, so it must be a module-level function."""
+
+
+class Result(Protocol):
+    @property
+    def model_id(self) -> str | None: ...
+
+    def keep(self, connection: Connection) -> None:
+        """Write the result's rows, in the transaction that ends the job."""
+
+
+class Task(Protocol):
+    @property
+    def time_limit(self) -> float: ...
+
+    def perform(self, place: Workplace) -> Result: ...
+
+
+@dataclass(frozen=True)
+class Trained:
+    model: NewModel
+
+    @property
+    def model_id(self) -> str:
+        return self.model.id
+
+    def keep(self, connection: Connection) -> None:
+        self.model.insert(connection)
+
+
+@dataclass(frozen=True)
+class Training:
+    request: JobRequest
+    datasets: dict[str, Dataset]
+
+    @classmethod
+    def prepare(cls, job: Job, service: "Service") -> "Training":
+        return cls(job.request, job.request.datasets(service.datasets))
+
+    @property
+    def time_limit(self) -> float:
+        return self.request.time_limit
+
+    def perform(self, place: Workplace) -> Trained:
+        # The solvers are imported in the child alone.
+        from measurefit.modeling.training import train
+
+        tables = tables_of(self.datasets, place.storage)
+        model = train(self.request, tables, place.settings.limits, place.monitor, place.open_executor(tables, place))
+        return Trained(NewModel.of(model, job_id=place.job_id, dataset_id=self.request.dataset_id))
+
+
+def on_threads(tables: Tables, place: Workplace) -> "OpenExecutor":
+    from measurefit.modeling.sharding import local_executor
+
+    return local_executor(tables, place.folder, place.settings.threads)
+
+
+TASKS: dict[Kind, Callable[[Job, "Service"], Task]] = {"training": Training.prepare}

@@ -1,0 +1,83 @@
+"""The parts of the service, put together."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import structlog
+
+from measurefit.service.aliases import Aliases
+from measurefit.service.database import Database
+from measurefit.service.datasets import Datasets
+from measurefit.service.errors import Unavailable
+from measurefit.service.files import Files
+from measurefit.service.jobs import Jobs
+from measurefit.service.migration import migrate
+from measurefit.service.model_cache import REFRESH_SECONDS, ModelCache
+from measurefit.service.models import Models
+from measurefit.service.scratch import Scratch
+from measurefit.service.settings import Settings
+from measurefit.service.signals import MODELS_CHANGED, Signals
+from measurefit.service.storage import Storage
+
+log = structlog.get_logger()
+
+SWEEP_SECONDS = 300
+RECONNECT_SECONDS = 1
+
+
+class Service:
+    def __init__(self, settings: Settings) -> None:
+        settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.settings = settings
+        self.database = Database(settings)
+        self.storage = Storage(settings)
+        self.files = Files(self.database, self.storage)
+        self.scratch = Scratch(settings.data_dir.resolve() / "scratch")
+        self.signals = Signals(self.database)
+        self.datasets = Datasets(self.database, self.storage, self.scratch, settings.limits)
+        self.jobs = Jobs(self.database, self.signals, self.storage, self.datasets, settings.limits)
+        self.models = Models(self.database, self.signals, settings.limits)
+        self.aliases = Aliases(self.database, self.signals)
+        self.model_cache = ModelCache(self.database, self.models, settings)
+        self.checks: dict[str, Callable[[], None]] = {"database": self.database.check, "storage": self.storage.check}
+        """What must hold for the process to be ready. Each raises `Unavailable` where it does not."""
+        self.closing = threading.Event()
+        """Set when the process begins to shut down: long waits should end."""
+
+    def sweep(self) -> None:
+        """Remove what killed processes have left behind."""
+        self.scratch.sweep()
+        self.files.sweep()
+
+
+@contextmanager
+def open_service(settings: Settings) -> Iterator[Service]:
+    """The service on an up-to-date database, with its chores running in the background."""
+    service = Service(settings)
+    try:
+        migrate(service.database)
+        _repeat(service.sweep, SWEEP_SECONDS, service.closing)
+        _repeat(service.model_cache.refresh, REFRESH_SECONDS, service.closing)
+        if service.database.is_postgres:
+            _repeat(lambda: service.signals.receive(service.closing), RECONNECT_SECONDS, service.closing)
+        with service.signals.listening(MODELS_CHANGED, service.model_cache.refresh):
+            yield service
+    finally:
+        service.closing.set()
+        service.scratch.close()
+        service.database.engine.dispose()
+
+
+def _repeat(chore: Callable[[], None], seconds: float, stop: threading.Event) -> None:
+    def loop() -> None:
+        while not stop.is_set():
+            try:
+                chore()
+            except Unavailable:
+                pass  # It was logged where it was raised.
+            except Exception:
+                log.exception("background chore failed")
+            stop.wait(seconds)
+
+    threading.Thread(target=loop, daemon=True).start()

@@ -1,0 +1,62 @@
+"""Everything that can be configured, read from `MEASUREFIT_` variables."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any
+
+import psutil
+from pydantic import Field, PositiveInt, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from measurefit.limits import GIB, Limits
+from measurefit.problems import InputError
+
+Keys = Annotated[tuple[SecretStr, ...], NoDecode]
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Settings(BaseSettings, Limits):
+    model_config = SettingsConfigDict(env_prefix="MEASUREFIT_", env_ignore_empty=True, frozen=True)
+
+    data_dir: Path = Path("measurefit-data")
+    """Scratch files, and the database and the datasets unless their URLs are set."""
+    database_url: Annotated[str, Field(pattern=r"^(postgres(ql)?(\+psycopg)?://|sqlite:///.)")] | None = Field(
+        default=None, repr=False
+    )
+    storage_url: Annotated[str, Field(pattern=r"^(file:///|s3://.)")] | None = None
+    broker_url: str | None = Field(default=None, repr=False)
+    api_keys: Keys = ()
+    predict_keys: Keys = ()
+    concurrency: PositiveInt = 1
+    """Jobs of any size that a process runs at once. One more slot is kept for small jobs."""
+    threads: PositiveInt = Field(default_factory=_cores)
+    """Of each job."""
+    max_job_memory_bytes: PositiveInt = Field(default_factory=lambda: psutil.virtual_memory().total * 3 // 4)
+    model_cache_bytes: PositiveInt = GIB
+
+    @field_validator("api_keys", "predict_keys", mode="before")
+    @classmethod
+    def _split(cls, keys: Any) -> Any:
+        return [key.strip() for key in keys.split(",") if key.strip()] if isinstance(keys, str) else keys
+
+    @property
+    def has_keys(self) -> bool:
+        return bool(self.api_keys or self.predict_keys)
+
+    @cached_property
+    def limits(self) -> Limits:
+        return Limits(**{name: getattr(self, name) for name in Limits.model_fields})
+
+
+def read_settings(**flags: Any) -> Settings:
+    """The environment's settings, overridden by those `flags` that are not None."""
+    try:
+        return Settings(**{name: value for name, value in flags.items() if value is not None})
+    except ValidationError as error:
+        # The values stay out of the message: a URL may hold a password.
+        faults = [f"MEASUREFIT_{str(fault['loc'][0]).upper()}: {fault['msg']}." for fault in error.errors()]
+        raise InputError(" ".join(faults)) from None

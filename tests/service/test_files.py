@@ -1,0 +1,62 @@
+import uuid
+
+import pytest
+from sqlalchemy import update
+
+from measurefit.service.errors import Unavailable
+from measurefit.service.rows import PageRequest
+from measurefit.service.schema import loose_files
+from measurefit.service.scratch import Scratch
+from measurefit.service.service import open_service
+from measurefit.service.settings import Settings
+from tests.conftest import setting
+
+
+def test_a_sweep_takes_only_files_whose_write_was_given_up(service, upload, tmp_path):
+    dataset, folder = upload(service), service.storage.folder / "datasets"
+    service.files.write("datasets/orphan", tmp_path / "churn.csv")
+    (folder / "orphan#1").write_text("half of an interrupted write")
+    (folder / "of-another-database").write_text("kept")
+    service.sweep()
+    assert (folder / "orphan").exists()
+
+    with service.database.write() as connection:
+        connection.execute(update(loose_files).values(sweep_at=0))
+    service.sweep()
+    assert {path.name for path in folder.iterdir()} == {f"{dataset.id}.parquet", "of-another-database"}
+    with pytest.raises(Unavailable), service.database.write() as connection:
+        service.files.adopt(connection, "datasets/orphan")
+
+
+def test_an_upload_that_cannot_be_stored_leaves_no_row(service, upload):
+    (service.storage.folder / "datasets").write_text("a file where the folder should be")
+    with pytest.raises(Unavailable, match="storage"):
+        upload(service)
+    assert service.datasets.page(PageRequest()).items == []
+
+
+def test_scratch_folders_in_use_survive_a_sweep(tmp_path):
+    one, another = Scratch(tmp_path), Scratch(tmp_path)
+    with one.folder() as folder:
+        another.sweep()
+        one.sweep()
+        assert folder.exists()
+    one.close()
+    another.close()
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_dataset_in_s3_reads_as_one_in_a_folder(tmp_path, upload):
+    # Without these, the client would look for Amazon's servers and for a machine role.
+    for name in ("AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        setting(name)
+    bucket = f"{setting('MEASUREFIT_TEST_STORAGE_URL')}/{uuid.uuid4().hex}"
+    with (
+        open_service(Settings.model_construct(data_dir=tmp_path / "a", storage_url=bucket)) as remote,
+        open_service(Settings.model_construct(data_dir=tmp_path / "b")) as local,
+    ):
+        remote.storage.check()
+        there, here, page = upload(remote, 5000).id, upload(local, 5000).id, PageRequest(page_size=1000)
+        assert remote.datasets.rows(there, page) == local.datasets.rows(here, page)
+        remote.datasets.delete(there)
+        assert remote.storage.store.list().collect() == []

@@ -1,0 +1,75 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from sqlalchemy import update
+
+from measurefit.service.errors import Conflict, QueueFull
+from measurefit.service.jobs import JobError, Progress
+from measurefit.service.running.leases import MAX_TRIES, Leases
+from measurefit.service.schema import jobs
+
+
+@pytest.fixture
+def leases(service):
+    return Leases(service.database, service.signals)
+
+
+def let_time_pass(service, seconds):
+    with service.database.write() as connection:
+        connection.execute(update(jobs).values(due_at=jobs.c.due_at - seconds))
+
+
+def test_a_full_queue_refuses_more_and_racing_runners_claim_each_job_once(service, leases, job_request):
+    ids = [service.jobs.submit(job_request) for _ in range(40)]
+    with pytest.raises(QueueFull, match="MEASUREFIT_MAX_QUEUED_JOBS"):
+        service.jobs.submit(job_request)
+    with ThreadPoolExecutor(6) as pool:
+        claims = pool.map(lambda _: list(iter(leases.claim, None)), range(6))
+    assert sorted(claim.job.id for mine in claims for claim in mine) == sorted(ids)
+
+
+def test_a_renewed_lease_is_kept_and_a_lapsed_one_can_write_nothing(service, leases, job_request):
+    job_id = service.jobs.submit(job_request)
+    frozen = leases.claim()
+    let_time_pass(service, 60)
+    assert leases.renew(frozen, Progress(stage="tuning", fraction=0.6))
+    assert leases.claim() is None
+
+    let_time_pass(service, 60)
+    heir = leases.claim()
+    assert not leases.renew(frozen)
+    assert not leases.fail(frozen, JobError(code="internal", message="late"))
+    assert not leases.succeed(frozen, "mod_late", lambda _: pytest.fail("A stale result was kept."))
+    assert leases.renew(heir, Progress(stage="encoding", fraction=0.1))
+    job = service.jobs.get(job_id)
+    assert (job.status, job.tries, job.progress) == ("running", 2, Progress(stage="encoding", fraction=0.6))
+
+
+def test_cancelling_fences_the_runner_out_and_frees_the_dataset(service, leases, job_request):
+    job_id = service.jobs.submit(job_request)
+    claim = leases.claim()
+    with pytest.raises(Conflict, match=job_id):
+        service.datasets.delete(job_request.dataset_id)
+    service.jobs.cancel(job_id)
+    assert not leases.succeed(claim, "mod_late", lambda _: None)
+    assert not leases.hand_over(claim)
+    assert service.jobs.get(job_id).status == "cancelled"
+    service.datasets.delete(job_request.dataset_id)
+
+
+def test_tries_are_bounded_and_a_hand_over_is_not_one(service, leases, job_request):
+    job_id = service.jobs.submit(job_request)
+    leases.hand_over(leases.claim())
+    for _ in range(MAX_TRIES):
+        leases.retry(leases.claim(), "The disk hiccuped.")
+        let_time_pass(service, 60)
+    job = service.jobs.get(job_id)
+    assert (job.status, leases.claim()) == ("failed", None)
+    assert "The disk hiccuped." in job.error.message
+
+
+def test_a_result_that_cannot_be_kept_does_not_end_the_job(service, leases, job_request):
+    job_id = service.jobs.submit(job_request)
+    with pytest.raises(ZeroDivisionError):
+        leases.succeed(leases.claim(), "mod_half", lambda _: 1 / 0)
+    assert service.jobs.get(job_id).status == "running"

@@ -1,0 +1,70 @@
+import psutil
+import pytest
+
+from measurefit.limits import MIB
+from measurefit.service.jobs import JobRequest
+from measurefit.service.running.runner import Runner
+from measurefit.service.service import open_service
+from measurefit.service.settings import Settings
+from tests.servers import FIRST_START_SECONDS, eventually
+from tests.service import troubled
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory, pytestconfig):
+    """With one runner, which must come through every test's trouble."""
+    settings = Settings.model_construct(data_dir=tmp_path_factory.mktemp("runner"), max_job_memory_bytes=700 * MIB)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(pytestconfig.rootpath))
+        with open_service(settings) as opened, Runner(opened, troubled.troubled):
+            yield opened
+
+
+@pytest.fixture
+def submit(service, upload):
+    return lambda rows: service.jobs.submit(JobRequest(dataset_id=upload(service, rows).id, target="churned"))
+
+
+def ended(service, job_id):
+    eventually(lambda: service.jobs.get(job_id).ended, FIRST_START_SECONDS)
+    return service.jobs.get(job_id)
+
+
+def process_of(service, job_id):
+    eventually(lambda: service.jobs.get(job_id).progress.fraction > 0, FIRST_START_SECONDS)
+    return psutil.Process(int(service.jobs.get(job_id).progress.stage.split()[1]))
+
+
+def test_large_jobs_leave_a_slot_for_small_ones_and_a_cancelled_one_keeps_its_warm_process(service, submit):
+    first = submit(troubled.LARGE_AND_OBEDIENT)
+    second = service.jobs.submit(service.jobs.get(first).request)
+    process = process_of(service, first)
+    assert process.nice() > psutil.Process().nice()
+    assert ended(service, submit(100)).status == "succeeded"
+    assert service.jobs.get(second).status == "queued"
+    service.jobs.cancel(first)
+    assert process_of(service, second) == process
+    service.jobs.cancel(second)
+
+
+def test_a_cancelled_job_that_does_not_listen_is_killed(service, submit):
+    job_id = submit(troubled.DEAF)
+    process = process_of(service, job_id)
+    service.jobs.cancel(job_id)
+    eventually(lambda: not process.is_running())
+    assert service.jobs.get(job_id).status == "cancelled"
+
+
+@pytest.mark.parametrize(
+    ("trouble", "code", "tries", "cause"),
+    [
+        (troubled.DISK_FULL, "out_of_disk", 1, "disk"),
+        (troubled.GREEDY, "out_of_memory", 1, "MEASUREFIT_MAX_JOB_MEMORY_BYTES"),
+        (troubled.CRASHING, "interrupted", 3, "status 7"),
+    ],
+)
+def test_a_job_in_trouble_fails_alone_and_with_the_cause(service, submit, trouble, code, tries, cause):
+    job = ended(service, submit(trouble))
+    assert (job.status, job.error.code, job.tries) == ("failed", code, tries)
+    assert cause in job.error.message
+    assert ended(service, submit(100)).status == "succeeded"
