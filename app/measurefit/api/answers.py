@@ -1,0 +1,15 @@
+"""Responses that more than one route gives."""
+
+from collections.abc import Mapping
+
+from fastapi import Response
+from pydantic import BaseModel
+
+
+def record_response(record: BaseModel, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(record.model_dump_json(by_alias=True), status, headers, "application/json")
+
+
+def download(content: bytes, media_type: str, filename: str) -> Response:
+    """`filename` goes into a header as it is, so it must be ours and not a user's."""
+    return Response(content, 200, {"Content-Disposition": f'attachment; filename="{filename}"'}, media_type)

@@ -1,0 +1,39 @@
+"""The routes and middleware, put together."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+
+from measurefit.api import aliases, datasets, docs, health, jobs, models, predictions
+from measurefit.api.guard import Guard
+from measurefit.api.metrics import Timing
+from measurefit.api.problems import answer_with_problems
+from measurefit.service.service import Service
+
+# Routes are tried in this order, so the hot path leads.
+ROUTERS = [predictions.router, datasets.router, jobs.router, models.router, aliases.router, health.router, docs.router]
+TAGS = ["datasets", "jobs", "models", "aliases", "health"]
+
+
+def create_app(service: Service) -> FastAPI:
+    app = FastAPIOffline(
+        docs_url=None,
+        redoc_url=None,
+        static_url="/docs-assets",
+        title="measurefit",
+        version=version("measurefit"),
+        description=docs.INTRODUCTION,
+        openapi_tags=[{"name": tag} for tag in TAGS],
+        generate_unique_id_function=lambda route: route.name,
+        separate_input_output_schemas=False,
+        redirect_slashes=False,
+    )
+    app.state.service = service
+    for router in ROUTERS:
+        app.include_router(router)
+    answer_with_problems(app)
+    app.add_middleware(Guard, settings=service.settings)
+    app.add_middleware(Timing)
+    docs.complete(app.openapi(), service.settings.has_keys)
+    return app

@@ -1,0 +1,60 @@
+"""/v1/models, without predictions."""
+
+from typing import Literal
+
+from anyio import to_thread
+from fastapi import Request, Response
+
+from measurefit.api.answers import download, record_response
+from measurefit.api.parameters import IdempotencyKey, ModelId, Paging, TheService, query_parameters
+from measurefit.api.routing import strict_router
+from measurefit.api.uploads import RawBody, upload_body, uploaded
+from measurefit.problems import InputError
+from measurefit.service.models import ModelRecord
+from measurefit.service.rows import Page
+
+router = strict_router("/v1/models", "models")
+
+
+@router.get("")
+def list_models(page: Paging, service: TheService) -> Page[ModelRecord]:
+    """Newest first."""
+    return service.models.page(page)
+
+
+@router.get("/{model_id}")
+def get_model(model_id: ModelId, service: TheService) -> ModelRecord:
+    """The held-out metrics, the parameters used, and the model in readable form."""
+    return service.models.get(model_id)
+
+
+@router.get(
+    "/{model_id}/export",
+    response_class=Response,
+    responses={200: {"content": {"application/zip": {"schema": {"type": "string", "format": "binary"}}}}},
+)
+def export_model(model_id: ModelId, service: TheService, format: Literal["measurefit"] = "measurefit") -> Response:
+    """The model file, for `measurefit predict`, `load_model` or another service. Lp-MKL's holds training rows."""
+    model_id, file = service.models.file(model_id)
+    return download(file, "application/zip", f"{model_id}.{format}")
+
+
+@router.post(
+    "/import",
+    status_code=201,
+    response_model=ModelRecord,
+    openapi_extra={"parameters": query_parameters(RawBody), "requestBody": upload_body()},
+)
+async def import_model(request: Request, service: TheService, idempotency_key: IdempotencyKey = None) -> Response:
+    """Add a model from the file that an export or `measurefit train` wrote."""
+    async with uploaded(request) as sources:
+        if len(sources) > 1:
+            raise InputError(f"An import takes one model file, and this has {len(sources)}.")
+        model = await to_thread.run_sync(service.models.import_file, sources[0].path, idempotency_key)
+    return record_response(model, 201, {"Location": f"{router.prefix}/{model.id}"})
+
+
+@router.delete("/{model_id}", status_code=204)
+def delete_model(model_id: ModelId, service: TheService) -> None:
+    """Refused while an alias points at the model."""
+    service.models.delete(model_id)

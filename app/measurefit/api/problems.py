@@ -1,0 +1,89 @@
+"""The one place where errors become statuses, in the format of RFC 9457."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+
+import structlog
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from measurefit.problems import InputError, LimitError, Record
+from measurefit.service.errors import Conflict, NotFound, QueueFull, Unavailable
+from measurefit.service.faults import describe
+
+log = structlog.get_logger()
+
+MEDIA_TYPE = "application/problem+json"
+STATUSES: dict[type[Exception], int] = {
+    NotFound: 404,
+    Conflict: 409,
+    LimitError: 413,
+    InputError: 422,
+    QueueFull: 429,
+    Unavailable: 503,
+}
+
+
+class Problem(Record):
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+    """The cause, and what to do about it."""
+
+
+def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    # A message may quote a user's text, which need not be valid Unicode.
+    detail = detail.encode(errors="backslashreplace").decode()
+    body = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
+    retry = {"Retry-After": "2"} if status in (429, 503) else {}
+    return Response(body.model_dump_json(), status, {**retry, **(headers or {})}, MEDIA_TYPE)
+
+
+def answer_with_problems(app: FastAPI) -> None:
+    for kind in STATUSES:
+        app.exception_handler(kind)(_known)
+    app.exception_handler(HTTPException)(_http)
+    app.exception_handler(RequestValidationError)(_invalid)
+    app.exception_handler(ClientDisconnect)(_cut_short)
+    app.exception_handler(MemoryError)(_exhausted)
+    app.exception_handler(OSError)(_exhausted)
+    app.exception_handler(Exception)(_unforeseen)
+
+
+async def _known(_: Request, error: Exception) -> Response:
+    return problem(next(status for kind, status in STATUSES.items() if isinstance(error, kind)), str(error))
+
+
+async def _http(request: Request, error: HTTPException) -> Response:
+    path = request.scope["path"][:200]
+    details = {
+        404: f"There is nothing at {path}. /docs lists the calls.",
+        405: f"{path} does not take {request.method}. /docs lists the calls.",
+    }
+    return problem(error.status_code, details.get(error.status_code, error.detail), error.headers)
+
+
+async def _invalid(request: Request, error: RequestValidationError) -> Response:
+    # Each location starts with "body", "query", "header" or "path".
+    faults = [{**fault, "loc": fault["loc"][1:]} for fault in error.errors()]
+    in_body = all(fault["loc"][0] == "body" for fault in error.errors())
+    shape = request.scope["route"].body_field.field_info.annotation if in_body else None
+    return problem(422, describe(faults, shape))
+
+
+async def _cut_short(_: Request, error: Exception) -> Response:
+    return problem(400, "The connection closed before the body had arrived.")
+
+
+async def _exhausted(_: Request, error: Exception) -> Response:
+    log.error("request failed", exc_info=error)
+    cause = getattr(error, "strerror", None) or type(error).__name__
+    return problem(503, f"The service's machine could not carry out this request: {cause}.")
+
+
+async def _unforeseen(_: Request, error: Exception) -> Response:
+    # Starlette raises the error again after this answer, and the server logs it.
+    return problem(500, "This is a fault in measurefit. The service's log has the details.")

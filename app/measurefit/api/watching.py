@@ -1,0 +1,44 @@
+"""Following a job from the event loop."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+
+from anyio import to_thread
+from fastapi import Response
+
+from measurefit.api.answers import record_response
+from measurefit.service.jobs import Job
+from measurefit.service.service import Service
+from measurefit.service.signals import job_changed
+
+POLL_SECONDS = 1.0
+
+
+async def watch(service: Service, job_id: str, seconds: float) -> AsyncGenerator[Job]:
+    """The job now, then at each signal or poll, until it ends, the time is up or the service closes."""
+    loop, changed, until = asyncio.get_running_loop(), asyncio.Event(), time.monotonic() + seconds
+    with service.signals.listening(job_changed(job_id), lambda: loop.call_soon_threadsafe(changed.set)):
+        while True:
+            changed.clear()
+            job = await to_thread.run_sync(service.jobs.get, job_id)
+            yield job
+            if job.ended or service.closing.is_set() or (left := until - time.monotonic()) <= 0:
+                return
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(left, POLL_SECONDS)):
+                    await changed.wait()
+
+
+async def wait_for(service: Service, job_id: str, seconds: float) -> Job:
+    async with aclosing(watch(service, job_id, seconds)) as states:
+        async for job in states:
+            latest = job
+    return latest
+
+
+async def submitted(service: Service, job_id: str, seconds: float) -> Response:
+    """The answer to a POST that queued a job: 200 where the client waited to its end, else 202."""
+    job = await wait_for(service, job_id, seconds)
+    return record_response(job, 200 if seconds and job.ended else 202, {"Location": f"/v1/jobs/{job_id}"})

@@ -1,0 +1,157 @@
+"""The `measurefit` command's flags. Each command imports its work only when it runs, so that the others stay light."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from measurefit.problems import InputError
+from measurefit.service.errors import Unavailable
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def _reading(meaning: str) -> Any:
+    return Option(help=meaning, rich_help_panel="Reading the file (detected if omitted)")
+
+
+def _validating(meaning: str, **checks: Any) -> Any:
+    return Option(help=meaning, rich_help_panel="Validation", **checks)
+
+
+Files = Annotated[list[Path], Argument(exists=True, dir_okay=False, help="Several must have the same columns.")]
+DataDir = Annotated[Path | None, Option(help="Where the service keeps its files.", show_default="./measurefit-data")]
+Format = Annotated[str | None, _reading("Such as csv, parquet or libsvm.")]
+Delimiter = Annotated[str | None, _reading("What separates cells.")]
+Decimal = Annotated[str | None, _reading("The decimal mark.")]
+Encoding = Annotated[str | None, _reading("Of a file that is not UTF-8, such as windows-1252.")]
+Header = Annotated[bool | None, _reading("Whether the first row names the columns.")]
+Sheet = Annotated[str | None, _reading("Of a workbook.")]
+Missing = Annotated[str | None, _reading("More spellings of a gap, separated by commas.")]
+DateOrder = Annotated[str | None, _reading("The order of day and month, such as dmy.")]
+Types = Annotated[str | None, _reading("Such as zip:category,notes:text.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(version("measurefit"))
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    _: Annotated[bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")] = False,
+) -> None:
+    """Small, readable classifiers, fitted to the measure that they are judged on."""
+    # Jobs have threads of their own, and libraries that started more would fight them for the cores.
+    # The libraries read these once, as they are imported.
+    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
+        os.environ[name] = "1"
+
+
+@app.command()
+def serve(
+    host: Annotated[str, Option(help="Any address but loopback needs MEASUREFIT_API_KEYS.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    data_dir: DataDir = None,
+) -> None:
+    """Run the API. With no broker set, it also trains."""
+    with _plain_errors():
+        from measurefit.commands.serve import serve
+
+        serve(host, port, data_dir)
+
+
+@app.command()
+def train(
+    context: typer.Context,
+    files: Files,
+    target: Annotated[str, Option(help="The column to predict.")],
+    out: Annotated[Path, Option(dir_okay=False, help="The model file to write.")] = Path("model.measurefit"),
+    algorithm: Annotated[str | None, Option(help="smlm or lp_mkl.", show_default="smlm")] = None,
+    measure: Annotated[str | None, Option(help="Such as f1, auroc, prbep or accuracy.", show_default="f1")] = None,
+    measure_params: Annotated[str | None, Option(help="""The measure's numbers as JSON: '{"beta": 2}'.""")] = None,
+    positive_label: Annotated[str | None, Option(help="The class to find.")] = None,
+    ignore: Annotated[list[str] | None, Option(help="A column that is no feature. Repeat it for more.")] = None,
+    keep: Annotated[list[str] | None, Option(help="A column to use although it looks like an id.")] = None,
+    id_column: Annotated[str | None, Option(help="No feature, and echoed in predictions.")] = None,
+    params: Annotated[str | None, Option(help="""The algorithm's parameters as JSON: '{"C": [1, 10]}'.""")] = None,
+    param: Annotated[list[str] | None, Option(help="One parameter, such as C=10 or basis=linear.")] = None,
+    shards: Annotated[int | None, Option(help="Row shards.", show_default="by size")] = None,
+    time_limit: Annotated[float | None, Option(help="Seconds; the best model by then is kept.")] = None,
+    seed: Annotated[int | None, Option(help="Of the splits.", show_default="0")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the model's whole summary as JSON.")] = False,
+    validation: Annotated[str | None, _validating("auto, cv, holdout or none.")] = None,
+    folds: Annotated[int | None, _validating("For cv.")] = None,
+    fraction: Annotated[float | None, _validating("The share of rows that a holdout tests on.")] = None,
+    validation_file: Annotated[Path | None, _validating("Rows to make choices on.", exists=True)] = None,
+    test_file: Annotated[Path | None, _validating("Rows to measure on.", exists=True)] = None,
+    group_column: Annotated[str | None, _validating("Rows that share a value stay together.")] = None,
+    time_column: Annotated[str | None, _validating("Train on earlier rows, and test on later ones.")] = None,
+    format: Format = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    header: Header = None,
+    sheet: Sheet = None,
+    missing: Missing = None,
+    date_order: DateOrder = None,
+    types: Types = None,
+) -> None:
+    """Train a model on a file, without a server."""
+    with _plain_errors():
+        from measurefit.commands.train import train
+
+        train(files, out, context.params, as_json)
+
+
+@app.command()
+def predict(
+    context: typer.Context,
+    model: Annotated[Path, Argument(exists=True, dir_okay=False, help="From `train`, or a service's export.")],
+    files: Files,
+    out: Annotated[Path | None, Option(dir_okay=False, help="The CSV to write.", show_default="stdout")] = None,
+    threshold: Annotated[float | None, Option(help="Flag rows from this probability up.")] = None,
+    top_k: Annotated[int | None, Option(help="Flag this many rows.")] = None,
+    format: Format = None,
+    delimiter: Delimiter = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    header: Header = None,
+    sheet: Sheet = None,
+    missing: Missing = None,
+    date_order: DateOrder = None,
+    types: Types = None,
+) -> None:
+    """Score a file with a model file, as CSV."""
+    with _plain_errors():
+        from measurefit.commands.predict import predict
+
+        predict(model, files, out, context.params)
+
+
+@app.command()
+def demo() -> None:
+    """Take a real table through a temporary service, with both algorithms."""
+    with _plain_errors():
+        from measurefit.commands.demo import demo
+
+        demo()
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise  # Typer ends quietly on this one, as `| head` expects.
+    except (InputError, Unavailable, OSError, MemoryError) as error:
+        from measurefit.commands.console import printable
+
+        typer.echo(f"Error: {printable(str(error)) or 'Out of memory.'}", err=True)
+        raise typer.Exit(1) from None

@@ -1,0 +1,53 @@
+"""What commands show: progress, warnings and a model's summary. Results go to stdout, and the rest to stderr."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+
+from measurefit.modeling.summary import ModelSummary
+from measurefit.problems import Notice
+
+MOST_COLUMNS_SHOWN = 12
+
+# Without markup, a column named "[bold]" is printed as it is.
+results = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+remarks = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
+
+
+def printable(text: str) -> str:
+    """Text from a user's file, without the control characters that a terminal would obey."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
+
+
+@contextmanager
+def progress_bar(stage: str) -> Iterator[Callable[[str, float], None]]:
+    """Gives a function to call with each stage and fraction."""
+    columns = TextColumn("{task.description:<16}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=remarks, redirect_stdout=False) as bar:
+        task = bar.add_task(stage, total=1)
+        yield lambda stage, fraction: bar.update(task, description=stage, completed=fraction)
+        bar.update(task, description="done", completed=1)
+
+
+def show_warnings(notices: Iterable[Notice]) -> None:
+    for notice in notices:
+        remarks.print(f"Warning: {printable(notice.message)}", style="yellow")
+
+
+def show_model(model: ModelSummary) -> None:
+    goal = f"{len(model.classes)} classes" if model.positive_label is None else repr(model.positive_label)
+    headline = f"{model.algorithm} for {model.measure}: finds {goal} in {model.target!r}, from {model.rows:,} rows."
+    results.print(printable(headline), style="bold")
+    if model.metrics:
+        table = Table(f"held out ({model.validation.method})", "value", "95% interval", box=None, padding=(0, 2))
+        for name, estimate in model.metrics.items():
+            interval = f"{estimate.low:.3f} to {estimate.high:.3f}"
+            table.add_row(name, f"{estimate.value:.3f}", interval, style="bold" if name == model.measure else None)
+        results.print(table)
+    used = model.columns_used
+    more = f" and {len(used) - MOST_COLUMNS_SHOWN:,} more" if len(used) > MOST_COLUMNS_SHOWN else ""
+    results.print(printable(f"Columns used: {', '.join(used[:MOST_COLUMNS_SHOWN]) or 'none'}{more}"))
+    show_warnings(model.warnings)

@@ -1,0 +1,91 @@
+"""measurefit train"""
+
+import json
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from measurefit.commands.console import progress_bar, remarks, show_model, show_warnings
+from measurefit.commands.flags import from_flags, given
+from measurefit.commands.output import replacing
+from measurefit.learn.executor import Monitor
+from measurefit.limits import Limits
+from measurefit.modeling.problem import Tables, check_request
+from measurefit.modeling.request import TrainingRequest, Validation
+from measurefit.modeling.sharding import local_executor
+from measurefit.modeling.training import train as train_model
+from measurefit.problems import InputError
+from measurefit.service.faults import validated
+from measurefit.service.settings import read_settings
+from measurefit.tables.ingest import ingest
+from measurefit.tables.schema import ReadOptions, Source
+from measurefit.tables.stored import StoredTable
+
+
+class _BarMonitor(Monitor):
+    def __init__(self, deadline: float, show: Callable[[str, float], None]) -> None:
+        super().__init__(deadline)
+        self._show = show
+
+    def report(self, stage: str, fraction: float) -> None:
+        self._show(stage, fraction)
+
+
+def train(files: Sequence[Path], out: Path, flags: Mapping[str, Any], as_json: bool) -> None:
+    settings, options = read_settings(), from_flags(ReadOptions, flags)
+    held_out = {part: Path(file) for part in ("validation", "test") if (file := flags[f"{part}_file"])}
+    request = _request(flags, held_out)
+    parts = {"train": files} | {part: [file] for part, file in held_out.items()}
+    with (
+        replacing(out, [*files, *held_out.values()]) as model_file,
+        TemporaryDirectory(prefix="measurefit-") as scratch,
+        progress_bar("reading") as show,
+    ):
+        folder, limits = Path(scratch), settings.limits
+        tables = Tables(**{part: _read(paths, options, limits, folder / part) for part, paths in parts.items()})
+        check_request(request, tables, limits)
+        monitor = _BarMonitor(time.time() + request.time_limit, show)
+        model = train_model(request, tables, limits, monitor, local_executor(tables, folder, settings.threads))
+        model_file.write(model.to_bytes())
+    if as_json:
+        print(model.summary.model_dump_json(by_alias=True, indent=2))
+    else:
+        show_model(model.summary)
+    remarks.print(f"Wrote {out}")
+
+
+def _read(files: Sequence[Path], options: ReadOptions, limits: Limits, typed: Path) -> StoredTable:
+    info = ingest([Source(file, file.name) for file in files], options, limits, typed)
+    show_warnings(info.warnings)
+    return StoredTable(typed.name, info, lambda: typed)
+
+
+def _request(flags: Mapping[str, Any], held_out: Mapping[str, Path]) -> TrainingRequest:
+    validation = given(Validation, {**flags, "method": flags["validation"]})
+    validation |= {f"{part}_dataset_id": file.name for part, file in held_out.items()}
+    fields = given(TrainingRequest, flags) | {"validation": validation, "params": _params(flags)}
+    if "measure_params" in fields:
+        fields["measure_params"] = _value(flags["measure_params"])
+    return validated(TrainingRequest, fields)
+
+
+def _params(flags: Mapping[str, Any]) -> dict[str, Any]:
+    params = _value(flags["params"] or "{}")
+    if not isinstance(params, dict):
+        raise InputError("""--params must be a JSON object, such as '{"C": 10}'.""")
+    for setting in flags["param"] or ():
+        name, equals, text = setting.partition("=")
+        if not equals:
+            raise InputError(f"--param takes NAME=VALUE, such as C=10, and got {setting!r}.")
+        params[name] = _value(text)
+    return params
+
+
+def _value(text: str) -> Any:
+    """JSON, or else the text itself, so that a word needs no quotes."""
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
