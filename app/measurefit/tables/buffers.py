@@ -17,8 +17,9 @@ VECTOR = pa.map_(pa.int32(), NUMBER)
 
 
 def _bits(buffer: Any, array: Arrow) -> Flags:
-    bits = np.unpackbits(np.frombuffer(buffer, np.uint8), count=array.offset + len(array), bitorder="little")
-    return bits[array.offset :].view(np.bool_)
+    byte, bit = divmod(array.offset, 8)
+    bits = np.unpackbits(np.frombuffer(buffer, np.uint8)[byte:], count=bit + len(array), bitorder="little")
+    return bits[bit:].view(np.bool_)
 
 
 def bitmap(flags: Flags) -> Any:
@@ -52,6 +53,12 @@ def text_bytes(array: Arrow) -> tuple[Integers, Integers]:
     _, offsets, data = array.buffers()
     bounds = np.frombuffer(offsets, np.int32, len(array) + 1, 4 * array.offset)
     return bounds, np.frombuffer(data or b"", np.uint8)
+
+
+def holds(array: Arrow, character: str) -> bool:
+    """Whether any cell of a text array has this ASCII character."""
+    offsets, data = text_bytes(array)
+    return ord(character) in data[offsets[0] : offsets[-1]]
 
 
 def from_texts(texts: Sequence[str], empty_is_null: bool = True) -> Arrow:

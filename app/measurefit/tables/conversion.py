@@ -91,7 +91,7 @@ def _plain_numbers(raw: RawColumn, form: Form) -> tuple[Floats, Integers]:
     if raw.array.type == MOMENT:
         return _nothing_plain(raw)
     values, mark, rest = raw.plain()
-    if raw.is_text and mark != form.decimal and ord(mark) in buffers.text_bytes(raw.texts())[1]:
+    if raw.is_text and mark != form.decimal and buffers.holds(raw.texts(), mark):
         return _nothing_plain(raw)
     if form.gaps:
         values = np.where(np.isin(values, gap_numbers(form.gaps)), np.nan, values)

@@ -26,7 +26,7 @@ from measurefit.tables.schema import ColumnType, DateOrder, DecimalMark, Form
 _SAMPLE = 500
 """Where a run of cells has more spellings than this that are not bare numbers, so many rows speak for them."""
 _JUNK_SHARE = 0.05
-_FEW_NUMBERS, _FEW_WORDS = 12, 3
+_FEW_NUMBERS, _FEW_WORDS, _LEVEL_SAMPLE = 12, 3, 100
 _NO_NUMBER = re.compile(r"#[A-Z/0]+[!?]?|[+-]?inf(inity)?|[-–—.*]+", re.IGNORECASE)
 """What spreadsheets and people put where a number is lacking. It does not speak against a column of numbers."""
 
@@ -67,27 +67,30 @@ class Evidence:
 
     def _add_plain(self, raw: RawColumn) -> None:
         values, mark, _ = raw.plain()
-        if (gaps := np.isnan(values)).any():
-            values = values[~gaps]
-        self.numbers += len(values)
-        if len(self.levels) <= _FEW_NUMBERS:
-            self.levels.update(values[:: len(values) // _SAMPLE + 1].tolist()[: _SAMPLE if len(raw) > 99 else 30])
+        known = ~np.isnan(values)
+        self.numbers += np.count_nonzero(known)
+        if (self.fractions and mark in self.marks and len(self.levels) > _FEW_NUMBERS) or not known.any():
+            return  # More such numbers show nothing new.
+        if not known.all():
+            values = values[known]
         self.fractions = self.fractions or bool((values != np.rint(values)).any())
-        if not raw.is_text or not len(values):
+        if len(self.levels) <= _FEW_NUMBERS:
+            self.levels.update(values[:: len(values) // _LEVEL_SAMPLE + 1].tolist())
+        if not raw.is_text:
             return
-        texts = raw.texts().filter(buffers.from_numpy(~gaps)) if len(values) < len(raw) else raw.texts()
+        texts = raw.texts().filter(buffers.from_numpy(known)) if len(values) < len(raw) else raw.texts()
         if not self.fractions and not self.codes:
-            self.codes = _has_codes(texts, float(np.abs(values).max()))
+            self.codes = _has_codes(texts, max(values.max(), -values.min()))
         if mark not in self.marks:
             self._add_marks(texts, mark)
 
     def _add_marks(self, texts: Arrow, mark: DecimalMark) -> None:
-        first = texts[0].as_py()
-        if mark in first and not has_either_mark(first.strip()):
-            self.marks.add(mark)
+        if not buffers.holds(texts, mark):
             return
-        offsets, data = buffers.text_bytes(texts)
-        if ord(mark) in data[offsets[0] : offsets[-1]]:
+        first = (texts[row].as_py() for row in range(min(len(texts), 8)))
+        if any(mark in text and not has_either_mark(text.strip()) for text in first):
+            self.marks.add(mark)
+        else:
             marked = texts.filter(pc.match_substring(texts, mark))
             if pc.all(pc.match_substring_regex(marked, rf"^\s*{EITHER_MARK}\s*$")).as_py():
                 self.either_mark = self.either_mark or marked[0].as_py()
@@ -181,7 +184,7 @@ class Evidence:
 def _has_codes(texts: Arrow, largest: float) -> bool:
     """Whether any of these integers has a leading zero, or more digits than a float keeps."""
     offsets, data = buffers.text_bytes(texts)
-    starts, first = offsets[:-1], data[offsets[:-1]]
+    starts, first = offsets[:-1], data.take(offsets[:-1])
     suspect = (first <= ord(" ")) | ((first == ord("0")) & (offsets[1:] - starts > 1))
     if largest < LARGEST_EXACT and not suspect.any():
         return False

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from itertools import chain
 from pathlib import Path
 from typing import TypeVar
@@ -88,16 +87,14 @@ def _write(upload: _Upload, survey: Survey, plans: list[Plan] | None, out: Path)
             PROFILES[kind](name, kind, form, cap) for name, (kind, form) in zip(survey.names, plans, strict=True)
         ]
         schema = pa.schema([(profile.name, profile.stored_type) for profile in profiles])
-        with closing(open_writer(out, schema)) as writer:
-            writing = pool.submit(int)
-            try:
-                while chunk is not None:
-                    arrays = [profile.add(raw) for profile, raw in zip(profiles, chunk, strict=True)]
-                    writing.result()
-                    writing = pool.submit(writer.write_batch, pa.RecordBatch.from_arrays(arrays, schema=schema))
-                    chunk = next(chunks, None)
-            finally:
-                writing.result()
+        batches = (
+            pa.RecordBatch.from_arrays([p.add(raw) for p, raw in zip(profiles, raws, strict=True)], schema=schema)
+            for raws in chain([chunk], chunks)
+        )
+        first = next(batches)
+        with open_writer(out, schema, [profile.name for profile in profiles if profile.is_repetitive()]) as writer:
+            for batch in chain([first], _ahead(batches, pool)):
+                writer.write_batch(batch)
     return plans, profiles
 
 

@@ -41,6 +41,10 @@ class Profile:
     def column(self, declared: bool) -> Column:
         raise NotImplementedError
 
+    def is_repetitive(self) -> bool:
+        """Whether the cells so far would compress well."""
+        return True
+
     def _column(self, distinct: int, **facts: Any) -> Column:
         return Column(
             **{"name": self.name, "type": self.kind, "form": self.form} | facts,
@@ -68,6 +72,9 @@ class QuantityProfile(Profile):
         if len(filled := values if valid is None else values[valid]):
             self._add_values(filled)
         return buffers.from_numpy(values, valid)
+
+    def is_repetitive(self) -> bool:
+        return self.levels is not None and len(self.levels) <= min(256, self.rows // 100)
 
     def _add_values(self, values: Floats) -> None:
         if self.levels is not None or (self.whole and self.unrepeated):

@@ -108,25 +108,33 @@ def _cast(texts: Arrow) -> Floats | None:
 
 def _only(texts: Arrow, keep: Flags) -> Arrow:
     """The same cells, with null for those not kept."""
-    valid = buffers.bitmap(np.concatenate([np.zeros(texts.offset, np.bool_), keep]))
-    return pa.Array.from_buffers(TEXT, len(texts), [valid, *texts.buffers()[1:]], offset=texts.offset)
+    _, offsets, data = texts.buffers()
+    return pa.Array.from_buffers(TEXT, len(texts), [buffers.bitmap(keep), offsets[4 * texts.offset :], data])
+
+
+def _last_bytes(texts: Arrow) -> Integers:
+    offsets, data = buffers.text_bytes(texts)
+    return data.take(offsets[1:] - 1) if len(data) else np.zeros(len(texts), np.uint8)
 
 
 def _read_plain(texts: Arrow) -> Plain:
-    if (values := _cast(texts)) is not None:
+    first = texts[0].as_py() if len(texts) else None
+    if (not first or first[-1].isdigit()) and (values := _cast(texts)) is not None:
         return Plain(values, ".", NO_ROWS)
-    filled = buffers.present(texts)
-    texts = pc.ascii_trim_whitespace(texts)
-    offsets, data = buffers.text_bytes(texts)
-    last = data[offsets[1:] - 1] if len(data) else np.zeros(len(texts), np.uint8)
+    filled, last = buffers.present(texts), _last_bytes(texts)
+    if (filled & (last <= ord(" "))).any() or (first or "")[:1] == " ":
+        texts = pc.ascii_trim_whitespace(texts)
+        last = _last_bytes(texts)
     likely = filled & (last >= ord("0")) & (last <= ord("9"))
     if not likely.any():
         return Plain(np.full(len(texts), np.nan), ".", np.flatnonzero(filled))
     mark: DecimalMark = "."
     if any(_HAS_COMMA.match(cell or "") for cell in texts.slice(likely.argmax(), _PROBE).to_pylist()):
         # Swapping the marks makes a decimal comma plain, and leaves a cell with a point for the slow reader.
-        mark, swapped = ",", pa.py_buffer(data.tobytes().translate(bytes.maketrans(b",.", b".,")))
-        texts = pa.Array.from_buffers(TEXT, len(texts), [*texts.buffers()[:2], swapped], offset=texts.offset)
+        mark, texts = ",", pa.concat_arrays([texts])  # A slice of a longer array gets bytes of its own.
+        valid, offsets, data = texts.buffers()
+        swapped = pa.py_buffer(data.to_pybytes().translate(bytes.maketrans(b",.", b".,")))
+        texts = pa.Array.from_buffers(TEXT, len(texts), [valid, offsets, swapped])
     if (values := _cast(_only(texts, likely))) is None:
         likely = buffers.to_flags(pc.match_substring_regex(texts, f"^{PLAIN}$"))
         values = _floats(_only(texts, likely).cast(NUMBER))

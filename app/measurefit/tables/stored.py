@@ -26,10 +26,16 @@ _VERSION_KEY = b"measurefit.table_format"
 _WORDS = ("category", "text")
 
 
-def open_writer(path: Path, schema: Any) -> Any:
-    words = [field.name for field in schema if pa.types.is_dictionary(field.type)]
+def open_writer(path: Path, schema: Any, repetitive: list[str]) -> Any:
+    """Only the `repetitive` columns are compressed. Measurements hardly shrink, and trying triples the time."""
     writer = pq.ParquetWriter(
-        path, schema, compression="lz4", use_dictionary=words, write_statistics=False, store_schema=False
+        path,
+        schema,
+        compression=dict.fromkeys(repetitive, "lz4"),
+        use_dictionary=[field.name for field in schema if pa.types.is_dictionary(field.type)],
+        write_batch_size=2**16,
+        write_statistics=False,
+        store_schema=False,
     )
     writer.add_key_value_metadata({_VERSION_KEY: str(FORMAT_VERSION)})
     return writer

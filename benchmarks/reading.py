@@ -1,0 +1,97 @@
+"""Reading speed and memory against `pandas.read_csv`, and how they grow with rows and columns.
+
+Each reading runs once in a fresh process, timed after its imports, on a generated file in the page cache.
+Ours types the columns, profiles them and writes Parquet; pandas only reads.
+"""
+
+import multiprocessing
+import re
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from measurefit.limits import Limits
+from measurefit.tables.ingest import ingest
+from measurefit.tables.schema import ReadOptions, Source
+
+SHAPES = [(950_000, 20), (9_500_000, 20), (200, 1_000), (200, 10_000), (200, 100_000)]
+"""Rows and columns. The second is a file of 1 GB."""
+
+
+def write_table(path: Path, rows: int, columns: int) -> None:
+    """Of each five columns, two hold decimals, one decimals with gaps, one integers and one words."""
+    rng = np.random.default_rng(0)
+    words = pa.array(["basic", "plus", "premium", "family", "trial", "student"])
+    kinds: list[Callable[[int], Any]] = [
+        lambda n: pa.array(rng.normal(size=n).round(3)),
+        lambda n: pa.array(rng.lognormal(3, 1, n).round(2)),
+        lambda n: pa.array(rng.random(n).round(2), mask=rng.random(n) < 0.05),
+        lambda n: pa.array(rng.integers(0, 1000, n)),
+        lambda n: words.take(rng.integers(0, len(words), n)),
+    ]
+    with path.open("wb") as file:
+        file.write((",".join(f"c{position}" for position in range(columns)) + "\n").encode())
+        for start in range(0, rows, 250_000):
+            run = min(250_000, rows - start)
+            table = pa.table({str(position): kinds[position % 5](run) for position in range(columns)})
+            pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False, quoting_style="none"))
+
+
+def _peak_mib() -> float:
+    """From Linux's own count, because `ru_maxrss` starts at the parent's size."""
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+
+def _ours(path: Path) -> tuple[float, float, int]:
+    start = time.perf_counter()
+    info = ingest([Source(path, path.name)], ReadOptions(), Limits(), path.with_suffix(".parquet"))
+    return time.perf_counter() - start, _peak_mib(), info.rows
+
+
+def _pandas(path: Path) -> tuple[float, float, int]:
+    import pandas as pd
+
+    start = time.perf_counter()
+    frame = pd.read_csv(path)
+    return time.perf_counter() - start, _peak_mib(), len(frame)
+
+
+def _in_fresh_process(read: Callable[[Path], tuple[float, float, int]], path: Path) -> tuple[float, float, int]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(read, path).result()
+
+
+def measure(rows: int, columns: int) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "table.csv"
+        write_table(path, rows, columns)
+        seconds, peak, rows_read = _in_fresh_process(_ours, path)
+        pandas_seconds, pandas_peak, pandas_rows = _in_fresh_process(_pandas, path)
+        if not rows == rows_read == pandas_rows:
+            raise RuntimeError(f"Wrote {rows} rows, and read {rows_read} here and {pandas_rows} with pandas.")
+        return {
+            "rows": rows,
+            "columns": columns,
+            "megabytes": round(path.stat().st_size / 1e6),
+            "seconds": round(seconds, 2),
+            "pandas_seconds": round(pandas_seconds, 2),
+            "speed_ratio": round(pandas_seconds / seconds, 2),
+            "peak_mib": round(peak),
+            "pandas_peak_mib": round(pandas_peak),
+        }
+
+
+def run() -> list[dict[str, Any]]:
+    return [measure(rows, columns) for rows, columns in SHAPES]
+
+
+if __name__ == "__main__":
+    for row in run():
+        print(row)
