@@ -13,7 +13,7 @@ from measurefit.arrays import Floats, Integers
 from measurefit.learn.compiled import compiled
 from measurefit.learn.mkl.norms import conjugate, dual_weights, norm, primal_weights
 from measurefit.learn.mkl.nystrom import Mapped
-from measurefit.learn.mkl.problem import Goal, hinge
+from measurefit.learn.mkl.problem import Goal
 from measurefit.learn.mkl.shuffle import shuffle
 
 MAX_SWEEPS = 100
@@ -47,6 +47,8 @@ class Sample(NamedTuple):
     rows: Integers
     signs: Floats
     costs: Floats
+    smoothing: float = 0.0
+    """The width of the band around the margin in which the hinge is rounded."""
 
     def pull(self, beta: Floats) -> Floats:
         """Σβyφ."""
@@ -61,6 +63,20 @@ class Sample(NamedTuple):
         score_rows(dense, sparse.starts, sparse.indices, sparse.values, self.rows, w, scores)
         margins: Floats = self.signs * scores
         return margins
+
+
+def slopes(slack: Floats, smoothing: float) -> Floats:
+    """Of the rounded hinge: each row's β/C."""
+    return np.clip(0.5 + slack / max(smoothing, 1e-30), 0, 1)
+
+
+def plane(beta: Floats, costs: Floats, slack: Floats, smoothing: float) -> float:
+    """The lower bound that β gives on the rounded hinge."""
+    return float(beta @ (slack + smoothing / 2 * (1 - beta / costs)))
+
+
+def rounded_hinge(costs: Floats, slack: Floats, smoothing: float) -> float:
+    return plane(costs * slopes(slack, smoothing), costs, slack, smoothing)
 
 
 class Ascent(NamedTuple):
@@ -83,13 +99,13 @@ def ascend(
     for done in range(passes + 1):
         w = np.append(theta, goal.constant)[penalty.blocks] * v
         margins = sample.margins(w) if w.any() else np.zeros(len(beta))
-        loss, size = hinge(sample.costs, margins), penalty.primal(w)
-        excess = loss - float(beta @ (1 - margins)) + size + penalty.dual(v) - float(w @ v)
+        loss, size = rounded_hinge(sample.costs, 1 - margins, sample.smoothing), penalty.primal(w)
+        excess = loss - plane(beta, sample.costs, 1 - margins, sample.smoothing) + size + penalty.dual(v) - float(w @ v)
         enough = goal.tol * (loss + size) if target is None else target
-        if excess <= enough or done == passes or goal.out_of_time():
+        if excess <= enough or done == passes or (goal.out_of_time() and w.any()):
             break
         # Rows at a bound, and this far on the right side of the margin, sit out until the next pass.
-        band = float(np.clip(3 * np.sqrt(excess / (loss + size)) * BAND, 0.02, 1))
+        band = float(np.clip(np.sqrt(excess / (loss + size)), 0.02, 1)) + sample.smoothing / 2
         settled = np.where(margins > 1, beta == 0, beta == sample.costs) & (np.abs(1 - margins) > band)
         order = np.flatnonzero(~settled)
         count = len(order)
@@ -98,16 +114,12 @@ def ascend(
             state = shuffle(order, count, state)
             count, seen = sweep(
                 dense, sparse.starts, sparse.indices, sparse.values, sample.rows, sample.signs, sample.costs,
-                squares, weights, weights[penalty.blocks], order, count, band, beta, v,
+                squares, weights, weights[penalty.blocks], order, count, band, sample.smoothing, beta, v,
             )  # fmt: skip
-            WORK[0] += count
             theta = primal_weights(theta**2 * penalty.squares(v)[:-1], goal.p)
-            if seen <= max(INNER * excess, 0.5 * enough):
+            if seen <= max(0.1 * excess, 0.5 * enough):
                 break
     return Ascent(beta, w, loss + size, excess, done)
-
-
-BAND, INNER, WORK = 0.3, 0.1, [0]
 
 
 @compiled
@@ -153,6 +165,7 @@ def sweep(
     order: Integers,
     count: int,
     band: float,
+    smoothing: float,
     beta: Floats,
     v: Floats,
 ) -> tuple[int, float]:
@@ -166,16 +179,18 @@ def sweep(
         for entry in range(first, last):
             score += weights[width + indices[entry]] * v[width + indices[entry]] * values[entry]
         slack = 1 - signs[i] * score
-        gap = max((costs[i] - beta[i]) * slack, -beta[i] * slack)
+        share = beta[i] / costs[i]
+        best = min(max(0.5 + slack / max(smoothing, 1e-30), 0.0), 1.0)
+        gap = costs[i] * (best - share) * (slack + smoothing * (1 - best - share) / 2)
         if gap > 0 or abs(slack) < band:
             order[kept] = i
             kept += 1
         if gap > 0:
             seen += gap
-            curvature = 1e-30
+            curvature = 1e-30 + smoothing / costs[i]
             for m in range(len(block_weights)):
                 curvature += block_weights[m] * squares[i, m]
-            moved = min(max(beta[i] + slack / curvature, 0.0), costs[i])
+            moved = min(max(beta[i] + (slack + smoothing * (0.5 - share)) / curvature, 0.0), costs[i])
             change, beta[i] = signs[i] * (moved - beta[i]), moved
             for j in range(width):
                 v[j] += change * row[j]

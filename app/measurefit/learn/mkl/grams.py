@@ -106,11 +106,6 @@ class Grams:
         return np.bincount(self.slots, theta * self.scales, self.first_slots[-1]).astype(f32)
 
 
-def gram_bytes(bank: Bank, rows: int) -> int:
-    """The matrices, and the scratch matrices of two fits side by side."""
-    return 4 * rows**2 * (len(bank.families) + 2)
-
-
 @compiled
 def add_products(
     matrices: Floats, first_slots: Integers, spans: Integers, rows: Integers, weights: Floats, out: Floats

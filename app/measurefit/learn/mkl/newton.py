@@ -34,7 +34,7 @@ def newton(grams: Grams, y: Floats, costs: Floats, goal: Goal, start: Floats, ma
         margins = y * (theta @ products + constant * total)
         penalty = (norm(u, q) + constant * total**2) / 2
         progress = Progress(penalty + hinge(costs, margins), beta.sum() - penalty, step)
-        if progress.gap <= goal.tol or step == max_steps or goal.out_of_time():
+        if progress.gap <= goal.tol or step == max_steps or (goal.out_of_time() and beta.any()):
             break
         target = max(0.03 * min(progress.gap, 1) * progress.objective, 0.5 * goal.tol * progress.bound)
         moved = beta.copy()

@@ -6,38 +6,45 @@ The gap is over all rows.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from measurefit.arrays import Floats
 from measurefit.learn.executor import ByShard, Executor, add, concatenate
-from measurefit.learn.mkl.ascent import Penalty, Sample, ascend
+from measurefit.learn.mkl.ascent import Penalty, Sample, ascend, rounded_hinge, slopes
 from measurefit.learn.mkl.basis import Expansion, times, transposed_times
 from measurefit.learn.mkl.distinct import cases
 from measurefit.learn.mkl.kernels import Bank
-from measurefit.learn.mkl.landmarks import LandmarkFit
+from measurefit.learn.mkl.landmarks import MAX_PASSES, LandmarkFit
 from measurefit.learn.mkl.nystrom import Draw, FeatureMap, draw_rows, least_drawn
 from measurefit.learn.mkl.problem import Problem, Progress, hinge
 from measurefit.learn.shards import Features, Shard
 
 SAMPLE_ROWS, MAX_ROUNDS, PASSES = 20_000, 60, 30
-STRIDES = 0.5 ** np.arange(12)
+STRIDES = 0.5 ** np.arange(8)
 
 
 class Call(NamedTuple):
     problem: Problem
     old: Expansion
     new: Expansion
+    smoothing: float
     size: float
     seed: tuple[int, ...]
 
 
 class Totals(NamedTuple):
     losses: Floats
-    """At each of `STRIDES`, on the way from the old scores to the new."""
+    """The rounded hinge at each of `STRIDES`, on the way from the old scores to the new."""
+    loss: float
+    """The true hinge at the new scores."""
+    rounding: float
+    """How far the tangent lies below it."""
     beta: float
     alpha: float
+    cases: int
 
 
 class Picked(NamedTuple):
@@ -61,37 +68,42 @@ def fit_sampled(
     goal = problem.goal
     drawn = executor.map_reduce(draw_rows, draw, least_drawn)
     features = FeatureMap.of(bank, drawn, draw.landmarks, centred=goal.constant > 0)
-    penalty = Penalty(features.blocks, goal)
+    penalty = Penalty(features.blocks, replace(goal, tol=0.8 * goal.tol))
     size = min(SAMPLE_ROWS, max(1000, memory // (4 * features.dense_width)))
     sizes = size * np.array(executor.shard_rows) / sum(executor.shard_rows)
     old = w = start.w if start is not None and start.landmarks == draw.landmarks else np.zeros(len(features.blocks))
-    bound, may_shorten = 0.0, False
+    best, progress, may_shorten = w, Progress(np.inf, 0.0, 0), False
+    smoothing = 0.5 if w.any() else 1.0
     for rounds in range(1, MAX_ROUNDS + 1):
         ends = features.expansion(old), features.expansion(w)
-        calls = [Call(problem, *ends, float(share), (draw.seed, rounds)) for share in sizes]
+        calls = [Call(problem, *ends, smoothing, float(share), (draw.seed, rounds)) for share in sizes]
         totals, sums, picked, rows = executor.map_reduce(survey, ByShard(calls), merged)
+        objective = totals.loss + penalty.primal(w)
+        best = w if objective < progress.objective else best
+        progress = Progress(min(objective, progress.objective), progress.bound, rounds)
         values = totals.losses + [penalty.primal(old + stride * (w - old)) for stride in STRIDES]
-        best = old + STRIDES[values.argmin()] * (w - old)
-        progress = Progress(float(values.min()), bound, rounds)
-        if DEBUG:
-            print(rounds, progress, progress.gap, values.argmin())
-        if progress.gap <= goal.tol or goal.out_of_time():
+        if progress.gap <= goal.tol or (goal.out_of_time() and w.any()):
             break
         if may_shorten and values.argmin() > 0:  # the step crossed rows that the sample missed
-            w, may_shorten = best, False
+            w, may_shorten = old + STRIDES[values.argmin()] * (w - old), False
             continue
+        if complete := len(rows) == totals.cases:
+            smoothing = 0
+        elif w.any() and totals.rounding > 0.6 * goal.tol * objective:
+            smoothing *= max(0.5, (0.4 * goal.tol * objective / totals.rounding) ** 0.5)
         # A sampled row stands for 1/chance rows, so its β is feasible only once it is cut back to its own box.
-        sample = Sample(features.mapped(rows), np.arange(len(rows)), picked.signs, picked.costs / picked.chances)
+        costs = picked.costs / picked.chances
+        sample = Sample(features.mapped(rows), np.arange(len(rows)), picked.signs, costs, smoothing)
         tangent, before = features.pulled(sums, totals.alpha), picked.beta / picked.chances
-        target = 0.3 * goal.tol * progress.objective if w.any() else None
-        ascent = ascend(sample, penalty, before, tangent, penalty.theta(w), target, PASSES)
+        target = 0.01 * goal.tol * progress.objective if w.any() and not complete else None
+        ascent = ascend(sample, penalty, before, tangent, penalty.theta(w), target, MAX_PASSES if complete else PASSES)
         moved = np.clip(ascent.beta - before, -picked.beta, picked.costs - picked.beta)
-        bound = max(bound, totals.beta + moved.sum() - penalty.dual(tangent + sample.pull(moved)))
+        bound = float(totals.beta + moved.sum()) - penalty.dual(tangent + sample.pull(moved))
+        progress = progress._replace(bound=max(bound, progress.bound))
+        if progress.gap <= goal.tol:
+            break
         old, w, may_shorten = w, ascent.w, bool(w.any())
     return LandmarkFit(draw.landmarks, features.expansion(best), best, penalty.theta(best), progress)
-
-
-DEBUG = False
 
 
 def survey(shard: Shard, call: Call) -> Survey:
@@ -105,29 +117,44 @@ def survey(shard: Shard, call: Call) -> Survey:
         for run, points in basis.chunks(shard.features.take(rows)):
             values = list(basis.values(points))
             scores[run] += sum(times(dense, sparse, ends[kernel]) for kernel, dense, sparse in values)
-            beta[run] = costs[run] * (signs[run] * scores[run, 1] < 1)
+            beta[run] = costs[run] * slopes(1 - signs[run] * scores[run, 1], call.smoothing)
             alpha = (signs[run] * beta[run] / costs.max()).astype(np.float32)
             for kernel, dense, sparse in values:
                 sums[kernel] += costs.max() * transposed_times(dense, sparse, alpha)
             for linear in (kernel for kernel in basis.bank.kernels if kernel.kind == "linear"):
                 squares[run] += linear.scale * points[linear.view].squares / len(values)
     before, margins = signs * scores.T
-    losses = np.array([hinge(costs, before + stride * (margins - before)) for stride in STRIDES])
-    chances = inclusion_chances(costs * np.sqrt(squares) / (np.abs(1 - margins) + 0.01), call.size)
+    losses = np.array(
+        [rounded_hinge(costs, 1 - before - stride * (margins - before), call.smoothing) for stride in STRIDES]
+    )
+    loss = hinge(costs, margins)
+    chances = inclusion_chances(costs * np.sqrt(squares), before, margins, call)
     drawn = np.random.default_rng([*call.seed, shard.first_row]).random(len(rows)) < chances
     picked = Picked(signs[drawn], costs[drawn], beta[drawn], chances[drawn])
     return Survey(
-        Totals(losses, float(beta.sum()), float(signs @ beta)), sums, picked, shard.features.take(rows[drawn])
+        Totals(losses, loss, loss - float(beta @ (1 - margins)), float(beta.sum()), float(signs @ beta), len(rows)),
+        sums,
+        picked,
+        shard.features.take(rows[drawn]),
     )
 
 
-def inclusion_chances(importance: Floats, size: float) -> Floats:
+def inclusion_chances(weights: Floats, before: Floats, margins: Floats, call: Call) -> Floats:
+    """Most of the sample lies near the margin. The rest is of rows that have had a loss, all of them if few have."""
+    if len(weights) <= call.size:
+        return np.ones(len(weights))
+    distances = np.maximum(np.abs(1 - margins), call.smoothing / 2) + 0.01
+    losing = np.minimum(before, margins) < 1 + call.smoothing / 2
+    return np.maximum(spread(weights / distances**2, 0.8 * call.size), spread(weights * losing, 0.2 * call.size))
+
+
+def spread(importance: Floats, size: float) -> Floats:
     """Chances in proportion to importance, but at most 1, that add up to `size`."""
-    if len(importance) <= size:
-        return np.ones(len(importance))
+    if np.count_nonzero(importance) <= size:
+        return np.sign(importance)
     chances = importance / importance.max()
-    for _ in range(20):
-        chances = np.minimum(1, chances * size / chances.sum())
+    for _ in range(10):
+        chances = np.minimum(1, chances * (size / chances.sum()))
     return chances
 
 

@@ -19,10 +19,12 @@ from measurefit.learn.mkl.exact import SupportFit
 from measurefit.learn.mkl.grams import Grams
 from measurefit.learn.mkl.kernels import Bank
 from measurefit.learn.mkl.newton import newton
-from measurefit.learn.mkl.problem import Problem, Progress, hinge
+from measurefit.learn.mkl.problem import Goal, Problem, Progress, Solution, hinge
 from measurefit.learn.shards import Features, Shard
 
 BATCH, MAX_ROUNDS = 1500, 60
+NOISY, VERY_NOISY = 0.15, 0.5
+"""The pilot's objective as a share of the empty model's."""
 KEPT_MARGIN = 1.1
 """A row outside the support stays in the working set while its margin is below this."""
 
@@ -46,42 +48,73 @@ class Violators(NamedTuple):
     """Random, and lower for a costlier case."""
 
 
+class Room(NamedTuple):
+    rows: int
+    """The most that the working set may hold."""
+    forecast: float | None
+    """Give up early where the support is likely to pass this many rows. None tries to the end."""
+
+
+class Attempt(NamedTuple):
+    fit: SupportFit
+    """The best so far."""
+    crowded: bool
+    """Whether it stopped because the support outgrew the room, or would."""
+
+
 def fit_support(
-    executor: Executor, bank: Bank, problem: Problem, start: SupportFit | None, room: int, expected: float, seed: int
-) -> SupportFit | None:
-    """None where the working set would need more than `room` rows, or a pilot foresees more than `expected`."""
-    goal, steps, gap = problem.goal, 0, 1.0
+    executor: Executor, bank: Bank, problem: Problem, start: SupportFit | None, room: Room, seed: int
+) -> Attempt:
+    goal, gap, best, total_cost = problem.goal, 1.0, None, math.inf
     if start is None:
-        call = Call(problem, None, np.empty(0, np.int64), min(BATCH, room), (seed,))
-        working = np.sort(executor.map_reduce(find_violators, call, merged).keys[: call.wanted])
+        call = Call(problem, None, np.empty(0, np.int64), min(BATCH, room.rows), (seed,))
+        found = executor.map_reduce(find_violators, call, merged)
+        working, total_cost = np.sort(found.keys[: call.wanted]), found.loss
         alpha = np.zeros(len(working))
     else:
         working, alpha = case_keys(start.rows, start.alpha), start.alpha
+    rounds = 0
     while True:
+        rounds += 1
         rows, costs = executor.map_reduce(fetch_cases, (problem, working), stacked)
-        y, pilot = 2.0 * (working % 2) - 1, start is None and steps == 0
+        y, pilot = 2.0 * (working % 2) - 1, start is None and rounds == 1
         # The pilot's rows were drawn by cost, so equal costs make it a small copy of the whole problem.
         limits = np.full(len(y), math.sqrt(problem.positive_cost * problem.negative_cost)) if pilot else costs
-        grams = Grams.of(bank, rows)
-        solution = newton(grams, y, limits, replace(goal, tol=max(goal.tol / 2, gap / 20)), alpha)
-        margins = y * (solution.theta @ grams.products(solution.alpha) + goal.constant * solution.alpha.sum())
-        del grams
-        steps += 1
+        tol = max(goal.tol / 2, gap / 20)
+        solution, margins = solve(Grams.of(bank, rows), y, limits, replace(goal, tol=tol), alpha)
         fit, support = SupportFit.of(working // 2, solution, problem), np.flatnonzero(solution.alpha)
         expansion = Expansion.over_support(bank, rows.take(support), fit.alpha, fit.theta, fit.intercept)
         kept = (solution.alpha != 0) | (margins < KEPT_MARGIN)
-        wanted = min(max(BATCH, len(support) // 2), room - int(kept.sum()))
-        found = executor.map_reduce(find_violators, Call(problem, expansion, working, wanted, (seed, steps)), merged)
+        wanted = min(max(BATCH, len(support) // 2), room.rows - int(kept.sum()))
+        found = executor.map_reduce(find_violators, Call(problem, expansion, working, wanted, (seed, rounds)), merged)
         objective = solution.progress.objective + hinge(costs - limits, margins) + found.loss
-        fit = replace(fit, progress=Progress(objective, 0.0 if pilot else solution.progress.bound, steps))
-        stalled = not len(found.keys) and gap / 20 <= goal.tol / 2
-        if fit.progress.gap <= goal.tol or stalled or steps == MAX_ROUNDS or goal.out_of_time():
-            return fit
-        if wanted < room // 50 or (pilot and found.depth > expected):
-            return None
-        gap = min(gap / 2, fit.progress.gap) if len(found.keys) else 0.0
+        if best is not None and best.progress.objective < objective:
+            fit, objective = best, best.progress.objective
+        best = replace(fit, progress=Progress(objective, 0.0 if pilot else solution.progress.bound, rounds))
+        stalled = not len(found.keys) and tol == goal.tol / 2 and not pilot
+        if best.progress.gap <= goal.tol or stalled or rounds == MAX_ROUNDS or goal.out_of_time():
+            return Attempt(best, crowded=False)
+        full = len(found.keys) > 0 and wanted <= room.rows // 50
+        if full or (start is None and looks_crowded(found.depth, objective / total_cost, rounds, room.forecast)):
+            return Attempt(best, crowded=True)
+        gap = min(gap / 2, best.progress.gap) if len(found.keys) else 0.0
         joined = np.union1d(working[kept], found.keys[:wanted])
         working, alpha = joined, looked_up(joined, working, solution.alpha)
+
+
+def solve(grams: Grams, y: Floats, costs: Floats, goal: Goal, start: Floats) -> tuple[Solution, Floats]:
+    """The working set's solution and margins."""
+    solution = newton(grams, y, costs, goal, start)
+    return solution, y * (solution.theta @ grams.products(solution.alpha) + goal.constant * solution.alpha.sum())
+
+
+def looks_crowded(depth: float, mean_loss: float, rounds: int, forecast: float | None) -> bool:
+    """On clean data the first rounds leave many rows inside the margin that a few more support rows will clear."""
+    if forecast is None:
+        return False
+    if rounds == 1:
+        return mean_loss > VERY_NOISY or (mean_loss > NOISY and depth > forecast)
+    return rounds > 2 and depth > forecast
 
 
 def support_expansion(executor: Executor, bank: Bank, fit: SupportFit) -> Expansion:

@@ -27,7 +27,7 @@ def params_used(params: LpMklParams, named: NamedBank, candidate: Candidate, pat
         "lambda": candidate.lambda_,
         "class_weight": candidate.class_weight,
         "landmarks": candidate.landmarks if path == "landmarks" else None,
-        "solver": "newton" if path != "kernels" or params.solver == "auto" else params.solver,
+        "solver": {"support": "newton", "landmarks": "auto"}.get(path, params.solver),
         "kernels": [spec.model_dump(exclude_none=True) for spec in named.specs],
     }
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from measurefit.learn.mkl.landmarks import LandmarkFit, fit_in_memory
 from measurefit.learn.mkl.nystrom import Draw
 from measurefit.learn.mkl.problem import Goal, Problem
 from measurefit.learn.mkl.sampled import fit_sampled
-from measurefit.learn.mkl.support import fit_support, support_expansion
+from measurefit.learn.mkl.support import Room, fit_support, support_expansion
 from measurefit.learn.shards import Rows, Shard
 from measurefit.modeling.learner import Layout, Outcome, Setting
 from measurefit.modeling.lp_mkl.bank import NamedBank, bank_of, most_matrices
@@ -26,18 +27,21 @@ from measurefit.modeling.lp_mkl.search import Candidate, History, Search, rankin
 from measurefit.modeling.summary import Explanation
 
 SEARCH_TOL = 0.02
-ONE_SHARD_ROWS = 65_536
+FITS_AT_ONCE = 2
+FEWEST_WORKING_ROWS = 64
+
+Solved: TypeAlias = SupportFit | LandmarkFit
 
 
 def shard_count(params: LpMklParams, setting: Setting, requested: int | None, by_size: int) -> int:
     """Whole kernels need every row in one place."""
     if kernels_fit(params, setting):
         return 1
-    return requested or (1 if setting.rows <= ONE_SHARD_ROWS else by_size)
+    return requested or by_size
 
 
 def kernels_fit(params: LpMklParams, setting: Setting) -> bool:
-    scratch = 6 if params.solver == "sublbfgs" else 2
+    scratch = FITS_AT_ONCE * (3 if params.solver == "sublbfgs" else 1)
     needed = 4 * setting.rows**2 * (most_matrices(params, setting) + scratch)
     return params.landmarks is None and needed <= setting.limits.max_kernel_bytes
 
@@ -56,7 +60,7 @@ def prepare(params: LpMklParams, setting: Setting, executor: Executor, positives
 class KernelFit:
     candidate: Candidate
     problem: Problem
-    solution: SupportFit | LandmarkFit
+    solution: Solved
 
 
 @dataclass(frozen=True)
@@ -94,24 +98,30 @@ class KernelLearner:
         goal = Goal(candidate.p, float(self.params.fit_intercept), tol, executor.monitor.deadline)
         problem = Problem(rows, positive, negative, goal)
         last = start and start.solution
-        support, bank = last if isinstance(last, SupportFit) else None, self.named.bank
-        if self.whole:
-            solve = fit_sublbfgs if self.params.solver == "sublbfgs" else fit_newton
-            return KernelFit(candidate, problem, solve(executor, bank, problem, support))
-        solution: SupportFit | LandmarkFit | None = None
-        if self.params.landmarks is None and not isinstance(last, LandmarkFit):
-            room = math.isqrt(self.memory // (8 * (len(bank.families) + 1)))
-            expected = 0.7 * room * counts.sum() / sum(executor.shard_rows)
-            solution = fit_support(executor, bank, problem, support, room, float(expected), self.seed)
-        draw, warm = (
-            Draw(self.training_parts, candidate.landmarks, self.seed),
-            last if isinstance(last, LandmarkFit) else None,
-        )
-        if solution is None and len(executor.shard_rows) == 1:
-            solution = fit_in_memory(executor, bank, draw, problem, warm, self.memory // 2)
-        return KernelFit(
-            candidate, problem, solution or fit_sampled(executor, bank, draw, problem, warm, self.memory // 2)
-        )
+        if not self.whole:
+            return KernelFit(candidate, problem, self.fit_large(executor, problem, candidate.landmarks, last))
+        solve = fit_sublbfgs if self.params.solver == "sublbfgs" else fit_newton
+        warm = last if isinstance(last, SupportFit) else None
+        return KernelFit(candidate, problem, solve(executor, self.named.bank, problem, warm))
+
+    def fit_large(self, executor: Executor, problem: Problem, landmarks: int, last: Solved | None) -> Solved:
+        """The exact problem on a working set, or landmarks where the support outgrows the memory for one."""
+        if self.params.landmarks is not None or isinstance(last, LandmarkFit):
+            return self.fit_landmarks(executor, problem, landmarks, last if isinstance(last, LandmarkFit) else None)
+        bank = self.named.bank
+        rows = max(FEWEST_WORKING_ROWS, math.isqrt(self.memory // (FITS_AT_ONCE * 4 * (len(bank.families) + 1))))
+        # Every fold takes the path that the final fit will, so the forecast allows for the rows that it lacks.
+        share = sum(class_counts(executor, problem.rows.parts, [0])[0]) / sum(executor.shard_rows)
+        room = Room(rows, None if self.params.solver == "newton" else share * rows)
+        exact, crowded = fit_support(executor, bank, problem, last, room, self.seed)
+        if not crowded:
+            return exact
+        approximate = self.fit_landmarks(executor, problem, landmarks, None)
+        return exact if last is not None and exact.progress.objective < approximate.progress.objective else approximate
+
+    def fit_landmarks(self, executor: Executor, problem: Problem, count: int, last: LandmarkFit | None) -> LandmarkFit:
+        task = self.named.bank, Draw(self.training_parts, count, self.seed), problem, last, self.memory // FITS_AT_ONCE
+        return (len(executor.shard_rows) == 1 and fit_in_memory(executor, *task)) or fit_sampled(executor, *task)
 
     def expansion(self, executor: Executor, fit: KernelFit) -> Expansion:
         if isinstance(fit.solution, LandmarkFit):

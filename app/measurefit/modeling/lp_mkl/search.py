@@ -13,8 +13,10 @@ from measurefit.modeling.lp_mkl.params import LpMklParams
 from measurefit.modeling.params import choices
 
 STEP, STEPS_UP, STEPS_DOWN = 4.0, 4, 3
+NOISY = 0.8
+"""Below this quality a lower C is likelier to help than a higher one, so it is tried first."""
 FIRST_LANDMARKS, MOST_LANDMARKS = 256, 4096
-WORTH_A_STEP, WORTH_DOUBLING = 0.01, 0.02
+WORTH_A_STEP, WORTH_DOUBLING = 0.01, 0.05
 """The share of the held-out error that a step of C, or twice the landmarks, must remove for the search to go on."""
 
 
@@ -55,7 +57,8 @@ class Search:
         """The candidates in order. It reads the quality of each before it gives the next."""
         for origin in self.origins():
             yield origin
-            for factor, steps in ((STEP, STEPS_UP), (1 / STEP, STEPS_DOWN)) if self.params.C is None else ():
+            ways = [(STEP, STEPS_UP), (1 / STEP, STEPS_DOWN)] if self.params.C is None else []
+            for factor, steps in ways if quality[origin] > NOISY else reversed(ways):
                 last = origin
                 for _ in range(steps):
                     yield (candidate := last._replace(C=last.C * factor))
@@ -77,8 +80,13 @@ class Search:
         return next((candidate for candidate in self.walk(quality) if candidate not in quality), None)
 
     def choose(self, history: History) -> Candidate:
-        """The best, and the earliest of equals."""
-        return max(history, key=lambda trial: trial[1])[0]
+        """The best, and the earliest of equals. Grown landmarks must earn their cost."""
+        best, quality = history[0]
+        for candidate, other in history[1:]:
+            grown = self.grows_landmarks and candidate.landmarks > best.landmarks
+            if improves(other, quality, WORTH_DOUBLING if grown else 0):
+                best, quality = candidate, other
+        return best
 
 
 def improves(new: float, old: float, share: float) -> bool:
