@@ -63,6 +63,7 @@ class Server:
 
     def start(self):
         command = [MEASUREFIT, "serve", "--port", "0", "--data-dir", self.data_dir]
+        self.log.parent.mkdir(parents=True, exist_ok=True)
         with self.log.open("w") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=environment(**self.settings))
         return self
@@ -129,6 +130,14 @@ def postgres_database():
             yield make_url(server_url).set(database=name).render_as_string(hide_password=False)
         finally:
             admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+def s3_prefix():
+    """The URL of an unused prefix in the test bucket."""
+    # Without these, the client would look for Amazon's servers and for a machine role.
+    for name in ("AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        setting(name)
+    return f"{setting('MEASUREFIT_TEST_STORAGE_URL')}/{uuid.uuid4().hex}"
 
 
 def churn_csv(rows=300, seed=0):

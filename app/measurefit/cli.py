@@ -93,6 +93,7 @@ def train(
     test_file: Annotated[Path | None, _validating("Rows to measure on.", exists=True)] = None,
     group_column: Annotated[str | None, _validating("Rows that share a value stay together.")] = None,
     time_column: Annotated[str | None, _validating("Train on earlier rows, and test on later ones.")] = None,
+    ordered: Annotated[bool | None, _validating("The same, where the rows are in time order.")] = None,
     format: Format = None,
     delimiter: Delimiter = None,
     decimal: Decimal = None,

@@ -15,7 +15,8 @@ JSON = {"Content-Type": "application/json"}
     ("method", "url", "request_", "status", "cause"),
     [
         ("GET", "/v1/nothing", {}, 404, "/v1/nothing"),
-        ("PUT", "/v1/jobs", {}, 405, "PUT"),
+        ("PUT", "/v1/jobs", {}, 405, "POST, GET, not PUT"),
+        ("GET", "/docs-assets/%00", {}, 404, "nothing"),
         ("GET", "/v1/jobs/job_0/events", {}, 404, "job_0"),
         ("GET", "/v1/models/%00", {}, 404, "x00"),
         ("GET", "/v1/jobs?page_size=0", {}, 422, "page_size"),

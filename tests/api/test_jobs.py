@@ -69,6 +69,7 @@ def test_jobs_can_be_listed_by_status(client, model):
         ({"params": {"smothing": 1}}, "'params.smothing'. Did you mean 'smoothing'?"),
         ({"validation": {"fold": 3}}, "Did you mean 'folds'?"),
         ({"validation": {"method": "cv", "fraction": 0.2}}, "fraction belongs to"),
+        ({"params": {"C": [1, 0]}}, "params.C.1: should be greater than or equal to 1e-100; got 0."),
         ({"measure": "f2"}, "'auroc'"),
         ({"params": {"C": -1}}, "params.C: should be greater"),
     ],

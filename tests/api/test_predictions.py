@@ -38,10 +38,10 @@ def test_files_and_large_requests_score_as_small_ones_do(server, client, model):
     assert scores(server.predict(model["id"], ROWS * 200)) == pytest.approx(expected * 200)
 
 
-def test_a_csv_answer_carries_its_warnings_in_a_header(server, client, model):
-    rows = [ROWS[0] | {"plan": "gold\r\n€"}]
-    response = client.post(f"/v1/models/{model['id']}/predict", json={"rows": rows}, headers={"Accept": "text/csv"})
-    as_json = server.predict(model["id"], rows)
+def test_a_csv_answer_carries_its_warnings_in_a_header(client, model):
+    url, files = f"/v1/models/{model['id']}/predict", {"file": ("new.csv", NEW_TABLE + "défaut ✗,plus,3,no\n")}
+    response = client.post(url, files=files, headers={"Accept": "text/csv"})
+    as_json = client.post(url, files=files).json()
     assert [float(row["score"]) for row in csv.DictReader(io.StringIO(response.text))] == pytest.approx(scores(as_json))
     assert json.loads(response.headers["measurefit-warnings"]) == as_json["warnings"] != []
 

@@ -6,7 +6,7 @@ import psycopg
 from sqlalchemy import make_url
 
 from tests.conftest import setting
-from tests.servers import Server, assert_problem, churn_csv, eventually, is_running, postgres_database
+from tests.servers import Server, assert_problem, churn_csv, eventually, is_running, postgres_database, s3_prefix
 
 ROWS = [{"tenure": 5, "plan": "basic", "spend": 20}]
 
@@ -54,6 +54,16 @@ def test_sigterm_hands_the_job_back_and_ends_its_event_stream(tmp_path):
     with Server(tmp_path) as server:
         job = server.job(job, wait=60)
         assert (job["status"], job["tries"]) == ("succeeded", 1)
+
+
+def test_a_dataset_in_s3_trains_on_a_server_that_never_had_its_file(tmp_path):
+    shared = {"storage_url": s3_prefix(), "database_url": f"sqlite:///{tmp_path}/shared.db"}
+    with Server(tmp_path / "uploads", **shared) as server:
+        dataset = server.upload(churn_csv(3000))
+    with Server(tmp_path / "trains", **shared) as server:
+        assert server.train(dataset, shards=2)["metrics"]["auroc"]["value"] > 0.9
+        assert server.client.delete(f"/v1/datasets/{dataset['id']}").is_success
+    assert not list(tmp_path.rglob("*.parquet"))
 
 
 def test_servers_share_postgres_and_go_on_predicting_while_it_is_down(tmp_path):

@@ -1,5 +1,3 @@
-import uuid
-
 import pytest
 from sqlalchemy import update
 
@@ -9,7 +7,7 @@ from measurefit.service.schema import loose_files
 from measurefit.service.scratch import Scratch
 from measurefit.service.service import open_service
 from measurefit.service.settings import Settings
-from tests.conftest import setting
+from tests.servers import s3_prefix
 
 
 def test_a_sweep_takes_only_files_whose_write_was_given_up(service, upload, tmp_path):
@@ -47,12 +45,8 @@ def test_scratch_folders_in_use_survive_a_sweep(tmp_path):
 
 
 def test_a_dataset_in_s3_reads_as_one_in_a_folder(tmp_path, upload):
-    # Without these, the client would look for Amazon's servers and for a machine role.
-    for name in ("AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
-        setting(name)
-    bucket = f"{setting('MEASUREFIT_TEST_STORAGE_URL')}/{uuid.uuid4().hex}"
     with (
-        open_service(Settings.model_construct(data_dir=tmp_path / "a", storage_url=bucket)) as remote,
+        open_service(Settings.model_construct(data_dir=tmp_path / "a", storage_url=s3_prefix())) as remote,
         open_service(Settings.model_construct(data_dir=tmp_path / "b")) as local,
     ):
         remote.storage.check()

@@ -47,6 +47,18 @@ def test_large_jobs_leave_a_slot_for_small_ones_and_a_cancelled_one_keeps_its_wa
     service.jobs.cancel(second)
 
 
+def test_long_jobs_on_small_tables_do_not_starve_a_short_one(service, submit, monkeypatch):
+    monkeypatch.setattr("measurefit.service.running.runner.SMALL_JOB_SECONDS", 0.2)
+    first = submit(troubled.OBEDIENT)
+    process_of(service, first)
+    second = submit(troubled.OBEDIENT)
+    process_of(service, second)
+    assert ended(service, submit(100)).status == "succeeded"
+    assert sorted(service.jobs.get(job_id).status for job_id in (first, second)) == ["queued", "running"]
+    for job_id in (first, second):
+        service.jobs.cancel(job_id)
+
+
 def test_a_cancelled_job_that_does_not_listen_is_killed(service, submit):
     job_id = submit(troubled.DEAF)
     process = process_of(service, job_id)

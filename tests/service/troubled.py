@@ -6,14 +6,14 @@ import time
 
 from measurefit.service.running.tasks import on_threads
 
-DEAF, GREEDY, CRASHING, DISK_FULL = range(101, 105)
+DEAF, OBEDIENT, GREEDY, CRASHING, DISK_FULL = range(101, 106)
 LARGE_AND_OBEDIENT = 500_001
 
 
 def troubled(tables, place):
     trouble = tables.train.info.rows
     place.monitor.report(f"process {os.getpid()}", 0.5)
-    while trouble in (DEAF, LARGE_AND_OBEDIENT):
+    while trouble in (DEAF, OBEDIENT, LARGE_AND_OBEDIENT):
         time.sleep(0.01)
         if trouble != DEAF:
             place.monitor.check()

@@ -1,9 +1,11 @@
 """The routes and middleware, put together."""
 
+import warnings
 from importlib.metadata import version
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
+from pydantic.warnings import UnsupportedFieldAttributeWarning
 
 from measurefit.api import aliases, datasets, docs, health, jobs, models, predictions
 from measurefit.api.guard import Guard
@@ -17,6 +19,8 @@ TAGS = ["datasets", "jobs", "models", "aliases", "health"]
 
 
 def create_app(service: Service) -> FastAPI:
+    # FastAPI causes this warning and silences it, but not for records that are built on first use, as ours are.
+    warnings.simplefilter("ignore", UnsupportedFieldAttributeWarning)
     app = FastAPIOffline(
         docs_url=None,
         redoc_url=None,

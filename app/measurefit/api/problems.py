@@ -59,11 +59,14 @@ async def _known(_: Request, error: Exception) -> Response:
 
 async def _http(request: Request, error: HTTPException) -> Response:
     path = request.scope["path"][:200]
-    details = {
-        404: f"There is nothing at {path}. /docs lists the calls.",
-        405: f"{path} does not take {request.method}. /docs lists the calls.",
-    }
-    return problem(error.status_code, details.get(error.status_code, error.detail), error.headers)
+    if error.status_code == 404:
+        return problem(404, f"There is nothing at {path}. /docs lists the calls.")
+    if error.status_code == 405:
+        # The router names only the methods of the first route that has this path.
+        template = getattr(request.scope.get("route"), "path_format", None)
+        allowed = ", ".join(request.app.openapi()["paths"].get(template, ["get"])).upper()
+        return problem(405, f"{path} takes {allowed}, not {request.method}.", {"Allow": allowed})
+    return problem(error.status_code, error.detail, error.headers)
 
 
 async def _invalid(request: Request, error: RequestValidationError) -> Response:

@@ -1,14 +1,13 @@
 """Serving the API on a socket."""
 
-import gc
 import socket
 import sys
 
 import uvicorn
 
 from measurefit.api.app import create_app
-from measurefit.service.example import rehearse
 from measurefit.service.service import Service
+from measurefit.service.warming import rehearse, settle
 
 GRACE_SECONDS = 10
 
@@ -30,10 +29,8 @@ class Server(uvicorn.Server):
         self._service = service
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        rehearse(self._service)
-        # A full collection would otherwise walk every imported object in the middle of some request.
-        gc.collect()
-        gc.freeze()
+        rehearse(self._service.scratch)
+        settle()
         # A prediction waits this long, several times over, for the GIL that an upload's thread holds.
         sys.setswitchinterval(0.001)
         await super().startup(sockets)

@@ -9,6 +9,7 @@ from anyio import to_thread
 from fastapi import Response
 
 from measurefit.api.answers import record_response
+from measurefit.service.errors import Unavailable
 from measurefit.service.jobs import Job
 from measurefit.service.service import Service
 from measurefit.service.signals import job_changed
@@ -33,8 +34,11 @@ async def watch(service: Service, job_id: str, seconds: float) -> AsyncGenerator
 
 async def wait_for(service: Service, job_id: str, seconds: float) -> Job:
     async with aclosing(watch(service, job_id, seconds)) as states:
-        async for job in states:
-            latest = job
+        latest = await anext(states)
+        # An outage only cuts the wait short: a client that has just posted the job still needs its id.
+        with suppress(Unavailable):
+            async for job in states:
+                latest = job
     return latest
 
 

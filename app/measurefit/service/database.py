@@ -50,7 +50,7 @@ class Database:
         except exc.TimeoutError as error:
             raise Unavailable("Every connection to the database is busy. Try again shortly.") from error
         except exc.DBAPIError as error:
-            if not isinstance(error, exc.OperationalError | exc.InterfaceError | exc.InternalError):
+            if isinstance(error, exc.IntegrityError | exc.DataError | exc.ProgrammingError):
                 raise
             log.warning("database unavailable", cause=str(error.orig))
             raise Unavailable("The database is unavailable; the service's log has the cause. Try again.") from error

@@ -1,5 +1,6 @@
 """Pydantic's validation errors as sentences for users."""
 
+import re
 import reprlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeVar, get_args
@@ -25,7 +26,9 @@ def describe(faults: Sequence[Mapping[str, Any]], shape: object = None) -> str:
     by_field: dict[str, list[Mapping[str, Any]]] = {}
     for fault in faults[:200]:
         by_field.setdefault(_locate(fault, shape)[0], []).append(fault)
-    return " ".join(_sentence(field, found, shape) for field, found in list(by_field.items())[:MOST_FAULTS])
+    # Where an item of a list is at fault, the list's not being a single value is beside the point.
+    innermost = [field for field in by_field if not any(other.startswith(f"{field}.") for other in by_field)]
+    return " ".join(_sentence(field, by_field[field], shape) for field in innermost[:MOST_FAULTS])
 
 
 def _sentence(field: str, faults: Sequence[Mapping[str, Any]], shape: object) -> str:
@@ -41,6 +44,8 @@ def _sentence(field: str, faults: Sequence[Mapping[str, Any]], shape: object) ->
     # A union reports each of its members. That a number is no list, or a list no number, says least.
     telling = [fault for fault in faults if not fault["type"].endswith("_type")] or faults
     wanted = " or ".join(dict.fromkeys(fault["msg"].removeprefix("Input ") for fault in telling))
+    # Pydantic spells out every digit of a bound such as 1e-100.
+    wanted = re.sub(r"[0-9][0-9.]{20,}", lambda number: f"{float(number[0]):g}", wanted)
     return f"{field or 'The input'}: {wanted.replace(' or should be ', ' or ')}; got {reprlib.repr(first['input'])}."
 
 

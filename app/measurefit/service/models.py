@@ -44,9 +44,11 @@ class NewModel:
     file: bytes
 
     @classmethod
-    def of(cls, model: Model, **origin: str) -> Self:
+    def of(cls, model: Model, limits: Limits, **origin: str) -> Self:
         record = ModelRecord(id=new_id(MODEL_PREFIX), created_at=datetime.now(UTC), **origin, **dict(model.summary))
-        return cls(record.id, record.model_dump_json(by_alias=True), model.to_bytes())
+        text, file = record.model_dump_json(by_alias=True), model.to_bytes()
+        limits.enforce("max_model_bytes", len(text) + len(file), "bytes in the model")
+        return cls(record.id, text, file)
 
     def insert(self, connection: Connection, stamp: Stamp | None = None) -> None:
         connection.execute(insert(models), {"id": self.id, "record": self.record, "file": self.file, **(stamp or {})})
@@ -63,7 +65,8 @@ class Models:
 
     def import_file(self, file: Path, idempotency_key: str | None = None) -> ModelRecord:
         def load_and_add(stamp: Stamp) -> str:
-            return self.add(NewModel.of(Model.from_bytes(file.read_bytes(), self._limits)), stamp)
+            self._limits.enforce("max_model_bytes", file.stat().st_size, "bytes in the model file")
+            return self.add(NewModel.of(Model.from_bytes(file.read_bytes(), self._limits), self._limits), stamp)
 
         return self.get(create_once(self._database, models, idempotency_key, [file], load_and_add))
 

@@ -1,6 +1,7 @@
 """The database's tables. A change here needs a migration.
 
 Records are kept as JSON text, which holds any character of a user's on either database. Times are Unix seconds.
+Old rows must stay readable, so a new field of a record needs a default.
 """
 
 from typing import Any

@@ -14,8 +14,7 @@ def main() -> None:
     # Ctrl-C and a service manager signal the whole group. The runner decides what becomes of the job.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    # Predictions come first for the processor, and the API is the last to go when memory runs out.
-    os.nice(15)
+    # When the machine runs out of memory, Linux kills this process and not the API.
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
 

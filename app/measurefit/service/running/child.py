@@ -1,7 +1,7 @@
 """The life of a runner's child process: warm up, then perform one task after another."""
 
 import errno
-import gc
+import os
 import pickle
 import threading
 import time
@@ -13,14 +13,13 @@ import structlog
 from measurefit.learn.executor import Cancelled, Monitor
 from measurefit.modeling.warm_up import warm_up
 from measurefit.problems import InputError
-from measurefit.service.datasets import Dataset
 from measurefit.service.errors import Unavailable
-from measurefit.service.jobs import JobError, JobRequest, Progress
+from measurefit.service.jobs import JobError, Progress
 from measurefit.service.logs import configure_logs
-from measurefit.service.models import ModelRecord
 from measurefit.service.running.messages import Assignment, Interrupted, Outcome, Ready, Setup, Stopped, Succeeded
 from measurefit.service.running.tasks import Workplace
 from measurefit.service.storage import Storage
+from measurefit.service.warming import settle
 
 log = structlog.get_logger()
 
@@ -51,11 +50,9 @@ def work(runner: Connection, inbox: SimpleQueue[bytes]) -> None:
     setup: Setup = pickle.loads(inbox.get())
     storage = Storage(setup.settings)
     warm_up()
-    for record in (Dataset, JobRequest, ModelRecord, Progress):
-        record.model_rebuild()
-    # A full collection would otherwise walk every imported object in the middle of some job.
-    gc.collect()
-    gc.freeze()
+    settle()
+    # Enough for predictions to come first, and not so much that any busy program starves the job.
+    os.nice(5)
     runner.send(Ready())
     while True:
         # A `Stop` may have crossed the outcome of its task, and then means nothing.

@@ -14,6 +14,8 @@ from measurefit.service.signals import QUEUE_GREW, Signals, job_changed
 
 LEASE_SECONDS = 10.0
 RETRY_PAUSE_SECONDS = 2.0
+PATIENCE_SECONDS = 2.0
+"""By now, any runner with a free slot would have claimed a job."""
 MAX_TRIES = 3
 
 
@@ -73,6 +75,13 @@ class Leases:
     def hand_over(self, claim: Claim) -> bool:
         """Give the job to the next runner at once. It does not count as a try."""
         return self._requeue(claim, due_at=0, tries=jobs.c.tries - 1)
+
+    def make_way(self, claim: Claim) -> bool:
+        """If a small job is kept waiting, count the claimed one as large from now on, and answer True."""
+        waiting = select(jobs.c.id).where(jobs.c.status == "queued", jobs.c.small, jobs.c.tries == 0)
+        with self._database.read() as connection:
+            rival = connection.scalar(waiting.where(jobs.c.created_at < self._database.now - PATIENCE_SECONDS).limit(1))
+        return rival is not None and self._write(claim, {"small": False}, durable=False)
 
     def _requeue(self, claim: Claim, **values: Any) -> bool:
         held = self._write(claim, {"status": "queued", "stage": "queued", "fencing_token": None, **values})

@@ -1,39 +1,29 @@
 """Takes jobs from the database and runs each in a warm child process, so that no job can take the service down."""
 
-import threading
 import time
+from collections.abc import Sequence
 from typing import Self
 
-import structlog
-
-from measurefit.limits import GIB
-from measurefit.service.errors import NotFound, Unavailable
-from measurefit.service.jobs import JobError
-from measurefit.service.running.leases import MAX_TRIES, Claim, Leases
-from measurefit.service.running.messages import Assignment, Interrupted, Outcome, Ready, Setup, Stopped, Succeeded
-from measurefit.service.running.process import ChildDied, ChildProcess
-from measurefit.service.running.supervision import TICK_SECONDS, Supervision
-from measurefit.service.running.tasks import TASKS, ChooseExecutor, on_threads
+from measurefit.service.errors import Unavailable
+from measurefit.service.running.leases import Claim
+from measurefit.service.running.messages import Setup
+from measurefit.service.running.slot import Slot
+from measurefit.service.running.tasks import ChooseExecutor, on_threads
 from measurefit.service.service import Service
-from measurefit.service.signals import QUEUE_GREW, job_cancelled
 
-log = structlog.get_logger()
-
-POLL_SECONDS = 1.0
-MOST_IDLE_BYTES = GIB
-"""Allocators hold on to what a large job has freed, so a child that is left with more than this is replaced."""
+SMALL_JOB_SECONDS = 10.0
 
 
 class Runner:
     """Runs jobs inside its `with` block, and hands unfinished ones back to the queue at the end of it.
 
-    It has `settings.concurrency` slots for any job and one for small jobs only, which large ones cannot starve.
+    It has `settings.concurrency` slots for any job, and a spare one so that large jobs cannot starve small ones.
     """
 
     def __init__(self, service: Service, open_executor: ChooseExecutor = on_threads) -> None:
         setup = Setup(service.settings, open_executor)
-        kinds = [False] * service.settings.concurrency + [True]
-        self._slots = [_Slot(service, setup, small_only) for small_only in kinds]
+        regular = [Slot(service, setup) for _ in range(service.settings.concurrency)]
+        self._slots = [*regular, _SpareSlot(service, setup, regular)]
 
     def __enter__(self) -> Self:
         for slot in self._slots:
@@ -51,94 +41,24 @@ class Runner:
             raise Unavailable("The solvers are being loaded; the first start compiles them. Jobs wait until then.")
 
 
-class _Slot(threading.Thread):
-    def __init__(self, service: Service, setup: Setup, small_only: bool) -> None:
-        super().__init__(daemon=True)
-        self._service, self._setup, self._small_only = service, setup, small_only
-        self._leases = Leases(service.database, service.signals)
-        self._leaving, self._wake = threading.Event(), threading.Event()
-        self.has_been_warm = False
+class _SpareSlot(Slot):
+    """Takes small jobs while the regular slots are busy.
 
-    def leave(self) -> None:
-        self._leaving.set()
-        self._wake.set()
+    A table's size does not tell how long its job will take. One that runs long here while another small job waits
+    goes back to the queue as a large job, and so ends no later than if there were no spare slot.
+    """
 
-    def run(self) -> None:
-        with self._service.signals.listening(QUEUE_GREW, self._wake.set):
-            while not self._leaving.is_set():
-                try:
-                    self._use_a_child()
-                except ChildDied as death:
-                    log.error("job process did not start", cause=str(death))
-                    self._leaving.wait(POLL_SECONDS)
-                except Exception:
-                    # The slot must go on. A job that it held is claimed again when its lease ends.
-                    log.exception("runner failed")
-                    self._leaving.wait(POLL_SECONDS)
+    def __init__(self, service: Service, setup: Setup, regular: Sequence[Slot]) -> None:
+        super().__init__(service, setup)
+        self._regular = regular
+        self._claimed_at = 0.0
+        for slot in regular:
+            slot.on_busy = self._wake.set
 
-    def _use_a_child(self) -> None:
-        child = ChildProcess()
-        try:
-            child.send(self._setup)
-            while not isinstance(child.receive(TICK_SECONDS), Ready):
-                if self._leaving.is_set():
-                    return
-            self.has_been_warm = True
-            while child.alive and not self._leaving.is_set():
-                if claim := self._next_claim():
-                    self._conclude(claim, self._attempt(claim, child))
-                    if child.alive and child.memory() > MOST_IDLE_BYTES:
-                        return
-        finally:
-            child.kill()
+    def _claim(self) -> Claim | None:
+        self._claimed_at = time.monotonic()
+        return None if any(slot.idle for slot in self._regular) else self._leases.claim(small_only=True)
 
-    def _next_claim(self) -> Claim | None:
-        try:
-            claim = self._leases.claim(small_only=self._small_only)
-        except Unavailable:
-            claim = None
-        if claim is None:
-            self._wake.wait(POLL_SECONDS)
-            self._wake.clear()
-        return claim
-
-    def _attempt(self, claim: Claim, child: ChildProcess) -> Outcome:
-        job, service = claim.job, self._service
-        if job.tries > MAX_TRIES:
-            return Interrupted("The process that ran it was lost each time.")
-        supervision = Supervision(child, self._leases, claim, service.settings.max_job_memory_bytes)
-        try:
-            with (
-                service.signals.listening(job_cancelled(job.id), supervision.cancelled.set),
-                service.scratch.folder() as folder,
-            ):
-                task = TASKS[job.kind](job, service)
-                return supervision.run(Assignment(job.id, task, folder, time.time() + task.time_limit), self._leaving)
-        except NotFound as error:
-            return JobError(code="invalid_input", message=str(error))
-        except (Unavailable, OSError) as error:
-            return Interrupted(str(error))
-
-    def _conclude(self, claim: Claim, outcome: Outcome) -> None:
-        """Write the outcome, waiting out a database outage so that finished work is not thrown away."""
-        while True:
-            try:
-                held = self._record(claim, outcome)
-            except Unavailable:
-                if self._leaving.wait(POLL_SECONDS):
-                    return
-            else:
-                ending = outcome.code if isinstance(outcome, JobError) else type(outcome).__name__.lower()
-                log.info("job ran", job_id=claim.job.id, tries=claim.job.tries, outcome=ending if held else "withdrawn")
-                return
-
-    def _record(self, claim: Claim, outcome: Outcome) -> bool:
-        match outcome:
-            case Succeeded(result):
-                return self._leases.succeed(claim, result.model_id, result.keep)
-            case JobError():
-                return self._leases.fail(claim, outcome)
-            case Interrupted(cause):
-                return self._leases.retry(claim, cause)
-            case Stopped():
-                return self._leases.hand_over(claim)
+    def _must_yield(self, claim: Claim) -> bool:
+        is_long = time.monotonic() > self._claimed_at + SMALL_JOB_SECONDS
+        return super()._must_yield(claim) or (is_long and self._leases.make_way(claim))

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from measurefit.service.errors import Unavailable
@@ -25,13 +26,13 @@ class Supervision:
         self._renewed_at = time.monotonic()
         self.cancelled = threading.Event()
 
-    def run(self, assignment: Assignment, leaving: threading.Event) -> Outcome:
+    def run(self, assignment: Assignment, must_yield: Callable[[], bool]) -> Outcome:
         """The task's outcome. The child is then either idle or dead."""
         stuck_at = assignment.deadline + max(LEAST_OVERRUN_SECONDS, assignment.task.time_limit)
         try:
             self._child.send(assignment)
             while (outcome := self._listen(TICK_SECONDS)) is None:
-                if leaving.is_set() or self.cancelled.is_set() or not self._keep_lease():
+                if self.cancelled.is_set() or not self._goes_on(must_yield):
                     return self._stop()
                 if error := self._excess(stuck_at):
                     self._child.kill()
@@ -50,13 +51,18 @@ class Supervision:
                 return message
         return None
 
+    def _goes_on(self, must_yield: Callable[[], bool]) -> bool:
+        try:
+            return not must_yield() and self._keep_lease()
+        except Unavailable:
+            # Work goes on through an outage. The fence decides afterwards whether it still counts.
+            return True
+
     def _keep_lease(self) -> bool:
-        """False once the job is no longer ours. Work goes on through an outage: the fence decides afterwards."""
-        if self._unwritten is not None or time.monotonic() >= self._renewed_at + HEARTBEAT_SECONDS:
-            progress, self._unwritten, self._renewed_at = self._unwritten, None, time.monotonic()
-            with suppress(Unavailable):
-                return self._leases.renew(self._claim, progress)
-        return True
+        if self._unwritten is None and time.monotonic() < self._renewed_at + HEARTBEAT_SECONDS:
+            return True
+        progress, self._unwritten, self._renewed_at = self._unwritten, None, time.monotonic()
+        return self._leases.renew(self._claim, progress)
 
     def _excess(self, stuck_at: float) -> JobError | None:
         if self._child.memory() > self._max_memory:

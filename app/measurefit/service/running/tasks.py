@@ -81,9 +81,9 @@ class Training:
         # The solvers are imported in the child alone.
         from measurefit.modeling.training import train
 
-        tables = tables_of(self.datasets, place.storage)
-        model = train(self.request, tables, place.settings.limits, place.monitor, place.open_executor(tables, place))
-        return Trained(NewModel.of(model, job_id=place.job_id, dataset_id=self.request.dataset_id))
+        tables, limits = tables_of(self.datasets, place.storage), place.settings.limits
+        model = train(self.request, tables, limits, place.monitor, place.open_executor(tables, place))
+        return Trained(NewModel.of(model, limits, job_id=place.job_id, dataset_id=self.request.dataset_id))
 
 
 def on_threads(tables: Tables, place: Workplace) -> "OpenExecutor":

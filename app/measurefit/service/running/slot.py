@@ -1,0 +1,129 @@
+"""A place for one job at a time: a thread that claims jobs, and the warm child process that runs them."""
+
+import threading
+import time
+from collections.abc import Callable
+
+import structlog
+
+from measurefit.limits import GIB
+from measurefit.service.errors import NotFound, Unavailable
+from measurefit.service.jobs import JobError
+from measurefit.service.running.leases import MAX_TRIES, Claim, Leases
+from measurefit.service.running.messages import Assignment, Interrupted, Outcome, Ready, Setup, Stopped, Succeeded
+from measurefit.service.running.process import ChildDied, ChildProcess
+from measurefit.service.running.supervision import TICK_SECONDS, Supervision
+from measurefit.service.running.tasks import TASKS
+from measurefit.service.service import Service
+from measurefit.service.signals import QUEUE_GREW, job_cancelled
+
+log = structlog.get_logger()
+
+POLL_SECONDS = 1.0
+MOST_IDLE_BYTES = GIB
+"""Allocators hold on to what a large job has freed, so a child that is left with more than this is replaced."""
+
+
+class Slot(threading.Thread):
+    def __init__(self, service: Service, setup: Setup) -> None:
+        super().__init__(daemon=True)
+        self._service, self._setup = service, setup
+        self._leases = Leases(service.database, service.signals)
+        self._leaving, self._wake = threading.Event(), threading.Event()
+        self.has_been_warm = self.idle = False
+        self.on_busy: Callable[[], None] = lambda: None
+
+    def leave(self) -> None:
+        self._leaving.set()
+        self._wake.set()
+
+    def run(self) -> None:
+        with self._service.signals.listening(QUEUE_GREW, self._wake.set):
+            while not self._leaving.is_set():
+                try:
+                    self._use_a_child()
+                except ChildDied as death:
+                    log.error("job process did not start", cause=str(death))
+                    self._leaving.wait(POLL_SECONDS)
+                except Exception:
+                    # The slot must go on. A job that it held is claimed again when its lease ends.
+                    log.exception("runner failed")
+                    self._leaving.wait(POLL_SECONDS)
+
+    def _use_a_child(self) -> None:
+        child = ChildProcess()
+        try:
+            child.send(self._setup)
+            while not isinstance(child.receive(TICK_SECONDS), Ready):
+                if self._leaving.is_set():
+                    return
+            self.has_been_warm = True
+            while child.alive and not self._leaving.is_set():
+                self.idle = True
+                if claim := self._next_claim():
+                    self.idle = False
+                    self.on_busy()
+                    self._conclude(claim, self._attempt(claim, child))
+                    if child.alive and child.memory() > MOST_IDLE_BYTES:
+                        return
+        finally:
+            self.idle = False
+            child.kill()
+
+    def _claim(self) -> Claim | None:
+        return self._leases.claim()
+
+    def _must_yield(self, claim: Claim) -> bool:
+        return self._leaving.is_set()
+
+    def _next_claim(self) -> Claim | None:
+        try:
+            claim = self._claim()
+        except Unavailable:
+            claim = None
+        if claim is None:
+            self._wake.wait(POLL_SECONDS)
+            self._wake.clear()
+        return claim
+
+    def _attempt(self, claim: Claim, child: ChildProcess) -> Outcome:
+        job, service = claim.job, self._service
+        if job.tries > MAX_TRIES:
+            return Interrupted("The process that ran it was lost each time.")
+        supervision = Supervision(child, self._leases, claim, service.settings.max_job_memory_bytes)
+        try:
+            with (
+                service.signals.listening(job_cancelled(job.id), supervision.cancelled.set),
+                service.scratch.folder() as folder,
+            ):
+                task = TASKS[job.kind](job, service)
+                assignment = Assignment(job.id, task, folder, time.time() + task.time_limit)
+                return supervision.run(assignment, lambda: self._must_yield(claim))
+        except NotFound as error:
+            return JobError(code="invalid_input", message=str(error))
+        except (Unavailable, OSError) as error:
+            return Interrupted(str(error))
+
+    def _conclude(self, claim: Claim, outcome: Outcome) -> None:
+        """Write the outcome, waiting out a database outage so that finished work is not thrown away."""
+        while True:
+            try:
+                held = self._record(claim, outcome)
+            except Unavailable:
+                if self._leaving.wait(POLL_SECONDS):
+                    return
+            else:
+                ending = outcome.code if isinstance(outcome, JobError) else type(outcome).__name__.lower()
+                log.info("job ran", job_id=claim.job.id, tries=claim.job.tries, outcome=ending if held else "withdrawn")
+                return
+
+    def _record(self, claim: Claim, outcome: Outcome) -> bool:
+        match outcome:
+            case Succeeded(result):
+                return self._leases.succeed(claim, result.model_id, result.keep)
+            case JobError():
+                return self._leases.fail(claim, outcome)
+            case Interrupted(cause):
+                return self._leases.retry(claim, cause)
+            case Stopped():
+                return self._leases.hand_over(claim)
