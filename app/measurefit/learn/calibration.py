@@ -28,8 +28,8 @@ class Calibration:
         scores, weights, positive = ranking.clumps
         p, n = len(ranking.positives), len(ranking.negatives)
         targets = np.where(positive, (p + 1) / (p + 2), 1 / (n + 2))
-        centre = weights @ scores / (p + n)
-        spread = np.sqrt(weights @ (scores - centre) ** 2 / (p + n))
+        centre = float(weights @ scores) / (p + n)
+        spread = float(np.sqrt(weights @ (scores - centre) ** 2 / (p + n)))
         spread = spread if spread > 1e-9 * max(abs(centre), 1e-3) else 1.0
         design = np.stack([(scores - centre) / spread, np.ones_like(scores)])
 

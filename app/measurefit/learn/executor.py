@@ -5,12 +5,12 @@ made of arrays, numbers, text, None, lists, tuples, and this package's dataclass
 """
 
 import math
+import operator
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from operator import add as plus
-from typing import Any, Generic, Protocol, TypeVar
+from functools import partial, reduce
+from typing import Any, Generic, Protocol, TypeVar, cast
 
 import numpy as np
 
@@ -72,15 +72,18 @@ class Executor(Protocol):
 
 def add(results: Sequence[R]) -> R:
     """The sum of numbers or arrays, or of named tuples of them, field by field."""
-    first: Any = results[0]
-    if isinstance(first, tuple):
-        return first._make(map(add, zip(*results, strict=True)))  # type: ignore[attr-defined, no-any-return, call-overload]
-    return reduce(plus, results)
+    return fieldwise(partial(reduce, operator.add), results)
 
 
 def concatenate(results: Sequence[R]) -> R:
     """Arrays end to end, or named tuples of them, field by field."""
+    return fieldwise(np.concatenate, results)
+
+
+def fieldwise(merge: Callable[[Any], Any], results: Sequence[R]) -> R:
     first: Any = results[0]
-    if isinstance(first, tuple):
-        return first._make(map(concatenate, zip(*results, strict=True)))  # type: ignore[attr-defined, no-any-return, call-overload]
-    return first if len(results) == 1 else np.concatenate(results)  # type: ignore[no-any-return, call-overload]
+    if len(results) == 1:
+        return results[0]
+    if hasattr(first, "_make"):
+        return cast(R, first._make(fieldwise(merge, field) for field in zip(*cast(Any, results), strict=True)))
+    return cast(R, merge(results))

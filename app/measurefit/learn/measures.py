@@ -1,7 +1,7 @@
 """The measures that a model can be judged on. Each says how it is counted, and what SMLM's loss makes of it."""
 
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -30,8 +30,8 @@ class Measure:
     name: ClassVar[str]
     title: ClassVar[str]
     higher_is_better: ClassVar[bool] = True
-    exact_loss: ClassVar[Literal["rows", "pairs", "tuples"]] = "rows"
-    """The form of the paper's loss: a hinge on each row, on each pair, or a search over whole label tuples."""
+    exact_loss: ClassVar[str] = "rows"
+    """The form of the paper's loss: a hinge on `rows`, a hinge on `pairs`, or a search over whole label `tuples`."""
     ranks: ClassVar[bool] = False
     """Whether only the order of the scores matters, so that no threshold or intercept does."""
 

@@ -19,7 +19,8 @@ class Clumps(NamedTuple):
 
 
 def sigmoid(x: Floats) -> Floats:
-    return 1 / (1 + np.exp(-np.clip(x, -700, 700)))
+    chances: Floats = 1 / (1 + np.exp(np.minimum(-x, 700)))
+    return chances
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,11 @@ class Ranking:
         if self.positives[0] > self.negatives[-1]:
             return float(self.positives[0] + self.negatives[-1]) / 2
         cuts = self.trial_cuts()
-        return self.midway(float(cuts[np.argmax(measure.gain(self.blurred(cuts)))]))
+        best = int(np.argmax(measure.gain(self.blurred(cuts))))
+        if 0 < best < len(cuts) - 1:
+            cuts = np.linspace(cuts[best - 1], cuts[best + 1], 17)
+            best = int(np.argmax(measure.gain(self.blurred(cuts))))
+        return self.midway(float(cuts[best]))
 
     def best_gain(self, measure: Measure) -> float:
         """The measure at its best cut, signed so that higher is better. It ranks candidates, and is no estimate."""

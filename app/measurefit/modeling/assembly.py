@@ -38,9 +38,11 @@ def assemble(
         outcome.explanation.model_copy(update={"path": path_of(search, (head, plan.design.tuning), encoder)})
         for outcome, head in zip(outcomes, target.heads, strict=True)
     ]
-    held_out = hold(problem, plan, tested) if plan.design.checks else None
+    held_out = hold(problem, plan, tested, encoder) if plan.design.checks else None
     assessment = held_out.assess(reported(problem.measure)) if held_out else Assessment({}, [{}] * len(heads))
-    metrics = {name: figure.estimate(held_out and held_out.units) for name, figure in assessment.overall.items()}
+    metrics = {
+        name: figure.estimate(held_out.units if held_out else None) for name, figure in assessment.overall.items()
+    }
     names = [label_text(target.labels[head]) for head in target.heads]
     warnings = [*problem.warnings, *dict.fromkeys(notice for outcome in outcomes for notice in outcome.warnings)]
     warnings += unconverged(names, explanations, request.params.tol) + no_signal(metrics)
@@ -77,7 +79,7 @@ def assemble(
     return Model(summary, columns, problem.id_column and problem.id_column.bare(), pruned, heads, held_out)
 
 
-def hold(problem: Problem, plan: Plan, tested: list[list[Tested]]) -> HeldOut:
+def hold(problem: Problem, plan: Plan, tested: list[list[Tested]], encoder: Encoder) -> HeldOut:
     folds = [np.flatnonzero(np.isin(plan.parts, check.test)) for check in plan.design.checks]
     rows = np.concatenate(folds)
     logits = np.array([np.concatenate([fold.logits for fold in head]) for head in tested], np.float32)
@@ -87,7 +89,10 @@ def hold(problem: Problem, plan: Plan, tested: list[list[Tested]]) -> HeldOut:
         flagged = logits.argmax(axis=0) == np.arange(len(tested))[:, None]
     units = None if plan.units is None else plan.units[rows]
     edges = np.cumsum([0, *map(len, folds)])
-    return HeldOut(problem.population.labels[rows], edges, logits, flagged, np.array(problem.target.heads), units)
+    freedom = 4 * encoder.dense_width + encoder.sparse_width if plan.method == "cv" else 0
+    return HeldOut(
+        problem.population.labels[rows], edges, logits, flagged, np.array(problem.target.heads), units, freedom
+    )
 
 
 def path_of(search: Search, choice: Choice, encoder: Encoder) -> list[Trial]:

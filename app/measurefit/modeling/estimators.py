@@ -36,6 +36,10 @@ class MeasureClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     _algorithm: ClassVar[str]
 
+    def _keep(self, keywords: dict[str, Any]) -> None:
+        for name in keywords.keys() - {"self"}:
+            setattr(self, name, keywords[name])
+
     def fit(self, X: Any, y: Any) -> Self:
         X, y = validate_data(self, X, y, **MATRIX)
         check_classification_targets(y)
@@ -63,8 +67,11 @@ class MeasureClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def decision_function(self, X: Any) -> Floats:
         """For two classes, the log-odds beyond the tuned threshold: positive for `classes_[1]`. Else, by class."""
         scores = self._scores(X)
-        if self._positive is None:
-            return np.log(self.model_.probabilities(scores)).T
+        prices = self._class_prices()
+        if prices is not None or self._positive is None:
+            priced = self._calibrated(scores) * (1.0 if prices is None else prices) + 1e-300
+            logs: Floats = np.log(priced / priced.sum(axis=1, keepdims=True))
+            return logs if self._positive is None else logs[:, 1] - logs[:, 0]
         [head] = self.model_.heads
         beyond: Floats = head.calibration.slope * (scores[0] - head.cut)
         return beyond if self._positive == 1 else -beyond
@@ -81,7 +88,13 @@ class MeasureClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict_calibrated_proba(self, X: Any) -> Floats:
         """Calibrated probabilities, as the service gives them, with a column for each of `classes_`."""
-        scores = self._scores(X)
+        return self._calibrated(self._scores(X))
+
+    def _class_prices(self) -> Floats | None:
+        weights = getattr(self, "class_weight", None)
+        return np.array([weights.get(label, 1.0) for label in self.classes_]) if isinstance(weights, dict) else None
+
+    def _calibrated(self, scores: Floats) -> Floats:
         chances = self.model_.probabilities(scores).T
         return chances if self._positive is None else np.hstack([1 - chances, chances])[:, :: 2 * self._positive - 1]
 
@@ -97,6 +110,8 @@ class MeasureClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _request(self) -> TrainingRequest:
         given = {name: plain(value) for name, value in self.get_params().items()}
+        if self._class_prices() is not None:
+            given["class_weight"] = "balanced"
         seed = given["random_state"]
         fields = {name: given[name] for name in ("measure", "positive_label", "shards")} | {
             "target": "y",
@@ -140,6 +155,7 @@ class SMLMClassifier(MeasureClassifier):
         C: float | list[float] | None = None,
         basis: str | list[str] = "auto",
         smoothing: float | list[float] | None = None,
+        ridge: float | list[float] | None = None,
         max_columns: int | None = None,
         solver: str = "auto",
         tol: float = 1e-3,
@@ -149,13 +165,15 @@ class SMLMClassifier(MeasureClassifier):
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        self._keep(locals())
 
 
 class LpMKLClassifier(MeasureClassifier):
     """A kernel machine that learns its kernels' weights. The keywords are a job's fields and its `params`.
 
     A kernel's `columns` are positions, or names if X is a data frame. `lambda` is spelled `lambda_`.
+    A dictionary as `class_weight` prices each class's errors: in place of the tuned threshold, the prediction is the
+    class with the largest weight times calibrated probability.
     """
 
     _algorithm = "lp_mkl"
@@ -171,7 +189,7 @@ class LpMKLClassifier(MeasureClassifier):
         lambda_: float | list[float] = 1.0,
         kernels: list[dict[str, Any]] | None = None,
         normalize: str = "variance",
-        class_weight: str | None = "balanced",
+        class_weight: str | dict[Any, float] | None = "balanced",
         landmarks: int | list[int] | None = None,
         solver: str = "auto",
         tol: float = 1e-3,
@@ -181,4 +199,4 @@ class LpMKLClassifier(MeasureClassifier):
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        self._keep(locals())

@@ -81,7 +81,9 @@ class Model:
                 "threshold and top_k need a positive class, and this model has one for each class. "
                 "Train with positive_label to flag one of them."
             )
-        pieces, ids, warnings = [np.empty((len(self.heads), 0))], [], {}
+        pieces: list[Floats] = [np.empty((len(self.heads), 0))]
+        warnings: dict[tuple[str, str | None], Notice] = {}
+        ids = []
         for batch, notices in batches:
             pieces.append(self.scores(batch))
             if self.id_column is not None and self.id_column.name in batch.cells:

@@ -1,6 +1,6 @@
 """The parameters that both algorithms take."""
 
-from typing import Annotated, TypeAlias, TypeVar
+from typing import Annotated, Any, TypeAlias, TypeVar
 
 from pydantic import Field
 
@@ -13,7 +13,8 @@ Searched: TypeAlias = T | Annotated[list[T], Field(min_length=1, max_length=50)]
 """One value, which is fixed, or a list to choose from."""
 
 
-def choices(value: T | list[T]) -> list[T]:
+def choices(value: Any) -> list[Any]:
+    """The values of a `Searched` parameter."""
     return list(dict.fromkeys(value)) if isinstance(value, list) else [value]
 
 

@@ -128,11 +128,6 @@ class Search:
     def _start(self, rows: Rows, candidate: Hashable) -> Any:
         if (rows, candidate) in self.fits:
             return self.fits[rows, candidate]
-        # A fit on some of the rows is a better start than one far down the path. Other rows must never seep in.
-        for (other, tried), fit in self.fits.items():
-            if tried == candidate and other.positive == rows.positive and set(other.parts) < set(rows.parts):
-                if self.latest.get(rows) is None:
-                    return fit
         return self.fits.get((rows, self.latest.get(rows)))
 
     def _qualities(self, choice: Choice) -> list[tuple[Hashable, float]]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -60,8 +61,8 @@ def cut_recipes(
     count: int, rows: Features | tuple[Sequence[Source], list[Column], Encoder], labels: Integers, parts: Integers
 ) -> list[ShardRecipe]:
     edges = np.linspace(0, len(labels), min(count, len(labels)) + 1).astype(int).tolist()
-    spans = list(zip(edges[:-1], edges[1:], strict=True))
-    contents: Sequence[Features | StoredRows]
+    spans = list(pairwise(edges))
+    contents: list[Any]
     if isinstance(rows, Features):
         contents = [rows] if len(spans) == 1 else [rows.take(np.arange(start, stop)) for start, stop in spans]
     else:

@@ -48,19 +48,17 @@ class Source:
         """Random rows, and their places among the labelled ones. A large table is read in a few spaced windows."""
         random, total = np.random.default_rng(seed), len(self.labelled)
         wanted = min(SAMPLE_ROWS, max(SAMPLE_CELLS // len(columns), 500))
-        if self.loaded is not None:
-            places = random.permutation(self.loaded.rows)[:wanted]
-            return taken(self.loaded, places), places
         rows, windows = np.flatnonzero(self.labelled), [(0, len(self))]
-        if total * len(columns) > CELLS_READ_FOR_SAMPLE and len(rows) > 2 * wanted:
+        if self.loaded is None and total * len(columns) > CELLS_READ_FOR_SAMPLE and len(rows) > 2 * wanted:
             length = max(wanted // WINDOWS, 1)
             windows = [(start, start + length) for start in np.linspace(0, len(rows) - length, WINDOWS).astype(int)]
         offered = np.concatenate([np.arange(start, stop) for start, stop in windows])
-        places = np.sort(random.choice(offered, min(wanted, len(offered)), replace=False))
+        places = random.choice(offered, min(wanted, len(offered)), replace=False)
+        if self.loaded is not None:
+            return taken(self.loaded, places), places
         chosen = replace(self, labelled=np.bincount(rows[places], minlength=total) > 0)
         batches = [b for start, stop in windows for b in chosen.batches(columns, rows[start], rows[stop - 1] + 1)]
-        order = random.permutation(len(places))
-        return taken(joined(batches), order), places[order]
+        return taken(joined(batches), places.argsort().argsort()), places
 
 
 def kept_rows(batches: Iterator[Batch], kept: Flags) -> Iterator[Batch]:

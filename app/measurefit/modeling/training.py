@@ -93,9 +93,7 @@ def plan_with_copies(problem: Problem, source: Source, sample: Batch, columns: l
             try:
                 return make_plan(request.validation, grouped, request.seed)
             except InputError:
-                message = (
-                    "A class has too few different rows to keep copies in one fold, so the metrics may be too high."
-                )
+                message = "A class has too few different rows to keep copies in one fold. The metrics may be too high."
                 plan = make_plan(request.validation, population, request.seed)
                 return replace(plan, warnings=[*plan.warnings, Notice(code="repeated_rows", message=message)])
     return make_plan(request.validation, population, request.seed)
@@ -106,7 +104,7 @@ def tune(search: Search, monitor: Monitor, time_limit: float) -> list[Notice]:
     trials, reserve = 0, (1 - SEARCH_SHARE) * monitor.time_left()
     while search.advance():
         trials += 1
-        # Later candidates cost more, and nobody knows how many there will be, so this nears its end without reaching it.
+        # Later candidates cost more. Their number is a guess, so this nears its end without reaching it.
         done = min(trials / (search.learner.expected_trials + 1), trials / (trials + 1))
         monitor.report("tuning", 0.1 + 0.75 * done**1.5)
         if monitor.time_left() < reserve or monitor.out_of_time():

@@ -80,7 +80,7 @@ class Basis:
         """For each term, Σ over `rows` of weight · term."""
         out, sparse = np.zeros(len(self)), features.sparse
         out[0], ramps = weights.sum(), out[self.first_ramp :]
-        if sparse.width:
+        if len(self.sparse_squares):
             loops.sum_sparse(sparse.starts, sparse.indices, sparse.values, rows, weights, out[1:])
         loops.sum_ramps(features.dense, rows, self.ramps.features, self.ramps.bounds, weights, ramps)
         ramps -= out[0] * self.centres
@@ -107,9 +107,9 @@ def build_basis(sample: Features, shape: Shape, *, centred: bool) -> Basis:
     centres = means if centred else np.zeros_like(means)
     squares = (deviations**2 + (means - centres) ** 2) * scales**2
     sparse = sample.sparse
-    # One more row than the sample shows, as it may have missed a rare feature.
-    sparse_squares = np.bincount(sparse.indices, np.square(sparse.values, dtype=float), sparse.width)
-    sparse_squares = np.where(sparse_squares > 0, sparse_squares, 1.0) / len(sample)
+    # A feature that the sample missed counts as in one of its rows.
+    totals = np.bincount(sparse.indices, np.square(sparse.values, dtype=float), sparse.width)
+    sparse_squares = np.where(totals > 0, totals, 1.0) / len(sample)
     return Basis(shape, sparse_squares, ramps, centres, scales, np.where(squares > 0, squares, 1 / len(sample)))
 
 

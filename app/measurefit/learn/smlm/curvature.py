@@ -89,7 +89,7 @@ def group_sums(
     places[sparse_terms] = np.arange(len(sparse_terms))
     stride = max(CELLS_AT_ONCE // len(terms), loops.BLOCK)
     for start in range(0, len(rows), stride):
-        block, weight, group = (each[start : start + stride] for each in (rows, weights, groups))
+        block, weight, group = rows[start : start + stride], weights[start : start + stride], groups[start:]
         values = np.empty((len(ramp_terms), len(block)), np.float32)
         chosen.fill(shard.features, block, weight, values)
         add_to_groups(sparse.starts, sparse.indices, sparse.values, places, block, weight, values, group, out)

@@ -46,6 +46,13 @@ class Survey(NamedTuple):
     importance: float = 0.0
 
 
+class Derivatives(Protocol):
+    """All that a shard needs to know the loss's derivative in each row's score, at one point."""
+
+    def by_class(self, shard: Shard) -> list[tuple[Integers, Floats]]:
+        """For the positives and for the negatives: the rows whose derivative is not zero, and those derivatives."""
+
+
 class Loss(Protocol):
     @property
     def smoothing(self) -> float: ...
@@ -60,6 +67,8 @@ class Loss(Protocol):
 
     def value(self, executor: Executor, rows: Rows, model: Linear) -> float: ...
 
+    def derivatives(self, executor: Executor, rows: Rows, model: Linear) -> Derivatives: ...
+
     def survey(
         self, executor: Executor, rows: Rows, basis: Basis, model: Linear, sampling: Sampling | None
     ) -> Survey: ...
@@ -72,10 +81,13 @@ class Objective:
     basis: Basis
     prices: Floats
     """For each term: λ, or 0 for a free intercept, or infinity for a term that must stay out."""
+    ridge: float = 0.0
+    """Adds ridge/2 · weight² for each term but the constant. Only Newton's solver takes one."""
 
     def penalty(self, weights: Floats) -> float:
         used = np.flatnonzero(weights)
-        return float(self.prices[used] @ np.abs(weights[used]))
+        sizes = np.abs(weights[used])
+        return float(self.prices[used] @ sizes + self.ridge / 2 * (sizes @ (sizes * (used > 0))))
 
     def survey(self, executor: Executor, weights: Floats, sampling: Sampling | None = None) -> Survey:
         return self.loss.survey(executor, self.rows, self.basis, self.basis.linear(weights), sampling)
@@ -86,8 +98,12 @@ class Objective:
     def lower_bound(self, survey: Survey, smoothing: float) -> float:
         """A value that the optimum at this smoothing cannot be below: the plane, flattened until no term pays."""
         slopes = survey.balanced if self.prices[0] == 0 else survey.slopes
-        pull = np.max(np.abs(slopes.gradient[1:]) / self.prices[1:], initial=1.0)
-        return slopes.offset(smoothing, 1 / pull)
+        pulls, prices = np.abs(slopes.gradient[1:]), self.prices[1:]
+        bound = slopes.offset(smoothing, 1 / np.max(pulls / prices, initial=1.0))
+        if self.ridge:
+            excess = np.maximum(pulls - prices, 0)
+            bound = max(bound, slopes.offset(smoothing) - float(excess @ excess) / (2 * self.ridge))
+        return bound
 
 
 class Solution(NamedTuple):

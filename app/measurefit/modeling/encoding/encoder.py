@@ -59,7 +59,8 @@ class Encoder:
         else:
             starts, indices = np.arange(batch.rows + 1) * len(coded), indices.ravel()
         sparse = SparseRows(starts, indices, np.ones(len(indices), dtype), int(self.block_starts[len(coded)]))
-        for block in (*self.texts, *self.vectors):
+        listed: list[Text | Vector] = [*self.texts, *self.vectors]
+        for block in listed:
             sparse = side_by_side(sparse, block.encode(batch))
         return Features(self.numbers.encode(batch).astype(dtype, copy=False), sparse)
 

@@ -15,15 +15,17 @@ from measurefit.learn.ranking import Ranking
 from measurefit.learn.shards import Rows, Shard
 from measurefit.learn.smlm.basis import Linear, Shape, build_basis
 from measurefit.learn.smlm.losses.of_measure import default_smoothing, loss_of
+from measurefit.learn.smlm.pairs import conditions_of
 from measurefit.modeling.learner import Layout, Outcome, Setting
 from measurefit.modeling.params import choices
-from measurefit.modeling.smlm.fitting import Candidate, Fit, Trainer
+from measurefit.modeling.smlm.fitting import Candidate, Fit, Recipe, Trainer
 from measurefit.modeling.smlm.params import SmlmParams
 from measurefit.modeling.smlm.scorer import LinearScorer
 from measurefit.modeling.summary import Explanation, SolverReport
 
-PATH_LENGTH = 12
+PATH_LENGTH = 16
 PATIENCE = 2
+RIDGE = 3.0
 
 
 class Path(NamedTuple):
@@ -80,13 +82,14 @@ class SmlmLearner:
         )
 
     def finish(self, executor: Executor, fit: Fit, layout: Layout) -> Outcome:
-        params, candidate, scorer = self.trainer.params, fit.candidate, self.scorer(fit)
-        solver = self.trainer.solver(candidate)
+        params, candidate, scorer = self.trainer.params, fit.candidate, self.scorer(fit).rounded(layout)
+        solver = self.trainer.solver(candidate.recipe)
         intercept, terms = scorer.terms(layout)
         used = {
             "C": candidate.C,
-            "basis": basis_name(candidate.shape),
-            "smoothing": candidate.smoothing,
+            "basis": basis_name(candidate.recipe),
+            "smoothing": candidate.recipe.smoothing,
+            "ridge": candidate.recipe.ridge,
             "solver": solver,
         }
         report = SolverReport(
@@ -116,8 +119,8 @@ def shape_of(basis: str, measure: Measure) -> Shape:
     return "segments" if measure.exact_loss == "pairs" else "hinges"
 
 
-def basis_name(shape: Shape) -> str:
-    return "linear" if shape == "linear" else "additive"
+def basis_name(recipe: Recipe) -> str:
+    return "linear" if recipe.shape == "linear" else "pairs" if recipe.pairs else "additive"
 
 
 def shard_count(params: SmlmParams, setting: Setting, requested: int | None, by_size: int) -> int:
@@ -128,7 +131,14 @@ def prepare(params: SmlmParams, setting: Setting, executor: Executor, positives:
     measure = setting.measure
     shapes = dict.fromkeys(shape_of(basis, measure) for basis in choices(params.basis))
     bases = [build_basis(setting.sample, shape, centred=params.fit_intercept) for shape in shapes]
-    trainer = Trainer(params, measure, bases, setting.layout.feature_columns(), setting.layout.dense_width)
+    trainer = Trainer(
+        params,
+        measure,
+        bases,
+        conditions_of(setting.sample.dense),
+        setting.layout.feature_columns(),
+        setting.layout.dense_width,
+    )
     problems = [(trainer, Rows(positive, setting.training_parts)) for positive in positives]
     by_class = dict(zip(positives, executor.run_fits(paths_of, problems), strict=True))
     paths = [by_class.get(positive, []) for positive in range(max(positives) + 1)]
@@ -140,20 +150,26 @@ def paths_of(executor: Executor, argument: tuple[Trainer, Rows]) -> list[Path]:
     params, measure = trainer.params, trainer.measure
     [(positives, negatives)] = class_counts(executor, rows.parts, [rows.positive])
     twice_scale = 2 * measure.scale(positives, negatives)
-    smoothings = [default_smoothing(measure)] if params.smoothing is None else choices(params.smoothing)
     paths = []
-    for basis, smoothing in product(trainer.bases, smoothings):
+    for recipe in recipes_of(params, measure):
         if params.C is None:
-            loss = loss_of(measure, positives, negatives, smoothing or default_smoothing(measure))
-            weights = np.zeros(len(basis))
-            weights[0] = (loss.best_constant() or 0.0) * params.fit_intercept
-            gradient = loss.survey(executor, rows, basis, basis.linear(weights), None).slopes.gradient
-            costs = [1 / (twice_scale * price) for price in price_grid(np.abs(gradient[1:]).max(initial=0))]
+            costs = [
+                1 / (twice_scale * price) for price in price_grid(trainer.empty(executor, rows, recipe).candidate.price)
+            ]
         else:
             costs = sorted(choices(params.C))
-        candidates = [Candidate(basis.shape, smoothing, cost, 1 / (twice_scale * cost)) for cost in costs]
+        candidates = [Candidate(recipe, cost, 1 / (twice_scale * cost)) for cost in costs]
         paths.append(Path(candidates, exhaustive=params.C is not None))
     return paths
+
+
+def recipes_of(params: SmlmParams, measure: Measure) -> list[Recipe]:
+    smoothings = [default_smoothing(measure)] if params.smoothing is None else choices(params.smoothing)
+    recipes = []
+    for basis, smoothing, ridge in product(choices(params.basis), smoothings, choices(params.ridge)):
+        pairs = basis == "pairs" or (basis == "auto" and smoothing > 0 and params.solver in ("auto", "newton"))
+        recipes.append(Recipe(shape_of(basis, measure), pairs, smoothing, RIDGE * pairs if ridge is None else ridge))
+    return list(dict.fromkeys(recipes))
 
 
 def price_grid(entry_price: float) -> list[float]:

@@ -56,6 +56,15 @@ class LinearScorer:
             dense_width=dense_width,
         )
 
+    def rounded(self, layout: Layout) -> Self:
+        """With each knot at the short decimal that its term shows. Shards had it only to float32's precision."""
+        bounds = self.ramps.bounds.copy()
+        for term, factor in zip(*np.nonzero(self.ramps.features >= 0), strict=True):
+            source = layout.feature(int(self.ramps.features[term, factor]))
+            if np.isfinite(bounds[term, factor, :2]).any():
+                bounds[term, factor] = [(source.raw(b) - source.origin) / source.span for b in bounds[term, factor]]
+        return replace(self, ramps=Ramps(self.ramps.features, bounds))
+
     def terms(self, layout: Layout) -> tuple[float, list[Term]]:
         """An intercept and terms of raw values that add up to the score."""
         intercept, terms = self.intercept, []

@@ -1,7 +1,7 @@
 """A model's scores on rows that had no part in making it. The model keeps them, for its report and operating points."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +33,8 @@ class HeldOut:
     """Each head's class."""
     units: Integers | None = None
     """The rows' groups, where rows are not independent."""
+    freedom: int = 0
+    """About how many weights a model could fit, where each fold's rows also trained the other folds' models."""
 
     def __post_init__(self) -> None:
         shape = (len(self.positives), len(self.labels))
@@ -49,7 +51,7 @@ class HeldOut:
         overall: dict[str, Figure] = {}
         by_head, seen = [], 0
         for verdicts, counts in zip(self.heads(), present, strict=True):
-            figures = verdicts.figures(measures) if counts else {}
+            figures = widened(verdicts.figures(measures), self.freedom) if counts else {}
             by_head.append({name: figure.estimate(self.units) for name, figure in figures.items()})
             seen += counts
             for name, figure in figures.items():
@@ -59,6 +61,19 @@ class HeldOut:
             everyone = Verdicts(np.ones(len(right), bool), self.logits[0], right, self.fold_edges)
             overall |= everyone.figures([Accuracy()])
         return Assessment(overall, by_head)
+
+
+def widened(figures: dict[str, Figure], freedom: int) -> dict[str, Figure]:
+    """Folds train on each other, so a chance pattern that two of them share is counted in both. That adds to the
+    variance in step with the share of the model that is noise, and doubles it where the labels are random. The share
+    is put at freedom / (freedom + z²), where z is AUROC's distance from chance in standard errors."""
+    if not freedom:
+        return figures
+    auroc = figures["auroc"]
+    noise = freedom / (freedom + 9 * auroc.support * max(auroc.value - 0.5, 0) ** 2)
+    return {
+        name: replace(figure, influences=figure.influences * (1 + noise) ** 0.5) for name, figure in figures.items()
+    }
 
 
 def fold_metrics(figures: dict[str, Figure]) -> list[dict[str, float]]:

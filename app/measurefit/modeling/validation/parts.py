@@ -16,7 +16,8 @@ def stratified(labels: Integers, shares: Sequence[float], units: Integers | None
     rarity = np.argsort(np.argsort(np.bincount(labels), kind="stable")).astype(labels.dtype)[labels]
     rarest = np.full(len(sizes), rarity.max())
     np.minimum.at(rarest, units, rarity)
-    parts: Integers = dealt(rarest, np.bincount(units, rarity == rarest[units], len(sizes)), shares, seed)[units]
+    weights = np.bincount(units, rarity == rarest[units], len(sizes)).astype(float)
+    parts: Integers = dealt(rarest, weights, shares, seed)[units]
     return parts
 
 
@@ -24,7 +25,7 @@ def dealt(classes: Integers, weights: Floats, shares: Sequence[float], seed: int
     """Within a class, heavy items go one by one to the part that lacks most; the light ones then fill up at random."""
     order = np.random.default_rng(seed).permutation(len(classes))
     order = order[np.argsort(classes[order], kind="stable")]
-    wanted, parts = np.array(shares) / sum(shares), np.empty(len(classes), np.int8)
+    wanted, parts = np.array(shares) / sum(shares), np.zeros(len(classes), np.int8)
     filled = np.zeros(len(wanted))
     for items in np.split(order, np.flatnonzero(np.diff(classes[order])) + 1):
         sizes = weights[items]
@@ -35,7 +36,7 @@ def dealt(classes: Integers, weights: Floats, shares: Sequence[float], seed: int
             must_fill = empty.any() and len(items) - left <= empty.sum()
             parts[item] = part = np.argmax(np.where(empty, lack, -np.inf) if must_fill else lack)
             lack[part], empty[part] = lack[part] - weights[item], False
-        if not heavy.all():
+        if sizes[~heavy].any():
             parts[items[~heavy]] = in_order(sizes[~heavy], lack.clip(0).tolist())
         filled += np.bincount(parts[items], sizes, len(wanted))
     return parts
@@ -44,7 +45,7 @@ def dealt(classes: Integers, weights: Floats, shares: Sequence[float], seed: int
 def in_order(weights: Floats, shares: Sequence[float]) -> Integers:
     """Consecutive runs of items, whose weights come nearest to the shares."""
     edges = np.cumsum(shares)[:-1] / sum(shares) * weights.sum()
-    return np.searchsorted(edges, weights.cumsum() - weights / 2).astype(np.int8)
+    return np.asarray(np.searchsorted(edges, weights.cumsum() - weights / 2), np.int8)
 
 
 def by_time(times: Floats, shares: Sequence[float], units: Integers | None) -> Integers:

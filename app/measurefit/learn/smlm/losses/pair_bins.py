@@ -42,7 +42,7 @@ def binned(up: Grid, down: Grid, width: int) -> tuple[Bins, Bins]:
         places = (grid.nodes + offset) // width * width - offset
         fresh = np.concatenate([[True], places[1:] != places[:-1]])
         of_node = fresh.cumsum() - 1
-        return places[fresh], np.bincount(of_node, grid.masses), of_node
+        return places[fresh], np.bincount(of_node, grid.masses).astype(float), of_node
 
     def with_partners(places: Integers, masses: Floats, of_node: Integers, partners: Floats) -> Bins:
         kept = partners > 0

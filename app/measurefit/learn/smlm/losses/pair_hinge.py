@@ -5,7 +5,7 @@ nodes, and a second round reads each row's derivative off the grid. Because h is
 the true one (by at most μ/2^18) and its plane is below the true loss, so the duality gap stays a proof.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -22,14 +22,24 @@ from measurefit.learn.smlm.losses.score_grid import Grid, grid_of, interpolate, 
 from measurefit.learn.smlm.objective import Slopes, Survey, scored_classes
 
 
-class Side(NamedTuple):
-    """What a row of one class takes from the node below its score."""
+class GridDerivatives(NamedTuple):
+    rows: Rows
+    model: Linear
+    spacing: float
+    nodes: tuple[Integers, Integers]
+    """For the positives and for the negatives, as are the derivatives at the nodes."""
+    derivatives: tuple[Floats, Floats]
 
-    nodes: Integers
-    derivatives: Floats
-    curvatures: Floats
-    bins: Integers
-    bin_count: int
+    def located(self, shard: Shard) -> Iterator[tuple[Integers, Floats, Integers]]:
+        """For each class: its rows with a derivative, those derivatives, and the place of the node below each."""
+        for side, scored in enumerate(scored_classes(shard, self.rows, self.model)):
+            scores = scored.scores - (side == 0)
+            derivatives, places = interpolate(scores, 1 / self.spacing, self.nodes[side], self.derivatives[side])
+            active = np.flatnonzero(derivatives)
+            yield scored.rows[active], derivatives[active], places[active]
+
+    def by_class(self, shard: Shard) -> list[tuple[Integers, Floats]]:
+        return [(rows, derivatives) for rows, derivatives, _ in self.located(shard)]
 
 
 class Totals(NamedTuple):
@@ -65,26 +75,30 @@ class PairHinge:
     def best_constant(self) -> None:
         return None
 
+    def grids(self, executor: Executor, rows: Rows, model: Linear) -> tuple[Grid, Grid]:
+        return executor.map_reduce(shard_grids, (self.spacing, rows, model), merge_both)
+
     def value(self, executor: Executor, rows: Rows, model: Linear) -> float:
-        up, down = executor.map_reduce(shard_grids, (self.spacing, rows, model), merge_both)
+        up, down = self.grids(executor, rows, model)
         return meet(*up, *down)[1] * self.smoothing / self.pairs
 
+    def derivatives(self, executor: Executor, rows: Rows, model: Linear) -> GridDerivatives:
+        up, down = self.grids(executor, rows, model)
+        return self.on_grids(rows, model, up, down, meet(*up, *down)[0])
+
+    def on_grids(self, rows: Rows, model: Linear, up: Grid, down: Grid, up_slopes: Floats) -> GridDerivatives:
+        derivatives = -up_slopes / self.pairs, meet(*mirrored(down), *mirrored(up))[0][::-1] / self.pairs
+        return GridDerivatives(rows, model, self.spacing, (up.nodes, down.nodes), derivatives)
+
     def survey(self, executor: Executor, rows: Rows, basis: Basis, model: Linear, sampling: Sampling | None) -> Survey:
-        up, down = executor.map_reduce(shard_grids, (self.spacing, rows, model), merge_both)
+        up, down = self.grids(executor, rows, model)
         up_slopes, value, sharp, squares = meet(*up, *down)
-        down_slopes = meet(*mirrored(down), *mirrored(up))[0][::-1]
-        up_bins, down_bins = bins_of(up, down, self.smoothing)
-
-        def side(grid: Grid, slopes: Floats, bins: Bins) -> Side:
-            curvatures = np.append(bins.partners, 0.0)[bins.of_node] / (self.smoothing * self.pairs)
-            return Side(grid.nodes, slopes / self.pairs, curvatures, bins.of_node, len(bins.places))
-
-        sides = side(up, -up_slopes, up_bins), side(down, down_slopes, down_bins)
-        totals = executor.map_reduce(shard_totals, (self.spacing, rows, basis, model, sides, sampling), add)
+        bins, curvature = bins_of(up, down, self.smoothing), 1 / (self.smoothing * self.pairs)
+        derivatives = self.on_grids(rows, model, up, down, up_slopes)
+        totals = executor.map_reduce(shard_totals, (derivatives, bins, curvature, basis, sampling), add)
         hessian = None
         if sampling is not None:
-            between = pair_hessian(up_bins, down_bins, totals.up_sums, totals.down_sums)
-            hessian = totals.gram + between / (self.smoothing * self.pairs)
+            hessian = totals.gram + curvature * pair_hessian(*bins, totals.up_sums, totals.down_sums)
         slopes = Slopes(totals.gradient, float(up.masses @ up_slopes) / self.pairs, squares / self.pairs)
         unit = self.smoothing / self.pairs
         return Survey(value * unit, sharp * unit, slopes, slopes, hessian, totals.importance)
@@ -105,23 +119,22 @@ def merge_both(results: Sequence[tuple[Grid, Grid]]) -> tuple[Grid, Grid]:
 
 
 def shard_totals(
-    shard: Shard, argument: tuple[float, Rows, Basis, Linear, tuple[Side, Side], Sampling | None]
+    shard: Shard, argument: tuple[GridDerivatives, tuple[Bins, Bins], float, Basis, Sampling | None]
 ) -> Totals:
-    spacing, rows, basis, model, sides, sampling = argument
-    gradient, importance, sums, sample = np.zeros(len(basis)), 0.0, [np.empty(0), np.empty(0)], []
-    for index, (scored, side) in enumerate(zip(scored_classes(shard, rows, model), sides, strict=True)):
-        derivatives, places = interpolate(scored.scores - (index == 0), 1 / spacing, side.nodes, side.derivatives)
-        active = np.flatnonzero(derivatives)
-        members, places = scored.rows[active], places[active]
-        gradient += basis.sums(shard.features, members, derivatives[active])
-        drawn = draw(shard, basis, members, side.curvatures[places], sampling)
+    grid, both_bins, curvature, basis, sampling = argument
+    gradient, importance, sample = np.zeros(len(basis)), 0.0, []
+    sums: list[Floats] = [np.empty(0), np.empty(0)]
+    for side, ((members, derivatives, places), bins) in enumerate(zip(grid.located(shard), both_bins, strict=True)):
+        gradient += basis.sums(shard.features, members, derivatives)
+        groups = bins.of_node[places]
+        curvatures = np.append(curvature * bins.partners, 0.0)[groups]
+        drawn = draw(shard, basis, members, curvatures, sampling)
         importance += drawn.importance
         if sampling is not None:
-            members, places = members[drawn.places], places[drawn.places]
-            sample.append((members, drawn.weights * side.curvatures[places]))
-            bins = side.bins[places]
-            sums[index] = group_sums(shard, basis, sampling.terms, members, drawn.weights, bins, side.bin_count)
-    products = np.empty(0)
+            members, groups = members[drawn.places], groups[drawn.places]
+            sample.append((members, drawn.weights * curvatures[drawn.places]))
+            sums[side] = group_sums(shard, basis, sampling.terms, members, drawn.weights, groups, len(bins.places))
+    products: Floats = np.empty(0)
     if sampling is not None:
         members, weights = map(np.concatenate, zip(*sample, strict=True))
         products = gram(shard, basis, sampling.terms, members, weights)

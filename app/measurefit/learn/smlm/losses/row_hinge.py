@@ -42,6 +42,9 @@ class RowHinge:
     def value(self, executor: Executor, rows: Rows, model: Linear) -> float:
         return executor.map_reduce(shard_value, (self, rows, model), add)
 
+    def derivatives(self, executor: Executor, rows: Rows, model: Linear) -> "RowDerivatives":
+        return RowDerivatives(self, rows, model)
+
     def survey(self, executor: Executor, rows: Rows, basis: Basis, model: Linear, sampling: Sampling | None) -> Survey:
         up, down, value, sharp, hessian, importance = executor.map_reduce(
             shard_totals, (self, rows, basis, model, sampling), add
@@ -61,6 +64,15 @@ class RowHinge:
 
         up, down = scored_classes(shard, rows, model)
         return [of(up, 1.0, self.miss_price), of(down, -1.0, self.alarm_price)]
+
+
+class RowDerivatives(NamedTuple):
+    loss: RowHinge
+    rows: Rows
+    model: Linear
+
+    def by_class(self, shard: Shard) -> list[tuple[Integers, Floats]]:
+        return [(side.rows, side.derivatives) for side in self.loss.hinges(shard, self.rows, self.model)]
 
 
 class Hinges(NamedTuple):
@@ -94,7 +106,8 @@ def shard_totals(shard: Shard, argument: tuple[RowHinge, Rows, Basis, Linear, Sa
     up, down = sides = loss.hinges(shard, rows, model)
     slopes = [Slopes(basis.sums(shard.features, s.rows, s.derivatives), s.mass, s.squares) for s in sides]
     active, curvatures = np.concatenate([up.rows, down.rows]), np.concatenate([up.curvatures, down.curvatures])
-    drawn, hessian = draw(shard, basis, active, curvatures, sampling), np.empty(0)
+    drawn = draw(shard, basis, active, curvatures, sampling)
+    hessian: Floats = np.empty(0)
     if sampling is not None:
         hessian = gram(shard, basis, sampling.terms, active[drawn.places], curvatures[drawn.places] * drawn.weights)
     return Totals(

@@ -99,7 +99,7 @@ def interpolate(scores: Floats, density: float, nodes: Integers, values: Floats)
         cell, share = cell_of(scores[i], density)
         place = near[cell - first] if 0 <= cell - first < length else -1
         if place < 0:
-            place = np.searchsorted(nodes, cell)
+            place = int(np.searchsorted(nodes, cell))
         place = min(place, len(nodes) - 2)
         out[i], places[i] = (1 - share) * values[place] + share * values[place + 1], place
     return out, places

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from measurefit.arrays import Floats
+from measurefit.arrays import Floats, Integers
 from measurefit.learn.compiled import compiled
 from measurefit.learn.executor import Executor, add, concatenate
 from measurefit.learn.measures import FBeta, Measure
@@ -34,6 +34,22 @@ class Flip(NamedTuple):
     share: float
 
 
+class Flips(NamedTuple):
+    rows: Rows
+    model: Linear
+    sides: tuple[Flip, Flip]
+    scale: float
+
+    def by_class(self, shard: Shard) -> list[tuple[Integers, Floats]]:
+        found = []
+        for scored, sign, flip in zip(scored_classes(shard, self.rows, self.model), (1, -1), self.sides, strict=True):
+            margins = sign * scored.scores
+            flipped = np.flatnonzero(margins <= flip.cut)
+            shares = np.where(margins[flipped] < flip.cut, 1.0, flip.share)
+            found.append((scored.rows[flipped], -sign / self.scale * shares))
+        return found
+
+
 @dataclass(frozen=True)
 class WorstTuple:
     measure: Measure
@@ -55,7 +71,7 @@ class WorstTuple:
     def best_constant(self) -> float | None:
         return None if self.measure.ranks else -1.0
 
-    def worst(self, executor: Executor, rows: Rows, model: Linear) -> tuple[float, float, Flip, Flip]:
+    def worst(self, executor: Executor, rows: Rows, model: Linear) -> tuple[float, float, Flips]:
         """R, the worst tuple's Δ, and its flips in each class."""
         up, down = map(np.sort, executor.map_reduce(shard_margins, (rows, model), concatenate))
         if isinstance(self.measure, FBeta):
@@ -66,14 +82,17 @@ class WorstTuple:
             misses = alarms = int(np.count_nonzero(up[:most] + down[:most] < 2))
             delta = 2 * misses / self.scale
         value = delta - (up[:misses].sum() + down[:alarms].sum()) / self.scale
-        return float(value), delta, lowest(up, misses), lowest(down, alarms)
+        return float(value), delta, Flips(rows, model, (lowest(up, misses), lowest(down, alarms)), self.scale)
 
     def value(self, executor: Executor, rows: Rows, model: Linear) -> float:
         return self.worst(executor, rows, model)[0]
 
+    def derivatives(self, executor: Executor, rows: Rows, model: Linear) -> Flips:
+        return self.worst(executor, rows, model)[2]
+
     def survey(self, executor: Executor, rows: Rows, basis: Basis, model: Linear, sampling: Sampling | None) -> Survey:
-        value, delta, *flips = self.worst(executor, rows, model)
-        gradient = executor.map_reduce(shard_gradient, (rows, basis, model, flips), add) / self.scale
+        value, delta, flips = self.worst(executor, rows, model)
+        gradient = executor.map_reduce(shard_gradient, (basis, flips), add)
         slopes = Slopes(gradient, delta, delta)
         # One tuple cannot be balanced, and the plane that always holds is R ≥ 0.
         return Survey(value, value, slopes, Slopes(np.zeros_like(gradient), 0.0, 0.0))
@@ -92,15 +111,9 @@ def shard_margins(shard: Shard, argument: tuple[Rows, Linear]) -> Margins:
     return Margins(up.scores, -down.scores)
 
 
-def shard_gradient(shard: Shard, argument: tuple[Rows, Basis, Linear, list[Flip]]) -> Floats:
-    rows, basis, model, flips = argument
-    gradient = np.zeros(len(basis))
-    for scored, sign, flip in zip(scored_classes(shard, rows, model), (1, -1), flips, strict=True):
-        margins = sign * scored.scores
-        flipped = np.flatnonzero(margins <= flip.cut)
-        shares = np.where(margins[flipped] < flip.cut, 1.0, flip.share)
-        gradient -= sign * basis.sums(shard.features, scored.rows[flipped], shares)
-    return gradient
+def shard_gradient(shard: Shard, argument: tuple[Basis, Flips]) -> Floats:
+    basis, flips = argument
+    return add([basis.sums(shard.features, *side) for side in flips.by_class(shard)])
 
 
 @compiled

@@ -1,9 +1,11 @@
 """Planes below the loss, and the linear programme that minimises their maximum plus the penalty."""
 
+from typing import Any
+
 import highspy
 import numpy as np
 
-from measurefit.arrays import Floats
+from measurefit.arrays import Flags, Floats, Integers
 
 IDLE_SOLVES = 30
 
@@ -17,7 +19,7 @@ class Bundle:
         self.terms = np.empty(0, np.int64)
         self.gradients: list[Floats] = []
         self.offsets, self.idle = np.empty(0), np.empty(0, np.int64)
-        self.programme = highspy.Highs()
+        self.programme: Any = highspy.Highs()  # type: ignore[no-untyped-call]
         for option, value in {"output_flag": False, "presolve": "off", "threads": 1, "solver": "simplex"}.items():
             self.programme.setOptionValue(option, value)
         self.programme.addCol(1.0, 0.0, np.inf, 0, np.empty(0, np.int32), np.empty(0))
@@ -50,7 +52,7 @@ class Bundle:
         self._forget(mix > 0)
         return weights, bound
 
-    def _admit(self, terms: np.ndarray) -> None:
+    def _admit(self, terms: Integers) -> None:
         rows = np.arange(len(self.gradients), dtype=np.int32)
         for term in terms:
             column = np.array([gradient[term] for gradient in self.gradients], float)
@@ -58,7 +60,7 @@ class Bundle:
                 self.programme.addCol(self.prices[term], 0.0, np.inf, len(rows), rows, sign * column)
         self.terms = np.concatenate([self.terms, terms])
 
-    def _forget(self, binding: np.ndarray) -> None:
+    def _forget(self, binding: Flags) -> None:
         self.idle = np.where(binding, 0, self.idle + 1)
         if self.idle.max() > 2 * IDLE_SOLVES:
             kept = self.idle <= IDLE_SOLVES

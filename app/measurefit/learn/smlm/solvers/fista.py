@@ -46,9 +46,9 @@ def fista(executor: Executor, objective: Objective, start: Floats, tol: float, m
 def largest_curvature(executor: Executor, objective: Objective) -> float:
     """The top eigenvalue of Σ row price · z zᵀ, by the power method, with a margin for its shortfall."""
     allowed, size = np.isfinite(objective.prices), 0.0
-    direction = np.random.default_rng(0).normal(size=len(allowed)) * allowed
+    direction: Floats = np.random.default_rng(0).normal(size=len(allowed)) * allowed
     for _ in range(POWER_ROUNDS):
-        model = objective.basis.linear(direction / max(np.linalg.norm(direction), 1e-300))
+        model = objective.basis.linear(direction / max(float(np.linalg.norm(direction)), 1e-300))
         argument = objective.rows, objective.basis, model, objective.loss.row_prices()
         direction = executor.map_reduce(shard_product, argument, add) * allowed
         size = float(np.linalg.norm(direction))

@@ -69,12 +69,17 @@ def working_set(objective: Objective, weights: Floats, gradient: Floats) -> Inte
 def newton_step(objective: Objective, at: Position, tol: float) -> Step:
     assert at.survey.hessian is not None
     terms, hessian, prices = at.terms, at.survey.hessian.copy(), objective.prices[at.terms]
-    gradient, old = at.survey.slopes.gradient[terms], at.weights[terms]
+    old, ridges = at.weights[terms], objective.ridge * (terms > 0)
+    gradient = at.survey.slopes.gradient[terms] + ridges * old
     # Terms are collinear, and may have no row on the curved part of the hinge, so the Hessian alone is singular.
     diagonal = np.einsum("ii->i", hessian)
-    diagonal[:] = np.abs(diagonal) * (1 + 2e-6) + at.damping * objective.basis.squares()[terms]
-    prices = np.minimum(prices, 1e100)
-    new = small_lasso(hessian, gradient, prices, old, 0.1 * tol * np.min(objective.prices[1:], initial=1.0))
+    diagonal[:] = np.abs(diagonal) + ridges + at.damping * objective.basis.squares()[terms]
+    prices, slack = np.minimum(prices, 1e100), 0.1 * tol * float(np.min(objective.prices[1:], initial=1.0))
+    for rounding in 10.0 ** np.arange(-6, 3):  # it was summed in float32, which can leave it slightly indefinite
+        diagonal *= 1 + rounding
+        new, definite = small_lasso(hessian, gradient, prices, old, slack)
+        if definite:
+            break
     change, move = new - old, np.zeros_like(at.weights)
     move[terms] = change
     slope = float(gradient @ change + prices @ (np.abs(new) - np.abs(old)))
@@ -117,6 +122,8 @@ def newton(
         lower = max(lower, objective.lower_bound(at.survey, objective.loss.smoothing))
         if value - lower <= tol * value or steps == MOST_STEPS or executor.monitor.out_of_time():
             break
+        if at.survey.hessian is None:
+            at, rounds = position_at(executor, objective, at.weights, at), rounds + 1
         step = newton_step(objective, at, tol)
         if not prove and steps and step.gain <= tol * value and is_complete(objective, at):
             break

@@ -11,16 +11,17 @@ from measurefit.learn.compiled import compiled
 
 
 @compiled
-def small_lasso(hessian: Floats, gradient: Floats, prices: Floats, start: Floats, slack: float) -> Floats:
-    """The new x, once no term's optimality condition is off by more than `slack`."""
+def small_lasso(hessian: Floats, gradient: Floats, prices: Floats, start: Floats, slack: float) -> tuple[Floats, bool]:
+    """The new x, once no term's optimality condition is off by more than `slack`; and False if H is not definite."""
     x, g = start.copy(), gradient.copy()
     for _ in range(30):
         # As many sweeps as cost about one factorisation.
         for _ in range(3 + np.count_nonzero(x) // 16):
             if sweep(hessian, prices, x, g) <= slack:
-                return x
-        solve_on_signs(hessian, prices, x, g)
-    return x
+                return x, True
+        if not solve_on_signs(hessian, prices, x, g):
+            return x, False
+    return x, True
 
 
 @compiled
@@ -44,14 +45,16 @@ def sweep(hessian: Floats, prices: Floats, x: Floats, g: Floats) -> float:
 
 
 @compiled
-def solve_on_signs(hessian: Floats, prices: Floats, x: Floats, g: Floats) -> None:
+def solve_on_signs(hessian: Floats, prices: Floats, x: Floats, g: Floats) -> bool:
     """Move to the optimum that keeps every sign. A term that reaches zero on the way leaves, and the rest go on."""
     used, count = np.empty(len(x), np.int64), 0
     for j in range(len(x)):
         if x[j] != 0 or prices[j] == 0:
             used[count] = j
             count += 1
-    factor = cholesky(hessian, used[:count])
+    factor = np.zeros((count, count))
+    if not cholesky(hessian, used[:count], factor):
+        return False
     point, residual, move = x.copy(), np.empty(count), np.empty(count)
     for a in range(count):
         residual[a] = -g[used[a]] - prices[used[a]] * np.sign(x[used[a]])
@@ -75,12 +78,12 @@ def solve_on_signs(hessian: Floats, prices: Floats, x: Floats, g: Floats) -> Non
     for j in range(len(x)):
         if point[j] != x[j]:
             shift(hessian, j, point[j], x, g)
+    return True
 
 
 @compiled
-def cholesky(hessian: Floats, used: Integers) -> Floats:
-    """Upper triangular U with UᵀU = H on the used terms. A pivot that rounding has eaten is raised."""
-    factor = np.zeros((len(used), len(used)))
+def cholesky(hessian: Floats, used: Integers, factor: Floats) -> bool:
+    """Fill in the upper triangular U with UᵀU = H on the used terms, if there is one."""
     for a in range(len(used)):
         line = factor[a, a:]
         for b in range(len(line)):
@@ -90,11 +93,12 @@ def cholesky(hessian: Floats, used: Integers) -> Floats:
             if weight != 0:
                 for b in range(len(line)):
                     line[b] -= weight * earlier[b]
-        line[0] = max(line[0], 1e-7 * hessian[used[a], used[a]])
+        if line[0] <= 1e-13 * hessian[used[a], used[a]]:
+            return False
         root = np.sqrt(line[0])
         for b in range(len(line)):
             line[b] /= root
-    return factor
+    return True
 
 
 @compiled
