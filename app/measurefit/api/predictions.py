@@ -93,8 +93,13 @@ async def _aside(respond: Callable[[], Response]) -> Response:
 def _is_file(request: Request) -> bool:
     if request.scope["query_string"] and ("filename" in request.query_params or "format" in request.query_params):
         return True
-    # These are what clients send with JSON text when they are not told otherwise; `json_bytes` says so.
-    return not is_json(request) and media_type(request) not in ("", "application/x-www-form-urlencoded", "text/plain")
+    # Clients send these when they are not told a type, whatever the body holds.
+    if (kind := media_type(request)) in ("", "application/x-www-form-urlencoded", "text/plain"):
+        raise InputError(
+            f"The Content-Type is {kind or 'missing'}. Send JSON rows as application/json, as curl's --json does, "
+            "or name a raw file with ?filename=."
+        )
+    return not is_json(request)
 
 
 def _rows_in(body: bytes) -> list[dict[str, Any]]:

@@ -1,9 +1,11 @@
 """A runner's handle on one child process."""
 
+import os
 import signal
 import subprocess
 import sys
 from multiprocessing import Pipe
+from pathlib import Path
 
 import psutil
 
@@ -15,12 +17,15 @@ class ChildDied(Exception):
 
 
 class ChildProcess:
-    def __init__(self) -> None:
+    def __init__(self, folder: Path) -> None:
+        """Its temporary files go in `folder`, since a process that is killed does not remove them."""
         self._socket, theirs = Pipe()
         with theirs:
             # -P keeps the working directory, which may hold anything, off the import path.
             command = [sys.executable, "-P", "-m", "measurefit.service.running", str(theirs.fileno())]
-            self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()])
+            self._process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()], env=os.environ | {"TMPDIR": str(folder)}
+            )
 
     @property
     def alive(self) -> bool:

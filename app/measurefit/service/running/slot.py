@@ -41,7 +41,8 @@ class Slot(threading.Thread):
         with self._service.signals.listening(QUEUE_GREW, self._wake.set):
             while not self._leaving.is_set():
                 try:
-                    self._use_a_child()
+                    with self._service.scratch.folder() as folder:
+                        self._use(ChildProcess(folder))
                 except ChildDied as death:
                     log.error("job process did not start", cause=str(death))
                     self._leaving.wait(POLL_SECONDS)
@@ -50,8 +51,7 @@ class Slot(threading.Thread):
                     log.exception("runner failed")
                     self._leaving.wait(POLL_SECONDS)
 
-    def _use_a_child(self) -> None:
-        child = ChildProcess()
+    def _use(self, child: ChildProcess) -> None:
         try:
             child.send(self._setup)
             while not isinstance(child.receive(TICK_SECONDS), Ready):
