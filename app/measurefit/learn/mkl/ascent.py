@@ -26,7 +26,7 @@ class Penalty:
     goal: Goal
 
     def squares(self, vector: Floats) -> Floats:
-        return np.bincount(self.blocks, vector * vector)
+        return np.asarray(np.bincount(self.blocks, vector * vector), np.float64)
 
     def primal(self, w: Floats) -> float:
         squares = self.squares(w)
@@ -92,7 +92,7 @@ class Ascent(NamedTuple):
 def ascend(
     sample: Sample, penalty: Penalty, beta: Floats, v: Floats, theta: Floats | None, target: float | None, passes: int
 ) -> Ascent:
-    """Move the sample's β until the gap is `target`, or `tol` of the objective. What other rows add to v stays fixed."""
+    """Move the sample's β until the gap is `target`, or `tol` of the objective. Other rows' part of v is fixed."""
     goal, (dense, sparse, squares) = penalty.goal, sample.mapped
     beta, v, squares, state = beta.copy(), v.copy(), squares[sample.rows], 1
     theta = dual_weights(penalty.squares(v)[:-1], conjugate(goal.p)) if theta is None else theta

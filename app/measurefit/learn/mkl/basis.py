@@ -48,7 +48,8 @@ class Grid(NamedTuple):
     def near(self, values: Floats, gamma: float) -> Floats:
         step = self.spacing / math.sqrt(gamma)
         cells = np.unique(np.rint(values.astype(np.float64) / step))
-        return (np.unique(cells[:, None] + np.arange(-self.reach, self.reach + 1)) * step).astype(f32)
+        knots: Floats = np.unique(cells[:, None] + np.arange(-self.reach, self.reach + 1)) * step
+        return knots.astype(f32)
 
 
 FINE = Grid(0.42, 6)

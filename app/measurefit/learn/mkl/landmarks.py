@@ -45,7 +45,7 @@ def fit_in_memory(
     """None where the features would take more than `memory` bytes."""
     passes = 0
     while True:
-        task = Round(bank, draw, problem, memory, start and start.dual, start and start.theta)
+        task = Round(bank, draw, problem, memory, start.dual if start else None, start.theta if start else None)
         [start] = executor.map_reduce(ascent_step, task, as_list)
         if start is None:
             return None

@@ -44,7 +44,7 @@ def newton(grams: Grams, y: Floats, costs: Floats, goal: Goal, start: Floats, ma
         )  # fmt: skip
         move = y * (moved - beta)
         change = grams.products(move)
-        stride = best_stride(u, products @ move, change @ move, total, move.sum(), y @ move, goal)
+        stride = best_stride(u, products @ move, change @ move, total, move.sum(), float(y @ move), goal)
         if stride == 0:
             break
         beta, products = moved if stride == 1 else beta + stride * (moved - beta), products + stride * change

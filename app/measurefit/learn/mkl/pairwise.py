@@ -32,7 +32,7 @@ def inner_products(left: Points, right: Points, out: Floats) -> None:
     np.matmul(left.dense.T, right.dense, out=out)
     if len(left.sparse.values) and len(right.sparse.values):
         features, rows, values = right.postings
-        first, last = (np.searchsorted(features, left.sparse.indices, side) for side in ("left", "right"))  # type: ignore[call-overload]
+        first, last = (np.searchsorted(features, left.sparse.indices, side) for side in ("left", "right"))
         add_sparse_products(left.sparse.starts, left.sparse.values, first, last, rows, values, out)
 
 

@@ -110,7 +110,7 @@ def survey(shard: Shard, call: Call) -> Survey:
     rows, signs, costs = cases(shard, call.problem)
     basis, started = call.new.basis, any(weights.any() for weights in call.new.weights)
     ends = [np.column_stack(pair).astype(np.float32) for pair in zip(call.old.weights, call.new.weights, strict=True)]
-    sums = [np.zeros(len(weights)) for weights in ends]
+    sums: list[Floats] = [np.zeros(len(weights)) for weights in ends]
     scores = np.tile([call.old.intercept, call.new.intercept], (len(rows), 1))
     beta, squares = np.zeros(len(rows)), np.ones(len(rows))
     if started:  # at w = 0 a plain sample is less noisy than the tangent
@@ -151,7 +151,7 @@ def inclusion_chances(weights: Floats, before: Floats, margins: Floats, call: Ca
 def spread(importance: Floats, size: float) -> Floats:
     """Chances in proportion to importance, but at most 1, that add up to `size`."""
     if np.count_nonzero(importance) <= size:
-        return np.sign(importance)
+        return np.where(importance > 0, 1.0, 0.0)
     chances = importance / importance.max()
     for _ in range(10):
         chances = np.minimum(1, chances * (size / chances.sum()))

@@ -42,7 +42,7 @@ def view_of(features: Integers, sample: Features, *, centred: bool, additive: bo
     origin = np.zeros(len(dense), np.float32)
     if centred:
         origin[: len(numbers)] = sample.dense[numbers].mean(axis=1, dtype=np.float64)
-    runs = np.setxor1d(sparse, sparse + 1) if not (additive or common.all()) else []
+    runs = np.setxor1d(sparse, sparse + 1) if not (additive or common.all()) else sparse[:0]
     return View(dense, origin, np.array(runs, np.int64))
 
 

@@ -53,7 +53,7 @@ def descend(
     """
     memory: deque[tuple[Floats, Floats]] = deque(maxlen=MEMORY)
     point = np.stack([alpha, kernel @ alpha])
-    pull = np.stack([y * beta, kernel @ (y * beta)])
+    pull: Floats = np.stack([y * beta, kernel @ (y * beta)])
     move = previous = np.zeros_like(point)
     for _ in range(INNER_STEPS):
         slack = 1 - y * point[1]

@@ -23,8 +23,7 @@ from measurefit.learn.mkl.problem import Goal, Problem, Progress, Solution, hing
 from measurefit.learn.shards import Features, Shard
 
 BATCH, MAX_ROUNDS = 1500, 60
-NOISY, VERY_NOISY = 0.15, 0.5
-"""The pilot's objective as a share of the empty model's."""
+NOISY = 0.15
 KEPT_MARGIN = 1.1
 """A row outside the support stays in the working set while its margin is below this."""
 
@@ -41,8 +40,8 @@ class Violators(NamedTuple):
     """Of the cases outside the working set: their loss, and some that lie inside the margin."""
 
     loss: float
-    depth: float
-    """The loss without costs, which is about the count of support rows that they would add."""
+    cases: int
+    """How many the problem has, inside the working set or not."""
     keys: Integers
     priorities: Floats
     """Random, and lower for a costlier case."""
@@ -51,8 +50,8 @@ class Violators(NamedTuple):
 class Room(NamedTuple):
     rows: int
     """The most that the working set may hold."""
-    forecast: float | None
-    """Give up early where the support is likely to pass this many rows. None tries to the end."""
+    support: float
+    """Give up once the support passes this many rows, or a pilot on noisy data foresees that it will."""
 
 
 class Attempt(NamedTuple):
@@ -66,6 +65,7 @@ def fit_support(
     executor: Executor, bank: Bank, problem: Problem, start: SupportFit | None, room: Room, seed: int
 ) -> Attempt:
     goal, gap, best, total_cost = problem.goal, 1.0, None, math.inf
+    alpha: Floats
     if start is None:
         call = Call(problem, None, np.empty(0, np.int64), min(BATCH, room.rows), (seed,))
         found = executor.map_reduce(find_violators, call, merged)
@@ -95,7 +95,9 @@ def fit_support(
         if best.progress.gap <= goal.tol or stalled or rounds == MAX_ROUNDS or goal.out_of_time():
             return Attempt(best, crowded=False)
         full = len(found.keys) > 0 and wanted <= room.rows // 50
-        if full or (start is None and looks_crowded(found.depth, objective / total_cost, rounds, room.forecast)):
+        # About as many rows end inside the margin as the mean loss says. On clean data a pilot overstates it.
+        mean_loss = objective / total_cost if pilot else 0.0
+        if full or len(support) > room.support or (mean_loss > NOISY and mean_loss * found.cases > room.support):
             return Attempt(best, crowded=True)
         gap = min(gap / 2, best.progress.gap) if len(found.keys) else 0.0
         joined = np.union1d(working[kept], found.keys[:wanted])
@@ -106,15 +108,6 @@ def solve(grams: Grams, y: Floats, costs: Floats, goal: Goal, start: Floats) -> 
     """The working set's solution and margins."""
     solution = newton(grams, y, costs, goal, start)
     return solution, y * (solution.theta @ grams.products(solution.alpha) + goal.constant * solution.alpha.sum())
-
-
-def looks_crowded(depth: float, mean_loss: float, rounds: int, forecast: float | None) -> bool:
-    """On clean data the first rounds leave many rows inside the margin that a few more support rows will clear."""
-    if forecast is None:
-        return False
-    if rounds == 1:
-        return mean_loss > VERY_NOISY or (mean_loss > NOISY and depth > forecast)
-    return rounds > 2 and depth > forecast
 
 
 def support_expansion(executor: Executor, bank: Bank, fit: SupportFit) -> Expansion:
@@ -148,10 +141,10 @@ def find_violators(shard: Shard, call: Call) -> Violators:
     inside = np.flatnonzero(slack)
     priorities = np.random.default_rng([*call.seed, shard.first_row]).random(len(inside)) / (costs * slack)[inside]
     first = np.argsort(priorities)[: max(call.wanted, 1)]
-    return Violators(float(costs @ slack), float(np.minimum(slack, 2).sum()), keys[inside[first]], priorities[first])
+    return Violators(float(costs @ slack), len(rows), keys[inside[first]], priorities[first])
 
 
 def merged(results: Sequence[Violators]) -> Violators:
-    losses, depths, keys, priorities = zip(*results, strict=True)
+    losses, counts, keys, priorities = zip(*results, strict=True)
     order = np.argsort(concatenate(priorities), kind="stable")
-    return Violators(sum(losses), sum(depths), concatenate(keys)[order], concatenate(priorities)[order])
+    return Violators(sum(losses), sum(counts), concatenate(keys)[order], concatenate(priorities)[order])

@@ -11,6 +11,7 @@ from measurefit.arrays import Floats
 from measurefit.learn.class_counts import class_counts
 from measurefit.learn.executor import Executor, concatenate
 from measurefit.learn.mkl.basis import Expansion
+from measurefit.learn.mkl.distinct import originals
 from measurefit.learn.mkl.exact import SupportFit, exact_scores, fit_newton, fit_sublbfgs
 from measurefit.learn.mkl.landmarks import LandmarkFit, fit_in_memory
 from measurefit.learn.mkl.nystrom import Draw
@@ -28,7 +29,7 @@ from measurefit.modeling.summary import Explanation
 
 SEARCH_TOL = 0.02
 FITS_AT_ONCE = 2
-FEWEST_WORKING_ROWS = 64
+FEWEST_WORKING_ROWS, SMALL_SUPPORT, INTRICATE_LANDMARKS = 64, 2500, 1024
 
 Solved: TypeAlias = SupportFit | LandmarkFit
 
@@ -97,27 +98,35 @@ class KernelLearner:
         tol = self.params.tol if final else max(self.params.tol, SEARCH_TOL)
         goal = Goal(candidate.p, float(self.params.fit_intercept), tol, executor.monitor.deadline)
         problem = Problem(rows, positive, negative, goal)
-        last = start and start.solution
         if not self.whole:
-            return KernelFit(candidate, problem, self.fit_large(executor, problem, candidate.landmarks, last))
+            return KernelFit(candidate, problem, self.fit_large(executor, problem, candidate, start))
         solve = fit_sublbfgs if self.params.solver == "sublbfgs" else fit_newton
-        warm = last if isinstance(last, SupportFit) else None
+        warm = start.solution if start and isinstance(start.solution, SupportFit) else None
         return KernelFit(candidate, problem, solve(executor, self.named.bank, problem, warm))
 
-    def fit_large(self, executor: Executor, problem: Problem, landmarks: int, last: Solved | None) -> Solved:
-        """The exact problem on a working set, or landmarks where the support outgrows the memory for one."""
-        if self.params.landmarks is not None or isinstance(last, LandmarkFit):
-            return self.fit_landmarks(executor, problem, landmarks, last if isinstance(last, LandmarkFit) else None)
-        bank = self.named.bank
+    def fit_large(self, executor: Executor, problem: Problem, candidate: Candidate, start: KernelFit | None) -> Solved:
+        """The exact problem on a working set while its support is small, and otherwise landmarks.
+
+        The support may take all the memory there is once more landmarks have been shown to help, or where this
+        candidate was exact on fewer rows.
+        """
+        last, count = start.solution if start else None, candidate.landmarks
+        if self.params.landmarks is not None or (
+            isinstance(last, LandmarkFit) and not last.landmarks < INTRICATE_LANDMARKS <= count
+        ):
+            return self.fit_landmarks(executor, problem, count, last if isinstance(last, LandmarkFit) else None)
+        bank, warm = self.named.bank, last if isinstance(last, SupportFit) else None
         rows = max(FEWEST_WORKING_ROWS, math.isqrt(self.memory // (FITS_AT_ONCE * 4 * (len(bank.families) + 1))))
-        # Every fold takes the path that the final fit will, so the forecast allows for the rows that it lacks.
-        share = sum(class_counts(executor, problem.rows.parts, [0])[0]) / sum(executor.shard_rows)
-        room = Room(rows, None if self.params.solver == "newton" else share * rows)
-        exact, crowded = fit_support(executor, bank, problem, last, room, self.seed)
+        # Folds should take the path that the final fit will, so one with fewer rows is allowed less.
+        share = math.sqrt(sum(class_counts(executor, problem.rows.parts, [0])[0]) / sum(executor.shard_rows))
+        proven = start is not None and warm is not None and start.candidate == candidate
+        support = share * (rows if count >= INTRICATE_LANDMARKS else SMALL_SUPPORT)
+        room = Room(rows, math.inf if proven or self.params.solver == "newton" else support)
+        exact, crowded = fit_support(executor, bank, problem, warm, room, self.seed)
         if not crowded:
             return exact
-        approximate = self.fit_landmarks(executor, problem, landmarks, None)
-        return exact if last is not None and exact.progress.objective < approximate.progress.objective else approximate
+        approximate = self.fit_landmarks(executor, problem, count, last if isinstance(last, LandmarkFit) else None)
+        return exact if proven and exact.progress.objective < approximate.progress.objective else approximate
 
     def fit_landmarks(self, executor: Executor, problem: Problem, count: int, last: LandmarkFit | None) -> LandmarkFit:
         task = self.named.bank, Draw(self.training_parts, count, self.seed), problem, last, self.memory // FITS_AT_ONCE
@@ -149,4 +158,5 @@ class KernelLearner:
 
 def score_parts(shard: Shard, task: tuple[Expansion, tuple[int, ...]]) -> Floats:
     expansion, parts = task
-    return expansion.scores(shard.features.take(shard.members(parts)))
+    rows, copies = np.unique(originals(shard)[shard.members(parts)], return_inverse=True)
+    return expansion.scores(shard.features.take(rows))[copies]

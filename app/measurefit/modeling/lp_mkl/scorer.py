@@ -1,4 +1,4 @@
-"""A trained Lp-MKL model over encoded features. The model file stores these fields, and docs/lp-mkl.md explains them."""
+"""A trained Lp-MKL model over encoded features. The model file stores these fields: see docs/lp-mkl.md."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -159,7 +159,7 @@ class KernelScorer:
     def scores(self, features: Features) -> Floats:
         scores = self.slopes.scores(features) + self.intercept
         size = max(8, CHUNK_ENTRIES // max(1, len(self.bumps.knots), *(len(part.sparse) for part in self.supports)))
-        parts = [*self.supports, self.bumps] if len(self.bumps.knots) else self.supports
+        parts: list[Support | Bumps] = [*self.supports, *([self.bumps] if len(self.bumps.knots) else [])]
         for start in range(0, len(features), size):
             chunk = (
                 features if len(features) <= size else features.take(np.arange(start, min(start + size, len(features))))

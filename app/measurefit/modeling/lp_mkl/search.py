@@ -1,8 +1,8 @@
 """Which candidates Lp-MKL tries, and which it keeps."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import pairwise, product
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,7 +15,7 @@ from measurefit.modeling.params import choices
 STEP, STEPS_UP, STEPS_DOWN = 4.0, 4, 3
 NOISY = 0.8
 """Below this quality a lower C is likelier to help than a higher one, so it is tried first."""
-FIRST_LANDMARKS, MOST_LANDMARKS = 256, 4096
+LANDMARKS = (256, 512, 1024, 2048, 4096)
 WORTH_A_STEP, WORTH_DOUBLING = 0.01, 0.05
 """The share of the held-out error that a step of C, or twice the landmarks, must remove for the search to go on."""
 
@@ -34,7 +34,7 @@ History: TypeAlias = Sequence[tuple[Candidate, float]]
 
 @dataclass(frozen=True)
 class Search:
-    """Every listed value is tried. An omitted C climbs while quality rises, and then omitted landmarks double."""
+    """Every listed value is tried. Omitted landmarks double, and an omitted C steps, while quality rises."""
 
     params: LpMklParams
     kernels: int
@@ -43,7 +43,7 @@ class Search:
     def origins(self) -> Iterator[Candidate]:
         params = self.params
         norms = choices(params.p or (4 / 3 if params.named_columns() else 2.0))
-        lists = choices(params.lambda_), choices(params.class_weight), choices(params.landmarks or FIRST_LANDMARKS)
+        lists = choices(params.lambda_), choices(params.class_weight), choices(params.landmarks or LANDMARKS[0])
         for p, lambda_, class_weight, landmarks in product(norms, *lists):
             # Equal weights on the unit p-ball add up to M^(1 − 1/p).
             for C in sorted(choices(params.C or lambda_ / self.kernels ** (1 - 1 / p))):
@@ -55,25 +55,27 @@ class Search:
 
     def walk(self, quality: dict[Candidate, float]) -> Iterator[Candidate]:
         """The candidates in order. It reads the quality of each before it gives the next."""
-        for origin in self.origins():
+        origins = list(self.origins())
+        if self.params.C is not None:
+            yield from origins
+            yield from self.growth(self.choose([(origin, quality[origin]) for origin in origins]), quality)
+            return
+        # Landmarks grow first, because too few of them would be made up for by a C that is too high.
+        yield origins[0]
+        grown = yield from self.growth(origins[0], quality)
+        for origin in origins:
+            if self.grows_landmarks:
+                origin = origin._replace(landmarks=grown.landmarks)
             yield origin
-            ways = [(STEP, STEPS_UP), (1 / STEP, STEPS_DOWN)] if self.params.C is None else []
+            ways = [(STEP, STEPS_UP), (1 / STEP, STEPS_DOWN)]
             for factor, steps in ways if quality[origin] > NOISY else reversed(ways):
-                last = origin
-                for _ in range(steps):
-                    yield (candidate := last._replace(C=last.C * factor))
-                    if not improves(quality[candidate], quality[last], WORTH_A_STEP):
-                        break
-                    last = candidate
-                if last != origin:
+                path = [origin._replace(C=origin.C * factor**step) for step in range(steps + 1)]
+                if (yield from climb(path, quality, WORTH_A_STEP)) != origin:
                     break
-        if self.grows_landmarks:
-            last = self.choose([item for item in quality.items() if item[0].landmarks == FIRST_LANDMARKS])
-            while last.landmarks < MOST_LANDMARKS:
-                yield (candidate := last._replace(landmarks=2 * last.landmarks))
-                if not improves(quality[candidate], quality[last], WORTH_DOUBLING):
-                    break
-                last = candidate
+
+    def growth(self, origin: Candidate, quality: dict[Candidate, float]) -> Generator[Candidate, None, Candidate]:
+        path = [origin._replace(landmarks=count) for count in LANDMARKS] if self.grows_landmarks else [origin]
+        return climb(path, quality, WORTH_DOUBLING)
 
     def propose(self, history: History) -> Candidate | None:
         quality = dict(history)
@@ -87,6 +89,17 @@ class Search:
             if improves(other, quality, WORTH_DOUBLING if grown else 0):
                 best, quality = candidate, other
         return best
+
+
+def climb(
+    path: list[Candidate], quality: dict[Candidate, float], share: float
+) -> Generator[Candidate, None, Candidate]:
+    """Go along the path, whose first candidate has been tried, while each step helps. Returns the last that did."""
+    for last, candidate in pairwise(path):
+        yield candidate
+        if not improves(quality[candidate], quality[last], share):
+            return last
+    return path[-1]
 
 
 def improves(new: float, old: float, share: float) -> bool:
