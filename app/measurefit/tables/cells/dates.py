@@ -12,11 +12,12 @@ _EPOCH = datetime(1970, 1, 1)
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:length]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for length in (3, 4, 9)}
 _TIME = (
-    r"(?:(?:T|,? +|:)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?"
+    r"(?:(?:T|,? +|:)(?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?)?"
     r" ?(?P<half>[AP]M)? ?(?:Z|UTC|GMT)?(?:(?P<east>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?"
 )
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _DAY, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"(?P<year>\d{4}|\d\d)"
+_HAS_YEAR = re.compile(r"\d\d").search
 _SPELLINGS = [
     re.compile(spelling + _TIME, re.ASCII | re.IGNORECASE)
     for spelling in (
@@ -36,7 +37,9 @@ class DateOrderError(ValueError):
 
 def parse_date(text: str, order: DateOrder | None = None) -> dict[DateOrder | None, float]:
     """Every way to read a tidy cell as a date, by the order that it takes. The key is None where it shows its own."""
-    if len(text) > 60 or not (match := next(filter(None, (way.fullmatch(text) for way in _SPELLINGS)), None)):
+    if len(text) > 60 or not _HAS_YEAR(text):
+        return {}
+    if not (match := next(filter(None, (way.fullmatch(text) for way in _SPELLINGS)), None)):
         return {}
     parts = match.groupdict()
     year, month, day = parts["year"], parts["month"], parts.get("day", "1")
@@ -64,7 +67,7 @@ def _seconds(year: str, month: str, day: str, clock: dict[str, str]) -> float | 
         moment = datetime(century + int(year), month_number, int(day), hour, minute, second, microsecond)
     except ValueError:
         return None
-    return (moment - _EPOCH - offset) // timedelta(microseconds=1) * 1.0 / 1e6
+    return (moment - _EPOCH - offset) // timedelta(microseconds=1) / 1e6
 
 
 def read_date(value: object, form: Form) -> float:

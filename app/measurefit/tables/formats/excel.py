@@ -66,7 +66,7 @@ def _column_number(letters: bytes) -> int:
 def _rows(sheet: Any) -> Iterator[list[str]]:
     if not sheet.height:
         return iter(())
-    return (list(map(_text, row)) for row in sheet.iter_rows())
+    return (list(map(_text, row)) for row in sheet.iter_rows(preserve_errors=True))
 
 
 def _text(cell: Any) -> str:
@@ -81,12 +81,12 @@ def _choose_sheet(workbook: Any, reading: Reading) -> tuple[Any, list[Notice]]:
         choices = {str(number): name for number, name in enumerate(names, 1)} | {name.lower(): name for name in names}
         if wanted.lower() not in choices:
             raise InputError(f"The option `sheet` is {wanted!r}, and the sheets are {', '.join(map(repr, names))}.")
-        return workbook.get_sheet_by_name(choices[wanted.lower()]), []
+        return workbook.get_sheet_by_name(choices[wanted.lower()], load_merged_cells=False), []
     sizes = {}
     first = None
     for about in workbook.sheets_metadata:
         if str(about.visible).endswith(".Visible") and str(about.typ).endswith(".WorkSheet"):
-            sheet = workbook.get_sheet_by_name(about.name)
+            sheet = workbook.get_sheet_by_name(about.name, load_merged_cells=False)
             sizes[about.name] = sheet.height * sheet.width * (1 if sheet.width > 1 else 0.01)
             if first is None or sizes[about.name] > 10 * sizes[first.name]:
                 first = sheet

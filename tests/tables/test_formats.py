@@ -1,0 +1,196 @@
+import bz2
+import datetime
+import gzip
+import io
+import json
+import lzma
+import zipfile
+from collections import Counter
+from decimal import Decimal
+
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from sklearn.datasets import load_svmlight_file
+
+from measurefit.limits import Limits
+from measurefit.problems import InputError
+from measurefit.tables.labels import read_labels
+
+TABLE = {"size": [1.125, None, 3.0], "zip": ["00123", "12345", None], "day": ["2024-01-31"] * 3, "ok": [True] * 3}
+ROWS = [dict(zip(TABLE, row, strict=True)) for row in zip(*TABLE.values(), strict=True)]
+CSV = b"size,zip,day,ok\n1.125,00123,2024-01-31,true\n,12345,2024-01-31,true\n3,,2024-01-31,true\n"
+ARFF = """% A comment
+@RELATION parts
+@attribute size integer
+@attribute\tzip {00123,12345}
+@attribute 'day' date "yyyy-MM-dd"
+@attribute ok {true,false}
+@data
+1.125,00123,2024-01-31,true
+?,'12345',2024-01-31,true
+{0 3, 1 ?, 2 2024-01-31}
+"""
+
+
+def workbook(**sheets):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(file)
+    return file.getvalue()
+
+
+def parquet(table):
+    pq.write_table(table, file := io.BytesIO())
+    return file.getvalue()
+
+
+def zipped(members):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
+    return file.getvalue()
+
+
+TYPED = TABLE | {"day": [datetime.date(2024, 1, 31)] * 3}
+FILES = {
+    "csv": CSV,
+    "parquet": parquet(pa.table(TYPED)),
+    "parquet with an index": pd.DataFrame(TYPED, index=[9, 2, 4]).to_parquet(),
+    "excel": workbook(Notes=[["Read me"]], Data=[[], [None, *TYPED], *zip([None] * 3, *TYPED.values(), strict=True)]),
+    "json array": json.dumps(ROWS, indent=2).encode(),
+    "json lines": "\n".join(json.dumps({k: v for k, v in row.items() if v}) for row in ROWS).encode(),
+    "json wrapper": json.dumps({"count": 3, "rows": ROWS}).encode(),
+    "arff": ARFF.encode(),
+}
+PACKINGS = {
+    "plain": bytes,
+    "gzip": gzip.compress,
+    "bzip2": bz2.compress,
+    "xz": lzma.compress,
+    "zip": lambda data: zipped({"README.txt": "About", "__MACOSX/._t": b"\0", "folder/t": data}),
+}
+
+
+@pytest.mark.parametrize("packing", PACKINGS)
+@pytest.mark.parametrize("kind", FILES)
+def test_each_format_in_each_packing_gives_the_same_table(desk, small_blocks, kind, packing):
+    assert desk.read(PACKINGS[packing](FILES[kind])) == TABLE
+
+
+@pytest.mark.parametrize("kind", FILES)
+def test_each_format_scores_the_same(desk, kind):
+    assert desk.score_file(desk.reader(CSV), FILES[kind])[0] == TABLE
+
+
+@pytest.mark.parametrize("data", [gzip.compress(CSV), zipped({"t": CSV}), *(FILES[k] for k in ("parquet", "excel"))])
+def test_a_file_that_is_cut_short_is_refused(desk, data):
+    with pytest.raises(InputError, match=r"cut short|cannot be read"):
+        desk.upload(data[:-12])
+
+
+def test_a_json_array_that_is_cut_between_rows_is_refused(desk):
+    with pytest.raises(InputError, match="Line 2 is not valid JSON"):
+        desk.upload('[{"a": 1},\n{"a": 2}')
+
+
+def test_several_files_make_one_table_by_their_names(desk):
+    first, second = "a,b\n1,x\n", "B;a\ny;2,5\n"
+    assert desk.read(first, second) == desk.read(zipped({"1": first, "2": second})) == {"a": [1, 2.5], "b": ["x", "y"]}
+    for other, absent in (("a\n1\n", "b"), ("a,b,c\n1,2,3\n", "c")):
+        with pytest.raises(InputError, match=f"same columns.*'{absent}'"):
+            desk.upload(first, other)
+
+
+def test_the_sheet_option_takes_a_name_or_a_number(desk):
+    book = workbook(One=[["a", "b"], [1, 2]], Two=[["a", "b"], [3, 4]])
+    assert [desk.read(book, sheet=sheet)["a"] for sheet in (None, "two", "2")] == [[1], [3], [3]]
+    assert "'Two'" in desk.upload(book).info.warnings[0].message
+    with pytest.raises(InputError, match="the sheets are 'One', 'Two'"):
+        desk.upload(book, sheet="Three")
+
+
+def test_a_workbook_number_is_not_swayed_by_a_decimal_comma_in_text(desk):
+    assert desk.read(workbook(S=[["a", "b"], [1.234, "2,5"], [2, "1.234"]])) == {"a": [1.234, 2], "b": [2.5, 1234]}
+
+
+def test_a_workbook_error_is_a_gap_with_a_warning(desk):
+    [warning] = desk.upload(workbook(S=[["a", "b"], [1, 2], ["#DIV/0!", 3]])).info.warnings
+    assert "'#DIV/0!' in row 2" in warning.message
+
+
+def test_typed_formats_lose_no_digit(desk):
+    ids = [2**62 + 1, 5]
+    table = pa.table({"id": ids, "price": [Decimal("1.125"), None], "kind": pa.array(["a", "b"]).dictionary_encode()})
+    assert desk.read(parquet(table)) == {"id": list(map(str, ids)), "price": [1.125, None], "kind": ["a", "b"]}
+    assert desk.read(json.dumps([{"id": number} for number in ids]))["id"] == list(map(str, ids))
+
+
+def test_libsvm_matches_scikit_learn(desk):
+    text = "# A comment\n-1\n+1 qid:3 1:0.5 8:-2e-1 # why\n\n-1\t2:1  3:4 \n"
+    matrix, labels = load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)
+    table = desk.upload(text)
+    [batch] = table.batches(table.info.columns)
+    assert (table.info.column("features").width, batch.cells["label"].tolist()) == (9, labels.tolist())
+    assert (batch.cells["features"].matrix() != matrix).nnz == 0
+    assert desk.read("1 5:1 2:3\n")["features"] == [{"2": 3, "5": 1}]
+
+
+@pytest.mark.parametrize("entry", ["3:x", "3", "1:5", "2:1e999", "-2:1", "4:nan"])
+def test_a_bad_libsvm_entry_is_refused_by_its_line(desk, entry):
+    with pytest.raises(InputError, match=f"Line 3 has '{entry}'"):
+        desk.upload(f"1 1:1\n\n0 1:2 {entry}\n")
+
+
+def test_a_bad_arff_row_is_refused_by_its_line(desk):
+    with pytest.raises(InputError, match="Line 11 is not valid ARFF"):
+        desk.upload(ARFF + "1,99999,2024-01-31,true\n")
+
+
+ORIGINALS = [
+    ("bank-additional.csv", 21, "y", {"no": 3668, "yes": 451}),
+    ("winequality-red.csv", 12, "quality", {5: 681, 6: 638, 7: 199, 4: 53, 8: 18, 3: 10}),
+    ("breast-cancer-wisconsin.data", 11, "column_11", {2: 458, 4: 241}),
+    ("wpbc.data", 35, "column_2", {"N": 151, "R": 47}),
+    (
+        "yeast.data",
+        10,
+        "column_10",
+        {
+            "CYT": 463,
+            "NUC": 429,
+            "MIT": 244,
+            "ME3": 163,
+            "ME2": 51,
+            "ME1": 44,
+            "EXC": 35,
+            "VAC": 30,
+            "POX": 20,
+            "ERL": 5,
+        },
+    ),
+    ("SMSSpamCollection", 2, "column_1", {"ham": 4827, "spam": 747}),
+    ("spam.csv", 5, "v1", {"ham": 4825, "spam": 747}),
+    ("Algerian_forest_fires_dataset_UPDATE.csv", 14, "Classes", {"fire": 138, "not fire": 106}),
+    ("vote.arff", 17, "Class", {"democrat": 267, "republican": 168}),
+    ("ReutersGrain-test.arff", 2, "class-att", {0: 547, 1: 57}),
+    ("medical.arff", 1494, "Class-4-753_0", {0: 712, 1: 266}),
+    ("heart_scale", 2, "label", {-1: 150, 1: 120}),
+    ("Raisin_Dataset.xlsx", 8, "Class", {"Kecimen": 450, "Besni": 450}),
+    ("titanic3.xls", 14, "survived", {0: 809, 1: 500}),
+    ("bank-full.parquet", 21, "y", {"no": 36548, "yes": 4640}),
+]
+
+
+@pytest.mark.parametrize(("name", "columns", "target", "counts"), ORIGINALS)
+def test_published_files_read_to_their_published_counts(desk, public_data, name, columns, target, counts):
+    table = desk.upload(public_data / "originals" / name, encoding="windows-1252" if name == "spam.csv" else None)
+    labels = read_labels(table, target, Limits())
+    assert (table.info.rows, len(table.info.columns)) == (sum(counts.values()), columns)
+    assert Counter(labels.classes[code] for code in labels.codes) == counts

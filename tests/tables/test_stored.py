@@ -1,0 +1,61 @@
+import io
+
+import pyarrow.parquet as pq
+import pytest
+
+from measurefit.problems import InputError
+from measurefit.tables.schema import TableInfo
+from measurefit.tables.stored import StoredTable
+
+
+def read_as(desk, training, other):
+    columns = [column.bare() for column in desk.upload(training).info.columns]
+    return desk.values(desk.upload(other).batches(columns), columns)
+
+
+@pytest.mark.parametrize(("start", "count"), [(0, 3), (37, 50), (195, 20), (300, 5)])
+def test_a_table_rebuilt_from_its_record_gives_any_range_of_rows(desk, small_blocks, start, count):
+    rows = [{"n": n, "word": f"w{n % 7}"} for n in range(200)]
+    table = desk.upload("n,word\n" + "".join("{n},{word}\n".format(**row) for row in rows))
+    assert pq.ParquetFile(table.open()).num_row_groups > 5
+    info = TableInfo.model_validate_json(table.info.model_dump_json())
+    rebuilt = StoredTable(table.key, info, lambda: io.BytesIO(table.open().read_bytes()))
+    assert rebuilt.preview(start, count) == rows[start : start + count]
+
+
+def test_a_range_of_vectors_starts_at_its_own_row(desk):
+    assert desk.upload("1 1:1\n0 2:2 3:3\n1 4:4\n").preview(1, 1) == [{"label": 0, "features": {"2": 2, "3": 3}}]
+
+
+def test_another_table_is_read_in_the_training_types_and_spellings(desk):
+    training = "zip,ok,size,when,note\n00123,yes,1.5,soon,a\n12345,no,2,2024-01-01,b\n"
+    other = "NOTE,Size ,ok,zip,when\n,007,1,123,2024-01-31\n,8,0,12345,2024-02-01\n"
+    assert read_as(desk, training, other) == {
+        "zip": ["00123", "12345"],
+        "ok": ["yes", "no"],
+        "size": [7, 8],
+        "when": ["2024-01-31", "2024-02-01"],
+        "note": [None, None],
+    }
+
+
+@pytest.mark.parametrize(
+    ("training", "other", "cause"),
+    [
+        ("size,y\n1,a\n", "sizes,y\n1,a\n", "no column 'size'"),
+        ("x,y\n1,a\n", "x,y\nbig,a\n", "'big' in row 1"),
+        ("x,y\n1,a\n", "x,y\n2024-01-01,a\n", "has to be a number"),
+        ("x,y\nb,a\n", "x,y\n" + "1,a\n" * 50 + "b,a\n", "types=x:category"),
+    ],
+)
+def test_a_conversion_that_would_lose_cells_is_refused(desk, training, other, cause):
+    with pytest.raises(InputError, match=cause):
+        read_as(desk, training, other)
+
+
+def test_a_later_format_is_refused_by_its_version(desk, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("measurefit.tables.stored.FORMAT_VERSION", 999)
+        table = desk.upload("x,y\n1,a\n")
+    with pytest.raises(InputError, match="format 999"):
+        table.preview(0, 1)
