@@ -1,0 +1,131 @@
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+from sklearn.svm import SVC, LinearSVC
+
+from measurefit.learn.mkl import sampled
+from measurefit.learn.mkl.exact import exact_scores, fit_newton, fit_sublbfgs
+from measurefit.learn.mkl.kernels import Kernel
+from measurefit.learn.mkl.landmarks import fit_in_memory
+from measurefit.learn.mkl.nystrom import Draw
+from measurefit.learn.mkl.problem import Goal, Problem
+from measurefit.learn.mkl.support import Room, fit_support, support_expansion
+from measurefit.learn.shards import Rows, Shard
+from measurefit.learn.threads import ThreadExecutor
+from tests.learn.mkl.oracles import MIXED, bank_over, conic_optimum, curved, matrix
+from tests.problems import executor_of, features_of
+
+ALL, PLENTY = Rows(1, (0,)), 2**30
+
+
+def posed(p=2.0, tol=5e-4, constant=1.0):
+    return Problem(ALL, 1.5, 0.6, Goal(p, constant, tol))
+
+
+@cache
+def small_optimum(p, intercept):
+    X, y = curved(50)
+    return conic_optimum([matrix(k, X, X) for k in MIXED], 2.0 * y - 1, np.where(y, 1.5, 0.6), p, intercept)
+
+
+@pytest.mark.parametrize("solve", [fit_newton, fit_sublbfgs])
+@pytest.mark.parametrize(("p", "intercept"), [(1.25, True), (2, True), (4, True), (2, False)])
+def test_reaches_the_conic_solvers_optimum(solve, p, intercept):
+    X, y = curved(50)
+    fit = solve(executor_of(X, y, 20), bank_over(features_of(X, 20)), posed(p, constant=float(intercept)), None)
+    objective, theta = small_optimum(p, intercept)
+    assert fit.progress.gap <= 5e-4
+    assert fit.progress.bound * (1 - 1e-6) <= objective <= fit.progress.objective * (1 + 1e-6)
+    np.testing.assert_allclose(fit.theta, theta, atol=0.03)
+
+
+def test_one_kernel_is_scikit_learns_svm():
+    """Where the SVC's optimum has an intercept of 0, it is also ours. Mirrored rows make that so."""
+    half, labels = curved(100, rare=0)
+    X, y = np.vstack([half, -half]), np.r_[labels, 1 - labels]
+    executor, bank = executor_of(X, y), bank_over(features_of(X), [Kernel("rbf", 0, 0.5)])
+    fit = fit_newton(executor, bank, Problem(ALL, 2, 2, Goal(2, 1, 1e-6)), None)
+    expected = SVC(C=2, gamma=0.5, tol=1e-6).fit(X, y).decision_function(X)
+    np.testing.assert_allclose(exact_scores(executor, bank, fit, (0,)), expected, atol=5e-3)
+
+
+def test_a_linear_kernel_is_liblinears_svm_whose_intercept_is_penalised_too():
+    X, y = curved(200)
+    executor, bank = executor_of(X, y, 20), bank_over(features_of(X, 20), [Kernel("linear", 0)])
+    fit = fit_newton(executor, bank, posed(tol=1e-6), None)
+    svm = LinearSVC(loss="hinge", class_weight={1: 1.5, 0: 0.6}, tol=1e-8, max_iter=10**6).fit(X, y)
+    np.testing.assert_allclose(exact_scores(executor, bank, fit, (0,)), svm.decision_function(X), atol=0.01)
+
+
+@pytest.mark.parametrize("p", [1.0001, 1.01, 1e6])
+def test_newton_converges_at_the_ends_of_p(p):
+    X, y = curved(150)
+    fit = fit_newton(executor_of(X, y, 20), bank_over(features_of(X, 20)), posed(p), None)
+    assert fit.progress.gap <= 5e-4
+    assert (fit.theta / fit.theta.max()) ** p @ np.ones(len(MIXED)) == pytest.approx(fit.theta.max() ** -p, rel=1e-4)
+
+
+def test_a_fold_ignores_other_rows_and_scores_them_in_table_order():
+    X, y = curved(150)
+    features, parts = features_of(X, 20), (np.arange(150) % 3).astype(np.int8)
+    bank, inside = bank_over(features), parts != 1
+    folded = ThreadExecutor([Shard(features, np.where(inside, y, 1 - y), parts)])
+    fit = fit_newton(folded, bank, replace(posed(tol=1e-6), rows=Rows(1, (0, 2))), None)
+    alone = executor_of(X[inside], y[inside], 20)
+    expected = support_expansion(alone, bank, fit_newton(alone, bank, posed(tol=1e-6), None)).scores(features)
+    np.testing.assert_allclose(exact_scores(folded, bank, fit, (1, 2)), expected[parts > 0], atol=0.01)
+
+
+@pytest.mark.parametrize("shards", [1, 3])
+def test_a_working_set_finds_the_whole_kernels_optimum_with_repeated_rows(shards):
+    X, y = curved(1500, noise=0)
+    X, y = np.vstack([X, X[:400]]), np.r_[y, y[:390], 1 - y[390:400]]
+    bank = bank_over(features_of(X, 20))
+    whole = fit_newton(executor_of(X, y, 20), bank, posed(tol=1e-5), None)
+    fit, crowded = fit_support(executor_of(X, y, 20, shards), bank, posed(), None, Room(1000, np.inf), 0)
+    assert not crowded
+    assert fit.progress.bound <= whole.progress.objective
+    assert fit.progress.objective == pytest.approx(whole.progress.objective, rel=5e-4)
+
+
+@pytest.mark.parametrize("room", [Room(100, np.inf), Room(2000, 100)])
+def test_a_working_set_gives_up_where_the_support_outgrows_it(room):
+    X, y = curved(800, noise=2)
+    assert fit_support(executor_of(X, y, 20), bank_over(features_of(X, 20)), posed(), None, room, 0).crowded
+
+
+def test_every_row_as_a_landmark_gives_the_exact_optimum():
+    X, y = curved(50)
+    task = bank_over(features_of(X, 20)), Draw((0,), 50, 0), posed(constant=0.0), None, PLENTY
+    fit = fit_in_memory(executor_of(X, y, 20), *task)
+    assert fit.progress.objective == pytest.approx(small_optimum(2, False)[0], rel=3e-3)
+
+
+@pytest.mark.parametrize("sample", [2500, 20_000])
+def test_rounds_over_shards_find_the_optimum_of_one_shard(sample, monkeypatch):
+    monkeypatch.setattr(sampled, "SAMPLE_ROWS", sample)
+    X, y = curved(12_000, noise=1)
+    features = features_of(X, 20)
+    task = bank_over(features, MIXED[:3]), Draw((0,), 24, 0), posed(), None, PLENTY
+    whole, rounds = fit_in_memory(executor_of(X, y, 20), *task), sampled.fit_sampled(executor_of(X, y, 20, 3), *task)
+    assert max(whole.progress.gap, rounds.progress.gap) <= 5e-4
+    assert rounds.progress.objective == pytest.approx(whole.progress.objective, rel=5e-4)
+    assert np.std(rounds.expansion.scores(features) - whole.expansion.scores(features)) < 0.05
+
+
+def test_features_that_would_not_fit_in_memory_are_not_made():
+    X, y = curved(300)
+    assert (
+        fit_in_memory(executor_of(X, y, 20), bank_over(features_of(X, 20)), Draw((0,), 24, 0), posed(), None, 999)
+        is None
+    )
+
+
+def test_out_of_time_a_solver_takes_one_step_and_owns_up_to_its_gap():
+    X, y = curved(200)
+    late = replace(posed(), goal=Goal(2, 1, 1e-6, deadline=0))
+    fit = fit_newton(executor_of(X, y, 20), bank_over(features_of(X, 20)), late, None)
+    assert fit.progress.steps == 1
+    assert 1e-3 < fit.progress.gap < 1

@@ -1,0 +1,42 @@
+import math
+
+import numpy as np
+import pytest
+from sklearn.metrics import average_precision_score, roc_auc_score
+
+from measurefit.modeling.lp_mkl.params import LpMklParams
+from measurefit.modeling.lp_mkl.search import Search, ranking_quality
+
+
+def run(quality, grows=False, **params):
+    search, history = Search(LpMklParams(**params), 1, grows), []
+    while candidate := search.propose(history):
+        history.append((candidate, quality(candidate)))
+    return [candidate for candidate, _ in history], search.choose(history)
+
+
+@pytest.mark.parametrize(("peak", "top", "costs"), [(16, 0.99, [1, 4, 16, 64]), (0.25, 0.7, [1, 0.25, 0.0625])])
+def test_the_cost_steps_until_quality_falls(peak, top, costs):
+    tried, chosen = run(lambda candidate: top - 0.02 * abs(math.log(candidate.C / peak)))
+    assert ([candidate.C for candidate in tried], chosen.C) == (costs, peak)
+
+
+def test_landmarks_double_while_that_pays():
+    quality = {256: 0.9, 512: 0.95, 1024: 0.951}
+    tried, chosen = run(lambda candidate: quality[candidate.landmarks], grows=True, C=2)
+    assert ([candidate.landmarks for candidate in tried], chosen.landmarks) == ([256, 512, 1024], 512)
+
+
+def test_every_listed_value_is_tried_and_no_other():
+    tried, chosen = run(lambda candidate: candidate.p / 10 - candidate.C / 100, C=[3, 1], p=[2, 4])
+    assert [(candidate.C, candidate.p) for candidate in tried] == [(1, 2), (3, 2), (1, 4), (3, 4)]
+    assert (chosen.C, chosen.p) == (1, 4)
+
+
+def test_quality_is_auroc_or_its_mean_with_average_precision():
+    random = np.random.default_rng(0)
+    y = random.random(200) < 0.2
+    scores = (y + random.normal(size=200)).round(1)
+    sides, auroc = (np.sort(scores[y]), np.sort(scores[~y])), roc_auc_score(y, scores)
+    assert ranking_quality(*sides, "auroc") == pytest.approx(auroc)
+    assert ranking_quality(*sides, "f1") == pytest.approx((auroc + average_precision_score(y, scores)) / 2)
