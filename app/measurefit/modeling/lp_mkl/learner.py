@@ -142,6 +142,9 @@ class KernelLearner:
             return exact_scores(executor, self.named.bank, fit.solution, parts)
         return executor.map_reduce(score_parts, (self.expansion(executor, fit), parts), concatenate)
 
+    def simplified(self, executor: Executor, fit: KernelFit) -> KernelFit:
+        return fit
+
     def features_used(self, fit: KernelFit) -> None:
         return None
 
