@@ -1,7 +1,8 @@
 """Reading speed and memory against `pandas.read_csv`, and how they grow with rows and columns.
 
 Each reading runs once in a fresh process, timed after its imports, on a generated file in the page cache.
-Ours types the columns, profiles them and writes Parquet; pandas only reads.
+Ours types the columns, profiles them and writes Parquet; pandas only reads. The upload is the same work through
+a fresh server, with the client on the same machine.
 """
 
 import multiprocessing
@@ -44,9 +45,9 @@ def write_table(path: Path, rows: int, columns: int) -> None:
             pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False, quoting_style="none"))
 
 
-def _peak_mib() -> float:
+def _peak_mib(process: int | str = "self") -> float:
     """From Linux's own count, because `ru_maxrss` starts at the parent's size."""
-    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())[0]) / 1024
 
 
 def _ours(path: Path) -> tuple[float, float, int]:
@@ -63,6 +64,16 @@ def _pandas(path: Path) -> tuple[float, float, int]:
     return time.perf_counter() - start, _peak_mib(), len(frame)
 
 
+def _uploaded(path: Path) -> tuple[float, float]:
+    from benchmarks.service import upload
+    from tests.servers import Server
+
+    with Server(path.parent) as server, path.open("rb") as file:
+        start = time.perf_counter()
+        upload(server.client, iter(lambda: file.read(2**20), b""))
+        return time.perf_counter() - start, _peak_mib(server.process.pid)
+
+
 def _in_fresh_process(read: Callable[[Path], tuple[float, float, int]], path: Path) -> tuple[float, float, int]:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(read, path).result()
@@ -74,6 +85,7 @@ def measure(rows: int, columns: int) -> dict[str, Any]:
         write_table(path, rows, columns)
         seconds, peak, rows_read = _in_fresh_process(_ours, path)
         pandas_seconds, pandas_peak, pandas_rows = _in_fresh_process(_pandas, path)
+        upload_seconds, server_peak = _uploaded(path)
         if not rows == rows_read == pandas_rows:
             raise RuntimeError(f"Wrote {rows} rows, and read {rows_read} here and {pandas_rows} with pandas.")
         return {
@@ -81,9 +93,11 @@ def measure(rows: int, columns: int) -> dict[str, Any]:
             "columns": columns,
             "megabytes": round(path.stat().st_size / 1e6),
             "seconds": round(seconds, 2),
+            "upload_seconds": round(upload_seconds, 2),
             "pandas_seconds": round(pandas_seconds, 2),
-            "speed_ratio": round(pandas_seconds / seconds, 2),
+            "speed_ratio": round(pandas_seconds / upload_seconds, 2),
             "peak_mib": round(peak),
+            "server_peak_mib": round(server_peak),
             "pandas_peak_mib": round(pandas_peak),
         }
 

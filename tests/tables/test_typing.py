@@ -127,6 +127,11 @@ def test_true_and_false_have_one_spelling(desk):
     assert desk.read(column_of("NTY"))["x"] == ["N", "T", "Y"]
 
 
+def test_a_word_in_several_cases_is_one_value_and_letters_are_not(desk):
+    assert desk.read(column_of(["Tin", "Zinc"] * 5 + ["TIN", "zinc"]))["x"] == ["Tin", "Zinc"] * 6
+    assert desk.read(column_of("aAbB" * 5))["x"] == list("aAbB" * 5)
+
+
 def test_sentences_are_text_and_repeated_phrases_are_categories(desk):
     assert profile(desk, [f"the pump stopped at valve {n}" for n in range(40)]).type == "text"
     assert profile(desk, ["married with two children", "never been married"] * 20).type == "category"

@@ -107,6 +107,8 @@ def _describe(upload: _Upload, survey: Survey, profiles: list[Profile], reading:
             warnings += profile.unreadable.notices(column)
             if column.width:
                 reading.limits.enforce("max_sparse_features", column.width - 1, "sparse features")
+    if not columns:
+        raise InputError(f"{upload.first.filename}: The file holds nothing but gaps.")
     if table.parse.get("header") is False:
         columns = [column.with_form(unnamed_columns=len(columns)) for column in columns]
     if table.parse.get("header") is False and reading.options.header is None:

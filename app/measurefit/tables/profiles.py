@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from measurefit.arrays import Floats
 from measurefit.tables import buffers
 from measurefit.tables.buffers import NUMBER, TEXT, VECTOR, Arrow
-from measurefit.tables.cells.words import TRUTH, gaps_of, read_word
+from measurefit.tables.cells.words import CASES, TRUTH, gaps_of, read_word
 from measurefit.tables.conversion import Unreadable, convert, quantities
 from measurefit.tables.raw import RawColumn
 from measurefit.tables.schema import Column, ColumnType, Form, Frequency
@@ -166,7 +166,7 @@ class WordProfile(Profile):
         if self.kind == "text" or (not declared and self._is_text()):
             return self._column(len(self.counts), type="text")
         form, counts = self.form, self.counts
-        if learned := self._truth() or self._digits():
+        if learned := self._truth() or self._digits() or self._case():
             form, counts = form.model_copy(update=learned), Counter()
             for word, rows in self.counts.items():
                 counts[read_word(word, form) or word] += rows
@@ -193,6 +193,17 @@ class WordProfile(Profile):
         if not all(word.isdecimal() for word in self.counts) or len(lengths := set(map(len, self.counts))) != 1:
             return {}
         return {"digits": lengths.pop()} if any(word[0] == "0" for word in self.counts) else {}
+
+    def _case(self) -> dict[str, Any]:
+        """In letters, short codes and ids the case may carry meaning, so it takes a repeated word to merge them."""
+        if len(self.counts) > min(self.cap, self.filled / 2):
+            return {}
+        spellings = Counter(map(str.lower, self.counts))
+        mixed = [word for word, count in spellings.items() if count > 1]
+        if not any(len(word) > 2 for word in mixed) or any(len(word) == 1 for word in mixed):
+            return {}
+        fits = {case: sum(n for word, n in self.counts.items() if put(word) == word) for case, put in CASES.items()}
+        return {"case": max(fits, key=fits.__getitem__)}
 
 
 class VectorProfile(Profile):

@@ -54,6 +54,8 @@ class Form(Record):
     date_order: DateOrder | None = None
     truth: tuple[str, str] | None = None
     """The spellings of false and true, in a column that holds nothing else."""
+    case: Literal["lower", "upper", "capitalize", "title"] | None = None
+    """The letter case that values are put in, in a column that wrote one value in several."""
     digits: int | None = None
     """The length of the codes, in a column of codes that are padded with zeros."""
     gaps: tuple[str, ...] | None = None

@@ -12,6 +12,7 @@ from measurefit.tables.schema import Form
 
 USUAL_GAPS = frozenset({"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "\\n", "?"})
 TRUTH = {"true": True, "t": True, "yes": True, "y": True, "false": False, "f": False, "no": False, "n": False}
+CASES = {"lower": str.lower, "upper": str.upper, "capitalize": str.capitalize, "title": str.title}
 _TRUTH_OR_DIGIT = TRUTH | {"1": True, "0": False}
 _WHOLE_WITH_POINT = re.compile(r"(-?[0-9]+)\.0+")
 
@@ -68,4 +69,4 @@ def read_word(value: object, form: Form) -> str | None:
         return lower
     if form.digits and word.isdecimal():
         return word.zfill(form.digits)
-    return word
+    return CASES[form.case](word) if form.case else word

@@ -29,7 +29,7 @@ def read(file: File, reading: Reading) -> RawTable:
             if zipfile.is_zipfile(path):
                 _check_extent(path, file.budget)
             sheet, warnings = _choose_sheet(CalamineWorkbook.from_filelike(stream), reading)
-    except (CalamineError, *DAMAGE, RuntimeError) as error:
+    except (CalamineError, *DAMAGE, RuntimeError, OSError, UnicodeError) as error:
         raise InputError(f"The workbook cannot be read: {error}") from None
     except BaseException as error:
         # The library's panics are not Exceptions, and their class cannot be imported.

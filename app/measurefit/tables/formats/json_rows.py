@@ -25,8 +25,9 @@ def read(file: File, reading: Reading) -> RawTable:
         keys |= row
         reading.limits.enforce("max_columns", len(keys), "columns")
     names = list(keys)
+    written = [name.encode(errors="replace").decode() for name in names]  # JSON can escape half a character.
     rows = ([_cell(row.get(name)) for name in names] for row in _rows(file, reading))
-    return RawTable(names, chunks_of(rows, len(names)), {"encoding": file.text(reading.options.encoding, 4)[1]})
+    return RawTable(written, chunks_of(rows, len(names)), {"encoding": file.text(reading.options.encoding, 4)[1]})
 
 
 def _cell(value: object) -> str:
