@@ -4,6 +4,7 @@ The scores are w·φ, with w = θ·v and v = Σβyφ. With θ at its best, the p
 r = 2p/(p + 1), and the dual is Σβ − ½‖(‖v_m‖²)‖_q − ½(Σβy)².
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from measurefit.arrays import Floats, Integers
 from measurefit.learn.compiled import compiled
 from measurefit.learn.mkl.norms import conjugate, dual_weights, norm, primal_weights
 from measurefit.learn.mkl.nystrom import Mapped
-from measurefit.learn.mkl.problem import Goal
+from measurefit.learn.mkl.problem import Goal, never
 from measurefit.learn.mkl.shuffle import shuffle
 
 MAX_SWEEPS = 100
@@ -90,7 +91,14 @@ class Ascent(NamedTuple):
 
 
 def ascend(
-    sample: Sample, penalty: Penalty, beta: Floats, v: Floats, theta: Floats | None, target: float | None, passes: int
+    sample: Sample,
+    penalty: Penalty,
+    beta: Floats,
+    v: Floats,
+    theta: Floats | None,
+    target: float | None,
+    passes: int,
+    check: Callable[[], None] = never,
 ) -> Ascent:
     """Move the sample's β until the gap is `target`, or `tol` of the objective. Other rows' part of v is fixed."""
     goal, (dense, sparse, squares) = penalty.goal, sample.mapped
@@ -110,6 +118,7 @@ def ascend(
         order = np.flatnonzero(~settled)
         count = len(order)
         for _ in range(MAX_SWEEPS):
+            check()
             weights = np.append(theta, goal.constant)
             state = shuffle(order, count, state)
             count, seen = sweep(

@@ -1,5 +1,7 @@
 """Projected Newton on the dual."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.optimize import brentq
 
@@ -7,13 +9,15 @@ from measurefit.arrays import Floats, Integers
 from measurefit.learn.compiled import compiled
 from measurefit.learn.mkl.grams import Grams, mixed_row
 from measurefit.learn.mkl.norms import conjugate, dual_curvature, dual_weights, norm
-from measurefit.learn.mkl.problem import Goal, Progress, Solution, hinge
+from measurefit.learn.mkl.problem import Goal, Progress, Solution, hinge, never
 from measurefit.learn.mkl.shuffle import shuffle
 
 f32 = np.float32
 
 
-def newton(grams: Grams, y: Floats, costs: Floats, goal: Goal, start: Floats, max_steps: int = 100) -> Solution:
+def newton(
+    grams: Grams, y: Floats, costs: Floats, goal: Goal, start: Floats, max_steps: int, check: Callable[[], None] = never
+) -> Solution:
     """Maximise the dual from α = `start`, until the gap is `goal.tol` or float32 kernels allow no more progress.
 
     The dual's Hessian is K_θ plus a term of rank M − 1 that says how θ answers a change of α. Each step minimises
@@ -28,6 +32,7 @@ def newton(grams: Grams, y: Floats, costs: Floats, goal: Goal, start: Floats, ma
         beta, products = np.minimum(size * beta, costs), size * products
     scratch = np.empty((len(y), len(y)), f32)
     for step in range(max_steps + 1):
+        check()
         alpha = y * beta
         u, total = products @ alpha, alpha.sum()
         theta = dual_weights(u, q)

@@ -116,7 +116,6 @@ class FeatureMap:
         """These rows' features, and the work that fills them."""
         dense = np.empty((len(features), self.dense_width), f32)
         squares = np.zeros((len(features), len(self.means) + 1))
-        dense[:, -1] = squares[:, -1] = 1
         matrices = []
         for index in np.flatnonzero(self.sparse_widths):
             view = self.basis.bank.views[self.basis.bank.kernels[index].view]
@@ -129,6 +128,7 @@ class FeatureMap:
             sparse = SparseRows(starts, indices, joined.data, joined.shape[1])
 
         def build(start: int, stop: int) -> None:
+            dense[start:stop, -1] = squares[start:stop, -1] = 1
             for rows, points in self.basis.chunks(features.take(np.arange(start, stop))):
                 for index, values, _ in self.basis.values(points):
                     out, factor = (

@@ -57,5 +57,9 @@ class Solution(NamedTuple):
     progress: Progress
 
 
+def never() -> None:
+    """The check for cancellation inside a step, which is short enough to need none."""
+
+
 def hinge(costs: Floats, margins: Floats) -> float:
     return float(costs @ np.maximum(0, 1 - margins))

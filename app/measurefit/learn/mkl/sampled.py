@@ -96,7 +96,16 @@ def fit_sampled(
         sample = Sample(features.mapped(rows), np.arange(len(rows)), picked.signs, costs, smoothing)
         tangent, before = features.pulled(sums, totals.alpha), picked.beta / picked.chances
         target = 0.01 * goal.tol * progress.objective if w.any() and not complete else None
-        ascent = ascend(sample, penalty, before, tangent, penalty.theta(w), target, MAX_PASSES if complete else PASSES)
+        ascent = ascend(
+            sample,
+            penalty,
+            before,
+            tangent,
+            penalty.theta(w),
+            target,
+            MAX_PASSES if complete else PASSES,
+            executor.monitor.check,
+        )
         moved = np.clip(ascent.beta - before, -picked.beta, picked.costs - picked.beta)
         bound = float(totals.beta + moved.sum()) - penalty.dual(tangent + sample.pull(moved))
         progress = progress._replace(bound=max(bound, progress.bound))

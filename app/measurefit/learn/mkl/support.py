@@ -15,7 +15,7 @@ from measurefit.arrays import Floats, Integers
 from measurefit.learn.executor import Executor, concatenate
 from measurefit.learn.mkl.basis import Expansion
 from measurefit.learn.mkl.distinct import case_keys, cases, looked_up
-from measurefit.learn.mkl.exact import SupportFit
+from measurefit.learn.mkl.exact import MAX_NEWTON_STEPS, SupportFit
 from measurefit.learn.mkl.grams import Grams
 from measurefit.learn.mkl.kernels import Bank
 from measurefit.learn.mkl.newton import newton
@@ -81,7 +81,7 @@ def fit_support(
         # The pilot's rows were drawn by cost, so equal costs make it a small copy of the whole problem.
         limits = np.full(len(y), math.sqrt(problem.positive_cost * problem.negative_cost)) if pilot else costs
         tol = max(goal.tol / 2, gap / 20)
-        solution, margins = solve(Grams.of(bank, rows), y, limits, replace(goal, tol=tol), alpha)
+        solution, margins = solve(executor, Grams.of(bank, rows), y, limits, replace(goal, tol=tol), alpha)
         fit, support = SupportFit.of(working // 2, solution, problem), np.flatnonzero(solution.alpha)
         expansion = Expansion.over_support(bank, rows.take(support), fit.alpha, fit.theta, fit.intercept)
         kept = (solution.alpha != 0) | (margins < KEPT_MARGIN)
@@ -104,9 +104,11 @@ def fit_support(
         working, alpha = joined, looked_up(joined, working, solution.alpha)
 
 
-def solve(grams: Grams, y: Floats, costs: Floats, goal: Goal, start: Floats) -> tuple[Solution, Floats]:
+def solve(
+    executor: Executor, grams: Grams, y: Floats, costs: Floats, goal: Goal, start: Floats
+) -> tuple[Solution, Floats]:
     """The working set's solution and margins."""
-    solution = newton(grams, y, costs, goal, start)
+    solution = newton(grams, y, costs, goal, start, MAX_NEWTON_STEPS, executor.monitor.check)
     return solution, y * (solution.theta @ grams.products(solution.alpha) + goal.constant * solution.alpha.sum())
 
 

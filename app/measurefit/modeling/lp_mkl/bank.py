@@ -17,7 +17,8 @@ GAUSSIANS = {"rbf, wide": 0.25, "rbf": 1.0, "rbf, narrow": 4.0, "rbf, very narro
 """Each γ, over the median squared distance."""
 ADDITIVES = {"additive": 1.0, "additive, narrow": 16.0}
 """Each γ, over twice the median variance."""
-FEW_NUMBERS, MAX_NUMBERS, MAX_CELLS = 128, 1000, 2_000_000
+MAX_NUMBERS = 256
+"""The default bank has no additive kernels past this: they cost an exponential for each number of each pair."""
 LARGEST = 1e30
 """A kernel value or squared length that leaves float32 room for sums."""
 
@@ -62,8 +63,7 @@ def default_specs(setting: Setting) -> list[tuple[KernelSpec, float]]:
     specs = [(KernelSpec(type="rbf", name=name), factor) for name, factor in GAUSSIANS.items()]
     specs.append((KernelSpec(type="linear", name="linear"), 1.0))
     layout, numbers = setting.layout, setting.layout.dense_width
-    # An additive kernel costs an exponential for each column of each pair of rows.
-    if 0 < numbers <= min(MAX_NUMBERS, max(FEW_NUMBERS, MAX_CELLS // setting.rows)):
+    if 0 < numbers <= MAX_NUMBERS:
         names = layout.column_names
         columns = [names[place] for place in np.unique(layout.feature_columns()[:numbers])]
         named = None if len(columns) == len(names) else columns
