@@ -58,7 +58,8 @@ def read_labels(table: StoredTable, column: str, limits: Limits) -> Labels:
         raise InputError(f"Column {target.name!r} has no labels: every cell is a gap.")
     index = {label: position for position, label in enumerate(classes)}
     recode = [index[meanings[value]] if value in meanings else -1 for value in places]
-    codes: Integers = np.array([*recode, -1], np.int16 if len(classes) < 2**15 else np.int32)[spelled]
+    codes = np.array([*recode, -1], np.int32)[spelled]
+    codes = codes.astype(np.int16) if len(classes) < 2**15 else codes
     if unlabelled := int((codes < 0).sum()):
         gaps = ", ".join(repr(value) for value in places if value not in meanings and value.strip())
         message = f"Rows with no label in {target.name!r} are left out: {unlabelled:,} of {len(codes):,}."
