@@ -5,18 +5,22 @@ from collections.abc import Sequence
 import numpy as np
 
 from measurefit.learn.measures import Measure
+from measurefit.modeling.comparison import Baseline, compare
 from measurefit.modeling.encoding.encoder import Encoder
 from measurefit.modeling.heads import Settled, Tested
 from measurefit.modeling.learner import Outcome
 from measurefit.modeling.model import Head, Model
 from measurefit.modeling.problem import Problem
+from measurefit.modeling.profiles import profile_columns
 from measurefit.modeling.search import Choice, Search
 from measurefit.modeling.summary import ClassSummary, Estimate, Explanation, ModelSummary, Trial, ValidationSummary
 from measurefit.modeling.target import label_text
+from measurefit.modeling.typical import typical_row
 from measurefit.modeling.validation.held_out import Assessment, HeldOut, fold_metrics
 from measurefit.modeling.validation.metrics import reported
 from measurefit.modeling.validation.plan import Plan
 from measurefit.problems import Notice
+from measurefit.tables.batch import Batch
 
 
 def assemble(
@@ -27,6 +31,8 @@ def assemble(
     finals: Sequence[Settled],
     outcomes: Sequence[Outcome],
     tested: list[list[Tested]],
+    sample: Batch,
+    baselines: Sequence[Baseline] = (),
 ) -> Model:
     request, target = problem.request, problem.target
     pruned, kept = encoder.pruned(np.unique(np.concatenate([o.scorer.features_used() for o in outcomes])))
@@ -48,7 +54,8 @@ def assemble(
     warnings += unconverged(names, explanations, request.params.tol) + no_signal(metrics)
 
     read = set(pruned.column_names)
-    columns = [column.bare() for column in problem.columns if column.name in read]
+    used = [column for column in problem.columns if column.name in read]
+    columns = [column.bare() for column in used]
     single = target.positive is not None
     summary = ModelSummary(
         **dict(explanations[0] if single else Explanation(params=shared_params(explanations))),
@@ -61,11 +68,12 @@ def assemble(
         negative_label=target.labels[0] if single else None,
         threshold=heads[0].threshold if single else None,
         rows=int(np.isin(plan.parts, plan.design.train).sum()),
+        table_rows=len(problem.sources[0]),
         metrics=metrics,
         validation=ValidationSummary(
             method=plan.method, rows=len(held_out.labels) if held_out else 0, folds=fold_metrics(assessment.overall)
         ),
-        baselines=[],
+        baselines=compare(assessment.overall[problem.measure.name], baselines, problem.measure) if held_out else [],
         columns_used=[column.name for column in columns],
         id_column=problem.id_column and problem.id_column.name,
         per_class=None
@@ -76,7 +84,17 @@ def assemble(
         },
         warnings=warnings,
     )
-    return Model(summary, columns, problem.id_column and problem.id_column.bare(), pruned, heads, held_out)
+    return Model(
+        summary,
+        columns,
+        problem.id_column and problem.id_column.bare(),
+        pruned,
+        heads,
+        held_out,
+        typical=typical_row(pruned, used, problem.sources[0].table.info.rows),
+        profiles=profile_columns(sample, columns),
+        baselines=list(baselines),
+    )
 
 
 def hold(problem: Problem, plan: Plan, tested: list[list[Tested]], encoder: Encoder) -> HeldOut:

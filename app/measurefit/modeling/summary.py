@@ -1,7 +1,10 @@
 """What a trained model says about itself."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self
 
+from pydantic import Field, model_validator
+
+from measurefit.learn.measures import Measure
 from measurefit.modeling.request import Algorithm, Label, MeasureName, MeasureParams
 from measurefit.problems import Notice, Record
 
@@ -93,6 +96,39 @@ class Comparison(Record):
     """This model's figure less the simpler one's, paired row by row."""
 
 
+class Goal(Record):
+    """What a threshold has to do. Give exactly one."""
+
+    min_precision: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Catch the most, while at least this share of the alerts is right."""
+    min_recall: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Raise the fewest alerts that catch this share of the positive rows."""
+    alert_rate: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Flag up to this share of the rows."""
+    threshold: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """Flag the rows whose probability is at least this."""
+
+    @model_validator(mode="after")
+    def _is_one_goal(self) -> Self:
+        if len(self.model_dump(exclude_none=True)) != 1:
+            raise ValueError("Give exactly one of min_precision, min_recall, alert_rate and threshold.")
+        return self
+
+    @property
+    def name(self) -> str:
+        return next(name for name, value in self if value is not None)
+
+    @property
+    def value(self) -> float:
+        return float(getattr(self, self.name))
+
+
+class OperatingPoint(Record):
+    goal: Goal
+    alert_rate: Estimate | None
+    """The share of held-out rows that were flagged."""
+
+
 class ModelSummary(Explanation):
     algorithm: Algorithm
     measure: MeasureName
@@ -105,8 +141,12 @@ class ModelSummary(Explanation):
     """The label of a row that is not flagged: the other class, or "not …" where there are several."""
     threshold: float | None
     """A row gets the positive label exactly where its probability is at least this."""
+    operating_point: OperatingPoint | None = None
+    """What the threshold was moved for, after training."""
     rows: int
     """How many rows the model was trained on."""
+    table_rows: int
+    """How many labelled rows the training table had. A measure's `k` is out of this many."""
     metrics: dict[str, Estimate]
     """From rows that had no part in any choice. Macro-averaged for one-vs-rest, except accuracy."""
     validation: ValidationSummary
@@ -115,3 +155,6 @@ class ModelSummary(Explanation):
     id_column: str | None
     per_class: dict[str, ClassSummary] | None
     warnings: list[Notice]
+
+    def judged_by(self) -> Measure:
+        return self.measure_params.measure(self.measure, self.table_rows)

@@ -1,6 +1,7 @@
 """A job from end to end. The service, the command line and the estimators all come through here."""
 
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from typing import cast
 
@@ -9,7 +10,8 @@ import numpy as np
 from measurefit.learn.executor import Monitor
 from measurefit.learn.shards import Features
 from measurefit.limits import Limits
-from measurefit.modeling.assembly import assemble
+from measurefit.modeling.assembly import assemble, hold
+from measurefit.modeling.baselines import baselines_of
 from measurefit.modeling.encoding.fitting import fit_encoder
 from measurefit.modeling.heads import settle_all
 from measurefit.modeling.leakage import leak_warnings
@@ -64,7 +66,7 @@ def solve(problem: Problem, limits: Limits, monitor: Monitor, open_executor: Ope
     method = cast(Method, import_module(f"measurefit.modeling.{request.algorithm}.learner"))
     count = method.shard_count(request.params, setting, request.shards, shards_by_size(len(labels), cells))
     recipes = cut_recipes(count, (sources, columns, encoder) if features is None else features, labels, plan.parts)
-    del sources, raw_sample, whole
+    del sources, whole
 
     with open_executor(recipes, monitor) as executor:
         monitor.report("preparing", 0.1)
@@ -76,11 +78,13 @@ def solve(problem: Problem, limits: Limits, monitor: Monitor, open_executor: Ope
         monitor.report("final fit", 0.85)
         finals, tested = settle_all(search, plan.design, heads)
         outcomes = [learner.finish(executor, final.fit, encoder) for final in finals]
-        monitor.report("measuring", 0.95)
+        monitor.report("measuring", 0.92)
+        holding = partial(hold, problem, plan, encoder=encoder)
+        baselines = baselines_of(executor, sample, problem.measure, heads, plan.design.checks, holding)
         if monitor.out_of_time() and not any(notice.code == "time_limit" for notice in warnings):
             warnings.append(time_notice(request.time_limit))
     problem = replace(problem, warnings=[*problem.warnings, *plan.warnings, *warnings])
-    return assemble(problem, plan, encoder, search, finals, outcomes, tested)
+    return assemble(problem, plan, encoder, search, finals, outcomes, tested, raw_sample, baselines)
 
 
 def plan_with_copies(problem: Problem, source: Source, sample: Batch, columns: list[Column]) -> Plan:

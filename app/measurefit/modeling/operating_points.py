@@ -1,0 +1,164 @@
+"""The same weights with another threshold, chosen and measured on the held-out rows that a model keeps."""
+
+import math
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from measurefit.arrays import Flags, Floats, Integers
+from measurefit.learn.measures import Counts, Measure, Precision, Recall, ratio
+from measurefit.learn.ranking import Ranking, sigmoid
+from measurefit.modeling.comparison import compare
+from measurefit.modeling.model import Model
+from measurefit.modeling.summary import Estimate, Goal, OperatingPoint
+from measurefit.modeling.validation.held_out import HeldOut, fold_metrics
+from measurefit.modeling.validation.metrics import reported
+from measurefit.problems import InputError, Notice
+
+LEAST_ALERTS = 10
+"""A precision that rests on fewer alerts is luck."""
+FAR_LOGIT = 30.0
+"""Past this, probabilities are too near 0 or 1 for a threshold to tell them apart."""
+LARGE_TIE = 0.1
+GOAL_MISSED = "goal_missed"
+
+
+@dataclass(frozen=True)
+class AlertRate(Measure):
+    name, title = "alert_rate", "Alert rate"
+
+    def of(self, counts: Counts) -> Any:
+        return ratio(counts.hits + counts.alarms, counts.positives + counts.negatives)
+
+
+def at_operating_point(model: Model, goal: Goal) -> Model:
+    summary, held = model.summary, model.held_out
+    if summary.threshold is None:
+        raise InputError(
+            "An operating point needs a positive class, and this model has one for each class. "
+            "Train with positive_label to flag one of them."
+        )
+    if held is not None and not model.columns:
+        # The folds' models may have found something by chance, but this one gives every row the same score.
+        logit = np.log(chance := model.predict_rows([{}]).probabilities[0, 0]) - np.log1p(-chance)
+        held = replace(held, logits=np.full_like(held.logits, logit))
+    threshold = _threshold(held, goal)
+    [head] = model.heads
+    cut = (_log_odds(threshold) - head.calibration.offset) / head.calibration.slope
+    model = replace(model, heads=[replace(head, cut=cut)])
+    changes = {"threshold": threshold, "operating_point": OperatingPoint(goal=goal, alert_rate=None)}
+    if held is None:
+        return replace(model, summary=summary.model_copy(update=changes))
+
+    held, measure = _reflagged(held, goal), summary.judged_by()
+    figures = held.assess([*reported(measure), AlertRate()]).overall
+    alert_rate = figures.pop(AlertRate.name).estimate(held.units)
+    metrics = {name: figure.estimate(held.units) for name, figure in figures.items()}
+    # The trivial rule has no threshold to move.
+    baselines = [
+        each if each.name == "trivial" else replace(each, held_out=_reflagged(each.held_out, goal))
+        for each in model.baselines
+    ]
+    changes |= {
+        "operating_point": OperatingPoint(goal=goal, alert_rate=alert_rate),
+        "metrics": metrics,
+        "validation": summary.validation.model_copy(update={"folds": fold_metrics(figures)}),
+        "baselines": compare(figures[measure.name], baselines, measure),
+        "warnings": [*(notice for notice in summary.warnings if notice.code != GOAL_MISSED), *_missed(goal, metrics)],
+    }
+    return replace(model, summary=summary.model_copy(update=changes), held_out=held, baselines=baselines)
+
+
+def _threshold(held: HeldOut | None, goal: Goal) -> float:
+    if goal.threshold is not None:
+        return goal.threshold
+    if held is None:
+        raise InputError(
+            f"This model was trained without validation, so it has no held-out rows to choose {goal.name} on. "
+            "Give a threshold, or train again with validation."
+        )
+    cut, nearest = _choose(held, np.ones(len(held.labels), bool), goal)
+    if nearest is not None:
+        # Rounded so that it can be asked for as it is.
+        rounded = (math.ceil if goal.alert_rate else math.floor)(nearest * 10_000) / 10_000
+        cause = "many rows share the highest score" if goal.alert_rate else "no threshold does that well"
+        raise InputError(
+            f"{goal.name} {goal.value:g} cannot be reached: on the held-out rows, {cause}. The nearest is {rounded:g}."
+        )
+    return float(sigmoid(np.array(cut)))
+
+
+def _choose(held: HeldOut, rows: Flags, goal: Goal) -> tuple[float, float | None]:
+    """The best cut for the goal on these rows. Where none reaches it: the nearest cut, and what that reaches."""
+    logits = held.logits[0].astype(float).clip(-FAR_LOGIT, FAR_LOGIT)
+    scores = np.unique(logits[rows])
+    if not len(scores):
+        return math.inf, None
+    cuts = np.concatenate([[min(scores[0] - 1, -FAR_LOGIT - 1)], (scores[1:] + scores[:-1]) / 2])
+    for low, high in _tied_spans([logits[start:end][rows[start:end]] for start, end in pairwise(held.fold_edges)]):
+        cuts = cuts[(cuts <= low) | (cuts > high)]
+    counts = Ranking.of(logits[rows], (held.labels == held.positives[0])[rows]).counts(cuts)
+    if goal.alert_rate is not None:
+        values = AlertRate().of(counts)
+        meets, nearest = np.flatnonzero(values <= goal.value), len(cuts) - 1
+    elif goal.min_recall is not None:
+        values = Recall().of(counts)
+        meets, nearest = np.flatnonzero(values >= goal.value)[::-1], 0
+    else:
+        values = Precision().of(counts) * (counts.hits + counts.alarms >= min(LEAST_ALERTS, counts.positives))
+        meets, nearest = np.flatnonzero(values >= goal.value), int(values.argmax())
+    if not len(meets):
+        return float(cuts[nearest]), float(values[nearest])
+    # Of the cuts that catch as many, the highest raises the fewest false alarms.
+    best = meets[counts.hits[meets] == counts.hits[meets[0]]].max() if goal.min_precision else meets[0]
+    return float(cuts[best]), None
+
+
+def _tied_spans(folds: list[Floats]) -> list[tuple[float, float]]:
+    """Where many rows look alike, each fold's model gives them a slightly different score. A cut among those scores
+    would seem to flag some of the rows, but the final model flags all of them or none."""
+    ordered = [np.sort(fold) for fold in folds if len(fold)]
+    spans = []
+    for fold in ordered:
+        _, starts, lengths = np.unique(fold, return_index=True, return_counts=True)
+        for middle in ((starts + lengths / 2) / len(fold))[lengths >= max(LARGE_TIE * len(fold), 4)]:
+            scores = [float(other[int(middle * len(other))]) for other in ordered]
+            spans.append((min(scores), max(scores)))
+    return spans
+
+
+def _reflagged(held: HeldOut, goal: Goal) -> HeldOut:
+    """Each row's verdict comes from a cut that was chosen without it, and without the rest of its fold."""
+    logits = held.logits.astype(float).clip(-FAR_LOGIT, FAR_LOGIT)
+    if goal.threshold is not None:
+        return replace(held, flagged=logits >= _log_odds(goal.threshold))
+    sides = _sides(held)
+    cuts = np.array([_choose(held, sides != side, goal)[0] for side in range(sides.max() + 1)])
+    return replace(held, flagged=logits >= cuts[sides])
+
+
+def _sides(held: HeldOut) -> Integers:
+    """Each row's fold. One fold is cut in halves, which share out each class and keep each group whole."""
+    if len(sizes := np.diff(held.fold_edges)) > 1:
+        return np.repeat(np.arange(len(sizes)), sizes)
+    units = np.arange(sizes[0]) if held.units is None else np.unique(held.units, return_inverse=True)[1]
+    positives = np.bincount(units, held.labels == held.positives[0])
+    order = np.lexsort([np.random.default_rng(0).random(len(positives)), positives])
+    return np.asarray(order.argsort() % 2)[units]
+
+
+def _log_odds(chance: float) -> float:
+    return math.log(chance) - math.log1p(-chance)
+
+
+def _missed(goal: Goal, metrics: dict[str, Estimate]) -> list[Notice]:
+    found = metrics.get(name := goal.name.removeprefix("min_"))
+    if found is None or found.value >= goal.value:
+        return []
+    message = (
+        f"The threshold reaches a {name} of {goal.value:g} on the rows that chose it. On rows that did not, {name} is "
+        f"{found.value:.3f} (95% interval {found.low:.3f} to {found.high:.3f}). Ask for more to leave a margin."
+    )
+    return [Notice(code=GOAL_MISSED, message=message)]
