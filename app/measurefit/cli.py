@@ -68,6 +68,20 @@ def serve(
 
 
 @app.command()
+def worker(
+    concurrency: Annotated[
+        int | None, Option(min=1, help="How many tasks it computes at once.", show_default="the cores")
+    ] = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Run a node of a cluster: a job runner and a Celery worker."""
+    with _plain_errors():
+        from measurefit.commands.worker import worker
+
+        worker(concurrency, data_dir)
+
+
+@app.command()
 def train(
     context: typer.Context,
     files: Files,
@@ -134,6 +148,18 @@ def predict(
         from measurefit.commands.predict import predict
 
         predict(model, files, out, context.params)
+
+
+@app.command()
+def report(
+    model: Annotated[Path, Argument(exists=True, dir_okay=False, help="From `train`, or a service's export.")],
+    out: Annotated[Path, Option(dir_okay=False, help="The page to write.")] = Path("report.html"),
+) -> None:
+    """Write a model's report, as one page that needs no other file."""
+    with _plain_errors():
+        from measurefit.commands.report import report
+
+        report(model, out)
 
 
 @app.command()

@@ -11,7 +11,7 @@ from measurefit.service.schema import jobs
 
 @pytest.fixture
 def leases(service):
-    return Leases(service.database, service.signals)
+    return Leases(service.database, service.signals, service.settings.lease_seconds)
 
 
 def let_time_pass(service, seconds):

@@ -25,7 +25,7 @@ async def check_alive() -> Health:
 
 @router.get("/readyz")
 def check_ready(service: TheService) -> Health:
-    """The database and the storage answer, and so does whatever runs the jobs. Otherwise a 503 says which does not."""
+    """The database, the storage and the broker or the embedded runner answer. Otherwise a 503 says which does not."""
     for check in list(service.checks.values()):
         check()
     return Health()

@@ -6,16 +6,18 @@ from typing import Any, Literal, TypeAlias
 
 from sqlalchemy import Row, func, insert, select, update
 
-from measurefit.limits import MIB, Limits
+from measurefit.limits import MIB
 from measurefit.modeling.problem import Tables, check_request
 from measurefit.modeling.request import TrainingRequest
 from measurefit.problems import InputError, LimitError, Record
+from measurefit.service.broker import check_broker
 from measurefit.service.database import Database
 from measurefit.service.datasets import USES_LOCK, Dataset, Datasets
 from measurefit.service.errors import NotFound, QueueFull
 from measurefit.service.idempotency import Stamp, create_once
 from measurefit.service.rows import Page, PageRequest, find, new_id, newest_first
 from measurefit.service.schema import UNFINISHED, datasets, job_datasets, jobs
+from measurefit.service.settings import Settings
 from measurefit.service.signals import QUEUE_GREW, Signals, job_cancelled, job_changed
 from measurefit.service.storage import Storage
 
@@ -76,9 +78,11 @@ REQUESTS: dict[Kind, type[JobRequest]] = {"training": JobRequest}
 
 
 class Jobs:
-    def __init__(self, database: Database, signals: Signals, storage: Storage, store: Datasets, limits: Limits) -> None:
+    def __init__(
+        self, database: Database, signals: Signals, storage: Storage, store: Datasets, settings: Settings
+    ) -> None:
         self._database, self._signals, self._storage = database, signals, storage
-        self._datasets, self._limits = store, limits
+        self._datasets, self._limits, self._broker_url = store, settings.limits, settings.broker_url
 
     def submit(self, request: JobRequest, idempotency_key: str | None = None) -> str:
         """Queue a training job and return its id. One that is known to fail is refused instead."""
@@ -96,6 +100,7 @@ class Jobs:
 
     def enqueue(self, kind: Kind, request: Record, used: Sequence[Dataset], stamp: Stamp) -> str:
         """Queue a job of any kind. The datasets that it uses cannot be deleted until it ends."""
+        check_broker(self._broker_url)
         job_id, used_ids = new_id("job"), {dataset.id for dataset in used}
         row = {"id": job_id, "kind": kind, "request": request.model_dump_json(by_alias=True), "small": _is_small(used)}
         fresh = {"status": "queued", "stage": "queued", "fraction": 0, "tries": 0, "due_at": 0}
@@ -133,6 +138,11 @@ class Jobs:
             self._signals.send(job_cancelled(job_id))
             self._signals.send(job_changed(job_id))
         return self.get(job_id)
+
+    def ended_among(self, job_ids: set[str]) -> set[str]:
+        ended = select(jobs.c.id).where(jobs.c.id.in_(job_ids), jobs.c.status.not_in(UNFINISHED))
+        with self._database.read() as connection:
+            return set(connection.scalars(ended))
 
     def count_by_status(self) -> dict[str, int]:
         with self._database.read() as connection:

@@ -3,10 +3,12 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import structlog
 
 from measurefit.service.aliases import Aliases
+from measurefit.service.broker import check_broker
 from measurefit.service.database import Database
 from measurefit.service.datasets import Datasets
 from measurefit.service.errors import Unavailable
@@ -36,12 +38,13 @@ class Service:
         self.scratch = Scratch(settings.data_dir.resolve() / "scratch")
         self.signals = Signals(self.database)
         self.datasets = Datasets(self.database, self.storage, self.scratch, settings.limits)
-        self.jobs = Jobs(self.database, self.signals, self.storage, self.datasets, settings.limits)
+        self.jobs = Jobs(self.database, self.signals, self.storage, self.datasets, settings)
         self.models = Models(self.database, self.signals, settings.limits)
         self.aliases = Aliases(self.database, self.signals)
         self.model_cache = ModelCache(self.database, self.models, settings)
         self.checks: dict[str, Callable[[], None]] = {"database": self.database.check, "storage": self.storage.check}
         """What must hold for the process to be ready. Each raises `Unavailable` where it does not."""
+        self.checks["broker"] = partial(check_broker, settings.broker_url)
         self.closing = threading.Event()
         """Set when the process begins to shut down: long waits should end."""
 
@@ -57,10 +60,10 @@ def open_service(settings: Settings) -> Iterator[Service]:
     service = Service(settings)
     try:
         migrate(service.database)
-        _repeat(service.sweep, SWEEP_SECONDS, service.closing)
-        _repeat(service.model_cache.refresh, REFRESH_SECONDS, service.closing)
+        repeat(service.sweep, SWEEP_SECONDS, service.closing)
+        repeat(service.model_cache.refresh, REFRESH_SECONDS, service.closing)
         if service.database.is_postgres:
-            _repeat(lambda: service.signals.receive(service.closing), RECONNECT_SECONDS, service.closing)
+            repeat(lambda: service.signals.receive(service.closing), RECONNECT_SECONDS, service.closing)
         with service.signals.listening(MODELS_CHANGED, service.model_cache.refresh):
             yield service
     finally:
@@ -69,7 +72,7 @@ def open_service(settings: Settings) -> Iterator[Service]:
         service.database.engine.dispose()
 
 
-def _repeat(chore: Callable[[], None], seconds: float, stop: threading.Event) -> None:
+def repeat(chore: Callable[[], None], seconds: float, stop: threading.Event) -> None:
     def loop() -> None:
         while not stop.is_set():
             try:

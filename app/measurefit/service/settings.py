@@ -9,7 +9,7 @@ import psutil
 from pydantic import Field, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from measurefit.limits import GIB, Limits
+from measurefit.limits import GIB, MIB, Limits
 from measurefit.problems import InputError
 
 Keys = Annotated[tuple[SecretStr, ...], NoDecode]
@@ -28,15 +28,21 @@ class Settings(BaseSettings, Limits):
         default=None, repr=False
     )
     storage_url: Annotated[str, Field(pattern=r"^(file:///|s3://.)")] | None = None
-    broker_url: str | None = Field(default=None, repr=False)
+    broker_url: Annotated[str, Field(pattern=r"^rediss?://.")] | None = Field(default=None, repr=False)
     api_keys: Keys = ()
     predict_keys: Keys = ()
-    concurrency: PositiveInt = 1
+    job_slots: PositiveInt = 1
     """Jobs of any size that a process runs at once. One more slot is kept for small jobs."""
     threads: PositiveInt = Field(default_factory=_cores)
-    """Of each job."""
+    """Of each job, or of a worker."""
     max_job_memory_bytes: PositiveInt = Field(default_factory=lambda: psutil.virtual_memory().total * 3 // 4)
     model_cache_bytes: PositiveInt = GIB
+    lease_seconds: Annotated[float, Field(ge=1, le=3600)] = 10.0
+    """How long a runner may be silent before its job is taken over. A worker may be silent for half as long."""
+    max_shard_bytes: PositiveInt = 50 * GIB
+    """On a worker's disk."""
+    max_replay_bytes: PositiveInt = 128 * MIB
+    """In Redis, for each job: the results that let another runner resume it."""
 
     @field_validator("api_keys", "predict_keys", mode="before")
     @classmethod

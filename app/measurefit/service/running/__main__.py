@@ -1,10 +1,11 @@
-"""The entry to a runner's child process. Its argument is the descriptor of its socket to the runner."""
+"""The entry to a child process. Its arguments are the descriptor of its socket to its parent, and its module."""
 
 import os
 import signal
 import sys
 import threading
 from contextlib import suppress
+from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 from queue import SimpleQueue
@@ -23,9 +24,7 @@ def main() -> None:
     threading.Thread(target=_listen, args=(runner, inbox), daemon=True).start()
 
     # Only now, so that the process does not outlive a runner that dies during the imports.
-    from measurefit.service.running.child import work
-
-    work(runner, inbox)
+    import_module(sys.argv[2]).work(runner, inbox)
 
 
 def _listen(runner: Connection, inbox: SimpleQueue[bytes]) -> None:

@@ -1,6 +1,5 @@
 """The life of a runner's child process: warm up, then perform one task after another."""
 
-import errno
 import os
 import pickle
 import threading
@@ -8,20 +7,15 @@ import time
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
 
-import structlog
-
 from measurefit.learn.executor import Cancelled, Monitor
 from measurefit.modeling.warm_up import warm_up
-from measurefit.problems import InputError
-from measurefit.service.errors import Unavailable
-from measurefit.service.jobs import JobError, Progress
+from measurefit.service.jobs import Progress
 from measurefit.service.logs import configure_logs
-from measurefit.service.running.messages import Assignment, Interrupted, Outcome, Ready, Setup, Stopped, Succeeded
+from measurefit.service.running.failures import failure_of
+from measurefit.service.running.messages import Assignment, Outcome, Ready, Setup, Stopped, Succeeded
 from measurefit.service.running.tasks import Workplace
 from measurefit.service.storage import Storage
 from measurefit.service.warming import settle
-
-log = structlog.get_logger()
 
 REPORT_SECONDS = 0.05
 
@@ -45,21 +39,31 @@ class _Reporter(Monitor):
                 self._runner.send(Progress(stage=stage, fraction=min(max(fraction, 0), 1)))
 
 
-def work(runner: Connection, inbox: SimpleQueue[bytes]) -> None:
+def prepare() -> None:
     configure_logs()
-    setup: Setup = pickle.loads(inbox.get())
-    storage = Storage(setup.settings)
     warm_up()
     settle()
     # Enough for predictions to come first, and not so much that any busy program starves the job.
     os.nice(5)
+
+
+def work(runner: Connection, inbox: SimpleQueue[bytes]) -> None:
+    setup: Setup = pickle.loads(inbox.get())
+    prepare()
+    storage = Storage(setup.settings)
     runner.send(Ready())
     while True:
         # A `Stop` may have crossed the outcome of its task, and then means nothing.
         if isinstance(assignment := pickle.loads(inbox.get()), Assignment):
             monitor = _Reporter(assignment.deadline, runner, inbox)
             place = Workplace(
-                assignment.job_id, setup.settings, storage, assignment.folder, monitor, setup.open_executor
+                assignment.job_id,
+                setup.settings,
+                storage,
+                assignment.folder,
+                monitor,
+                setup.open_executor,
+                setup.run_errands,
             )
             runner.send(_perform(assignment, place))
 
@@ -69,15 +73,5 @@ def _perform(assignment: Assignment, place: Workplace) -> Outcome:
         return Succeeded(assignment.task.perform(place))
     except Cancelled:
         return Stopped()
-    except InputError as error:
-        return JobError(code="invalid_input", message=str(error))
-    except Unavailable as error:
-        return Interrupted(str(error))
-    except MemoryError:
-        return JobError(code="out_of_memory", message="The job ran out of memory. Use fewer columns, or more shards.")
     except Exception as error:
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            return JobError(code="out_of_disk", message="The job ran out of disk space under MEASUREFIT_DATA_DIR.")
-        log.exception("job crashed", job_id=assignment.job_id)
-        message = f"The job hit a fault in measurefit ({type(error).__name__}). The service's log has the details."
-        return JobError(code="internal", message=message)
+        return failure_of(error, assignment.job_id)

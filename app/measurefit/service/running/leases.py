@@ -12,7 +12,6 @@ from measurefit.service.jobs import Job, JobError, Progress, read_job
 from measurefit.service.schema import UNFINISHED, jobs
 from measurefit.service.signals import QUEUE_GREW, Signals, job_changed
 
-LEASE_SECONDS = 10.0
 RETRY_PAUSE_SECONDS = 2.0
 PATIENCE_SECONDS = 2.0
 """By now, any runner with a free slot would have claimed a job."""
@@ -28,8 +27,8 @@ class Claim:
 class Leases:
     """Each write answers False, and changes nothing, once the job has been cancelled or claimed by another."""
 
-    def __init__(self, database: Database, signals: Signals) -> None:
-        self._database, self._signals = database, signals
+    def __init__(self, database: Database, signals: Signals, seconds: float) -> None:
+        self._database, self._signals, self.seconds = database, signals, seconds
 
     def claim(self, *, small_only: bool = False) -> Claim | None:
         """The oldest job that is queued, or whose runner has stopped renewing it."""
@@ -41,7 +40,7 @@ class Leases:
             status="running",
             stage="starting",
             fencing_token=token,
-            due_at=now + LEASE_SECONDS,
+            due_at=now + self.seconds,
             tries=jobs.c.tries + 1,
             started_at=func.coalesce(jobs.c.started_at, now),
         )
@@ -50,7 +49,7 @@ class Leases:
         return None if row is None else Claim(read_job(row), token)
 
     def renew(self, claim: Claim, progress: Progress | None = None) -> bool:
-        values: dict[str, Any] = {"due_at": self._database.now + LEASE_SECONDS}
+        values: dict[str, Any] = {"due_at": self._database.now + self.seconds}
         if progress is not None:
             # Another try starts from nothing, but the fraction that users see does not fall.
             highest = case((jobs.c.fraction > progress.fraction, jobs.c.fraction), else_=progress.fraction)

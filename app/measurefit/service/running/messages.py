@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from measurefit.service.jobs import JobError
+from measurefit.service.running.errands import RunErrands
 from measurefit.service.running.tasks import ChooseExecutor, Result, Task
 from measurefit.service.settings import Settings
 
@@ -14,6 +15,7 @@ class Setup:
 
     settings: Settings
     open_executor: ChooseExecutor
+    run_errands: RunErrands
 
 
 class Ready:

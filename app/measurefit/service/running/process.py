@@ -9,20 +9,18 @@ from pathlib import Path
 
 import psutil
 
-from measurefit.service.running.messages import Assignment, Setup, Stop
-
 
 class ChildDied(Exception):
     """The message says how."""
 
 
 class ChildProcess:
-    def __init__(self, folder: Path) -> None:
-        """Its temporary files go in `folder`, since a process that is killed does not remove them."""
+    def __init__(self, folder: Path, module: str) -> None:
+        """It runs `work` of the `module`. Its temporary files go in `folder`: one that is killed would leave them."""
         self._socket, theirs = Pipe()
         with theirs:
             # -P keeps the working directory, which may hold anything, off the import path.
-            command = [sys.executable, "-P", "-m", "measurefit.service.running", str(theirs.fileno())]
+            command = [sys.executable, "-P", "-m", "measurefit.service.running", str(theirs.fileno()), module]
             self._process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()], env=os.environ | {"TMPDIR": str(folder)}
             )
@@ -31,7 +29,7 @@ class ChildProcess:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def send(self, message: Setup | Assignment | Stop) -> None:
+    def send(self, message: object) -> None:
         try:
             self._socket.send(message)
         except OSError:

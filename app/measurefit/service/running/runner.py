@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from measurefit.service.errors import Unavailable
+from measurefit.service.running.errands import RunErrands, errands_on_threads
 from measurefit.service.running.leases import Claim
 from measurefit.service.running.messages import Setup
 from measurefit.service.running.slot import Slot
@@ -17,12 +18,14 @@ SMALL_JOB_SECONDS = 10.0
 class Runner:
     """Runs jobs inside its `with` block, and hands unfinished ones back to the queue at the end of it.
 
-    It has `settings.concurrency` slots for any job, and a spare one so that large jobs cannot starve small ones.
+    It has `settings.job_slots` slots for any job, and a spare one so that large jobs cannot starve small ones.
     """
 
-    def __init__(self, service: Service, open_executor: ChooseExecutor = on_threads) -> None:
-        setup = Setup(service.settings, open_executor)
-        regular = [Slot(service, setup) for _ in range(service.settings.concurrency)]
+    def __init__(
+        self, service: Service, open_executor: ChooseExecutor = on_threads, run_errands: RunErrands = errands_on_threads
+    ) -> None:
+        setup = Setup(service.settings, open_executor, run_errands)
+        regular = [Slot(service, setup) for _ in range(service.settings.job_slots)]
         self._slots = [*regular, _SpareSlot(service, setup, regular)]
 
     def __enter__(self) -> Self:
@@ -36,8 +39,12 @@ class Runner:
         for slot in self._slots:
             slot.join()
 
+    @property
+    def is_warm(self) -> bool:
+        return all(slot.has_been_warm for slot in self._slots)
+
     def check(self) -> None:
-        if not all(slot.has_been_warm for slot in self._slots):
+        if not self.is_warm:
             raise Unavailable("The solvers are being loaded; the first start compiles them. Jobs wait until then.")
 
 

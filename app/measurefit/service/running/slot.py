@@ -28,7 +28,7 @@ class Slot(threading.Thread):
     def __init__(self, service: Service, setup: Setup) -> None:
         super().__init__(daemon=True)
         self._service, self._setup = service, setup
-        self._leases = Leases(service.database, service.signals)
+        self._leases = Leases(service.database, service.signals, service.settings.lease_seconds)
         self._leaving, self._wake = threading.Event(), threading.Event()
         self.has_been_warm = self.idle = False
         self.on_busy: Callable[[], None] = lambda: None
@@ -42,7 +42,7 @@ class Slot(threading.Thread):
             while not self._leaving.is_set():
                 try:
                     with self._service.scratch.folder() as folder:
-                        self._use(ChildProcess(folder))
+                        self._use(ChildProcess(folder, "measurefit.service.running.child"))
                 except ChildDied as death:
                     log.error("job process did not start", cause=str(death))
                     self._leaving.wait(POLL_SECONDS)

@@ -7,12 +7,13 @@ from contextlib import suppress
 
 from measurefit.service.errors import Unavailable
 from measurefit.service.jobs import JobError, Progress
+from measurefit.service.running.failures import over_memory
 from measurefit.service.running.leases import Claim, Leases
 from measurefit.service.running.messages import Assignment, Interrupted, Outcome, Stop, Stopped
 from measurefit.service.running.process import ChildDied, ChildProcess
 
 TICK_SECONDS = 0.1
-HEARTBEAT_SECONDS = 1.0
+HEARTBEATS_PER_LEASE = 10
 STOP_GRACE_SECONDS = 0.7
 """How long a child has to stop by itself. One that is inside a long compiled loop is then killed."""
 LEAST_OVERRUN_SECONDS = 600
@@ -59,18 +60,15 @@ class Supervision:
             return True
 
     def _keep_lease(self) -> bool:
-        if self._unwritten is None and time.monotonic() < self._renewed_at + HEARTBEAT_SECONDS:
+        due_at = self._renewed_at + self._leases.seconds / HEARTBEATS_PER_LEASE
+        if self._unwritten is None and time.monotonic() < due_at:
             return True
         progress, self._unwritten, self._renewed_at = self._unwritten, None, time.monotonic()
         return self._leases.renew(self._claim, progress)
 
     def _excess(self, stuck_at: float) -> JobError | None:
         if self._child.memory() > self._max_memory:
-            message = (
-                f"The job needed more than the {self._max_memory:,} bytes of memory that a job may use. "
-                "MEASUREFIT_MAX_JOB_MEMORY_BYTES raises the limit."
-            )
-            return JobError(code="out_of_memory", message=message)
+            return over_memory(self._max_memory)
         if time.time() > stuck_at:
             return JobError(code="overdue", message="The job had no model long after its time_limit. Raise the limit.")
         return None

@@ -12,6 +12,7 @@ from measurefit.modeling.problem import Tables
 from measurefit.service.datasets import Dataset
 from measurefit.service.jobs import Job, JobRequest, Kind, tables_of
 from measurefit.service.models import NewModel
+from measurefit.service.running.errands import RunErrands
 from measurefit.service.settings import Settings
 from measurefit.service.storage import Storage
 
@@ -31,6 +32,7 @@ class Workplace:
     """Empty, on this machine, and removed after the task however that ends."""
     monitor: Monitor
     open_executor: "ChooseExecutor"
+    run_errands: RunErrands
 
 
 ChooseExecutor = Callable[[Tables, Workplace], "OpenExecutor"]

@@ -1,0 +1,46 @@
+"""What becomes of a job when its work raises an exception, in the runner's child or on a worker."""
+
+import errno
+
+import structlog
+
+from measurefit.problems import InputError
+from measurefit.service.errors import Unavailable
+from measurefit.service.jobs import JobError
+from measurefit.service.running.messages import Interrupted
+
+log = structlog.get_logger()
+
+
+class Failed(Exception):
+    """A failure that was met in another process."""
+
+    def __init__(self, failure: JobError | Interrupted) -> None:
+        super().__init__(failure)
+        self.failure = failure
+
+
+def failure_of(error: Exception, job_id: str) -> JobError | Interrupted:
+    match error:
+        case Failed():
+            return error.failure
+        case InputError():
+            return JobError(code="invalid_input", message=str(error))
+        case Unavailable():
+            return Interrupted(str(error))
+        case MemoryError():
+            message = "The job ran out of memory. Use fewer columns, or more shards."
+            return JobError(code="out_of_memory", message=message)
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT | errno.EFBIG):
+            return JobError(code="out_of_disk", message="The job ran out of disk space under MEASUREFIT_DATA_DIR.")
+    log.error("job crashed", job_id=job_id, exc_info=error)
+    message = f"The job hit a fault in measurefit ({type(error).__name__}). The service's log has the details."
+    return JobError(code="internal", message=message)
+
+
+def over_memory(max_bytes: int) -> JobError:
+    message = (
+        f"The job needed more than the {max_bytes:,} bytes of memory that a job may use. "
+        "MEASUREFIT_MAX_JOB_MEMORY_BYTES raises the limit."
+    )
+    return JobError(code="out_of_memory", message=message)
