@@ -133,6 +133,7 @@ def predict(
     out: Annotated[Path | None, Option(dir_okay=False, help="The CSV to write.", show_default="stdout")] = None,
     threshold: Annotated[float | None, Option(help="Flag rows from this probability up.")] = None,
     top_k: Annotated[int | None, Option(help="Flag this many rows.")] = None,
+    explain: Annotated[int | None, Option(help="Add this many of each row's largest reasons.")] = None,
     format: Format = None,
     delimiter: Delimiter = None,
     decimal: Decimal = None,
@@ -160,6 +161,23 @@ def report(
         from measurefit.commands.report import report
 
         report(model, out)
+
+
+@app.command()
+def export(
+    context: typer.Context,
+    model: Annotated[Path, Argument(exists=True, dir_okay=False, help="A model file.")],
+    format: Annotated[str, Option(help="sql or onnx.")],
+    out: Annotated[Path | None, Option(dir_okay=False, show_default="stdout for SQL, or MODEL.onnx")] = None,
+    dialect: Annotated[str | None, Option(help="sqlite or postgres.", show_default="sqlite")] = None,
+    table: Annotated[str | None, Option(help="What the SQL reads.", show_default="data")] = None,
+    keep: Annotated[str | None, Option(help="More columns for the SQL to return, separated by commas.")] = None,
+) -> None:
+    """Write a model as one SQL query, or as ONNX."""
+    with _plain_errors():
+        from measurefit.commands.export import export_file
+
+        export_file(model, out, context.params)
 
 
 @app.command()

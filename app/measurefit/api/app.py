@@ -7,15 +7,39 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 from pydantic.warnings import UnsupportedFieldAttributeWarning
 
-from measurefit.api import aliases, datasets, docs, health, jobs, models, predictions
+from measurefit.api import exports, open_inference, (
+    aliases,
+    batch_predictions,
+    datasets,
+    decisions,
+    docs,
+    health,
+    jobs,
+    models,
+    overview,
+    predictions,
+)
 from measurefit.api.guard import Guard
 from measurefit.api.metrics import Timing
 from measurefit.api.problems import answer_with_problems
 from measurefit.service.service import Service
 
 # Routes are tried in this order, so the hot path leads.
-ROUTERS = [predictions.router, datasets.router, jobs.router, models.router, aliases.router, health.router, docs.router]
-TAGS = ["datasets", "jobs", "models", "aliases", "health"]
+ROUTERS = [
+    predictions.router,
+    open_inference.router,
+    datasets.router,
+    jobs.router,
+    models.router,
+    exports.router,
+    decisions.router,
+    batch_predictions.router,
+    aliases.router,
+    health.router,
+    docs.router,
+    overview.router,
+]
+TAGS = ["datasets", "jobs", "models", "batch predictions", "aliases", "open inference", "health"]
 
 
 def create_app(service: Service) -> FastAPI:

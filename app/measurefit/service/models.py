@@ -9,7 +9,8 @@ from sqlalchemy import Connection, Row, delete, insert, select
 
 from measurefit.limits import Limits
 from measurefit.modeling.model import Model
-from measurefit.modeling.summary import ModelSummary
+from measurefit.modeling.operating_points import at_operating_point
+from measurefit.modeling.summary import Goal, ModelSummary
 from measurefit.problems import Record
 from measurefit.service.database import Database
 from measurefit.service.errors import Conflict
@@ -27,8 +28,10 @@ class _Origin(Record):
     id: str
     created_at: datetime
     job_id: str | None = None
-    """Null for an imported model."""
+    """Null for an imported model and for an operating point."""
     dataset_id: str | None = None
+    source_model_id: str | None = None
+    """The model whose weights an operating point has."""
 
 
 class ModelRecord(ModelSummary, _Origin):
@@ -44,7 +47,7 @@ class NewModel:
     file: bytes
 
     @classmethod
-    def of(cls, model: Model, limits: Limits, **origin: str) -> Self:
+    def of(cls, model: Model, limits: Limits, **origin: str | None) -> Self:
         record = ModelRecord(id=new_id(MODEL_PREFIX), created_at=datetime.now(UTC), **origin, **dict(model.summary))
         text, file = record.model_dump_json(by_alias=True), model.to_bytes()
         limits.enforce("max_model_bytes", len(text) + len(file), "bytes in the model")
@@ -69,6 +72,16 @@ class Models:
             return self.add(NewModel.of(Model.from_bytes(file.read_bytes(), self._limits), self._limits), stamp)
 
         return self.get(create_once(self._database, models, idempotency_key, [file], load_and_add))
+
+    def add_operating_point(self, name: str, goal: Goal, idempotency_key: str | None = None) -> ModelRecord:
+        def move_and_add(stamp: Stamp) -> str:
+            source = self.get(name)
+            moved = at_operating_point(Model.from_bytes(self.file(source.id)[1], self._limits), goal)
+            origin = {"dataset_id": source.dataset_id, "source_model_id": source.id}
+            return self.add(NewModel.of(moved, self._limits, **origin), stamp)
+
+        request = [name, goal.model_dump_json()]
+        return self.get(create_once(self._database, models, idempotency_key, request, move_and_add))
 
     def get(self, name: str) -> ModelRecord:
         with self._database.read() as connection:

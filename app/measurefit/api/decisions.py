@@ -1,0 +1,49 @@
+"""What helps to decide on a model: its report, operating points and evaluations."""
+
+from typing import Annotated
+
+from anyio import CapacityLimiter, to_thread
+from fastapi import Body, Response
+from fastapi.responses import HTMLResponse
+
+from measurefit.api.answers import page_response, record_response
+from measurefit.api.parameters import EXAMPLE_DATASET, IdempotencyKey, ModelId, TheService, example
+from measurefit.api.routing import strict_router
+from measurefit.modeling.summary import Goal
+from measurefit.report.page import render_report
+from measurefit.service.evaluations import Evaluation, EvaluationRequest, evaluate_model
+from measurefit.service.models import ModelRecord
+
+router = strict_router("/v1/models", "models")
+
+# An evaluation holds a score for each row of its dataset, so many at once take turns.
+_EVALUATORS = CapacityLimiter(2)
+
+
+@router.get("/{model_id}/report", response_class=HTMLResponse)
+def get_report(model_id: ModelId, service: TheService) -> Response:
+    """One page to read, print or pass on. It needs no other file."""
+    loaded = service.model_cache.load(model_id)
+    return page_response(render_report(loaded.model, loaded.id, service.models.get(loaded.id).created_at))
+
+
+@router.post("/{model_id}/operating-points", status_code=201, response_model=ModelRecord)
+def create_operating_point(
+    model_id: ModelId,
+    goal: Annotated[Goal, Body(openapi_examples=example({"min_recall": 0.9}))],
+    service: TheService,
+    idempotency_key: IdempotencyKey = None,
+) -> Response:
+    """A new model with the same weights and a threshold for this goal. One out of reach is a 422 with the nearest."""
+    model = service.models.add_operating_point(model_id, goal, idempotency_key)
+    return record_response(model, 201, {"Location": f"{router.prefix}/{model.id}"})
+
+
+@router.post("/{model_id}/evaluations")
+async def evaluate(
+    model_id: ModelId,
+    request: Annotated[EvaluationRequest, Body(openapi_examples=example({"dataset_id": EXAMPLE_DATASET}))],
+    service: TheService,
+) -> Evaluation:
+    """Metrics on new labelled rows, the paired difference from another model, and drift by column."""
+    return await to_thread.run_sync(evaluate_model, service, model_id, request, limiter=_EVALUATORS)

@@ -1,0 +1,151 @@
+"""What each column does to the odds of a typical row, as that column alone is varied."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from measurefit.arrays import Floats
+from measurefit.learn.shards import Features
+from measurefit.modeling.encoding.calendar import calendar_part
+from measurefit.modeling.model import Model
+from measurefit.modeling.profiles import GAP, SHARES, Profile
+from measurefit.modeling.sources import taken
+from measurefit.modeling.summary import Explanation
+from measurefit.report.charts import Axis, Chart, Line
+from measurefit.report.wording import brief
+from measurefit.tables.batch import Cells, Words
+
+MOST_SHOWN, MOST_EXAMINED, MOST_LEVELS_SHOWN = 12, 60, 8
+CELLS_EXAMINED = 2**21
+CURVE_POINTS = 41
+LEAST_EFFECT = 1e-9
+FAR_LOG_ODDS = math.log(1e6)
+CYCLES = {"month": range(1, 13), "weekday": range(1, 8), "hour": range(24)}
+
+
+@dataclass(frozen=True)
+class Effect:
+    column: str
+    title: str
+    values: Floats | list[str]
+    """Numbers along a curve, or a category's levels."""
+    log_odds: Floats
+    """classes × values, less the typical row's."""
+    size: float
+    """The standard deviation of the log-odds over the training values, for the class where that is largest."""
+
+
+class Effects(NamedTuple):
+    shown: list[Effect]
+    """Largest first."""
+    odds: Axis
+    """One scale for all, so that they can be compared by eye."""
+    examined: int
+    """How many columns were varied."""
+
+    def chart(self, effect: Effect) -> Chart:
+        xs = np.asarray(effect.values, float)
+        x = Axis.over("", xs[0], xs[-1], least_step=float((np.diff(xs) == 1).all()))
+        # A curve stops where it leaves the scale: held at the edge, it would seem to level off.
+        within = np.abs(effect.log_odds) <= FAR_LOG_ODDS
+        lines = [
+            Line(xs[kept], ys[kept], f"series-{series}", dotted=len(xs) < 13)
+            for series, (ys, kept) in enumerate(zip(effect.log_odds, within, strict=True))
+        ]
+        return Chart(x, self.odds, [Line(xs[[0, -1]], [0, 0], "guide"), *lines])
+
+
+def effects_of(model: Model, heads: list[int], explanations: list[Explanation]) -> Effects:
+    profiles = model.profiles.of(model.columns) if model.profiles else []
+    counts = model.profiles.counts if model.profiles else []
+    varied = [each for each in zip(profiles, counts, strict=True) if each[0].column.type not in ("text", "vector")]
+    affordable = int(np.clip(CELLS_EXAMINED // (CURVE_POINTS * max(len(profiles), 1)), 6, MOST_EXAMINED))
+    if len(varied) > affordable:
+        promise = _promise(profiles, explanations)
+        varied = sorted(varied, key=lambda each: -promise[each[0].column.name])[:affordable]
+    probe = _Probe(model, heads)
+    found = [effect for profile, tally in varied for effect in probe.effects(profile, tally.astype(float))]
+    shown = sorted((each for each in found if each.size > LEAST_EFFECT), key=lambda each: -each.size)[:MOST_SHOWN]
+    return Effects(shown, _odds_axis(shown), len(varied))
+
+
+def _promise(profiles: list[Profile], explanations: list[Explanation]) -> dict[str, float]:
+    """A guess from the weights at how much each column matters, for a model too wide to vary them all."""
+    spans = {each.column.name: float(each.quantiles[-3]) - float(each.quantiles[2]) or 1.0 for each in profiles}
+    spans |= {each.column.name: 1.0 for each in profiles if each.column.type != "number"}
+    promise: dict[str, float] = defaultdict(float)
+    for explanation in explanations:
+        for term in explanation.terms:
+            promise[term.column] += abs(term.weight) * spans.get(term.column, 1)
+        for kernel in explanation.kernels:
+            for column in kernel.columns:
+                promise[column] += kernel.share / len(kernel.columns)
+    return promise
+
+
+class _Probe:
+    def __init__(self, model: Model, heads: list[int]) -> None:
+        self._encoder, self._heads = model.encoder, [model.heads[head] for head in heads]
+        row = model.reader.read([{column.name: model.typical.get(column.name) for column in model.columns}])
+        self._copies = taken(row, np.zeros(CURVE_POINTS, int))
+        self._typical = self._logits(self._encoder.encode(row))
+
+    def effects(self, profile: Profile, counts: Floats) -> Iterator[Effect]:
+        name = profile.column.name
+        if profile.column.type == "category":
+            levels = profile.levels[:MOST_LEVELS_SHOWN]
+            codes, rows = np.append(np.arange(len(levels)), -1), np.append(counts[: len(levels)], counts[GAP])
+            if present := int(np.count_nonzero(rows)):
+                log_odds = self._with(name, Words(levels, np.resize(codes, CURVE_POINTS)))[:, :present]
+                yield Effect(name, name, [*levels, "(missing)"][:present], log_odds, _spread(log_odds, rows[:present]))
+        elif profile.column.type == "number":
+            low, high = profile.quantiles[[0, -1]].tolist()
+            xs = np.linspace(low / 2, high / 2, CURVE_POINTS) * 2
+            xs = np.unique(xs.round() if profile.column.whole else xs)
+            if len(xs) > 1:
+                log_odds = self._with(name, np.resize(xs, CURVE_POINTS))[:, : len(xs)]
+                usual = np.array([np.interp(profile.quantiles, xs, ys) for ys in log_odds])
+                yield Effect(name, name, xs, log_odds, _spread(usual, np.ones(len(SHARES))))
+        else:
+            yield from self._calendar_effects(profile)
+
+    def _calendar_effects(self, profile: Profile) -> Iterator[Effect]:
+        """The model reads a date by its parts, so each is varied alone."""
+        numbers, name = self._encoder.numbers, profile.column.name
+        for index in (index for index, column in enumerate(numbers.columns) if column == name):
+            part = numbers.parts[index]
+            xs = np.array(CYCLES[part], float) if part in CYCLES else np.unique(calendar_part(part, profile.quantiles))
+            features = self._encoder.encode(self._copies)
+            features.dense[index, : len(xs)] = (xs - numbers.origin[index]) / numbers.span[index]
+            log_odds = (self._logits(features) - self._typical)[:, : len(xs)]
+            title = f"{name}: {part}" + " (Monday is 1)" * (part == "weekday")
+            yield Effect(name, title, xs, log_odds, _spread(log_odds, np.ones(len(xs))))
+
+    def _with(self, column: str, cells: Cells) -> Floats:
+        batch = replace(self._copies, cells={**self._copies.cells, column: cells})
+        return self._logits(self._encoder.encode(batch)) - self._typical
+
+    def _logits(self, features: Features) -> Floats:
+        return np.array([head.calibration.slope * head.scorer.scores(features) for head in self._heads])
+
+
+def _spread(log_odds: Floats, weights: Floats) -> float:
+    centred = log_odds - np.average(log_odds, axis=1, weights=weights)[:, None]
+    return float(np.sqrt(np.average(centred**2, axis=1, weights=weights)).max())
+
+
+def _odds_axis(effects: list[Effect]) -> Axis:
+    low = max(min([-0.25, *(effect.log_odds.min() for effect in effects)]) * 1.08, -FAR_LOG_ODDS)
+    high = min(max([0.25, *(effect.log_odds.max() for effect in effects)]) * 1.08, FAR_LOG_ODDS)
+    factor = next(each for each in (1.2, 1.5, 2, 3, 5, 10, 100, 1000) if high - low < 5 * math.log(each))
+    step = math.log(factor)
+    powers = range(math.ceil(low / step), math.floor(high / step) + 1)
+    return Axis("Odds", low, high, {power * step: _times(factor**power) for power in powers})
+
+
+def _times(factor: float) -> str:
+    return ("×" if factor >= 1 else "÷") + brief(float(f"{max(factor, 1 / factor):.3g}"))

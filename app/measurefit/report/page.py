@@ -1,0 +1,75 @@
+"""The report's parts, put together."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from measurefit.modeling.model import Model
+from measurefit.modeling.summary import ClassSummary, Explanation, ModelSummary, SolverReport, Term
+from measurefit.report.charts import Axis
+from measurefit.report.effects import Effects, effects_of
+from measurefit.report.quality import largest_classes, path_chart, quality_of, spread_of
+from measurefit.report.rendering import Html, render
+
+MOST_CLASSES_DRAWN, MOST_CLASSES_LISTED, MOST_TERMS = 5, 20, 40
+
+
+class Convergence(NamedTuple):
+    fits: int
+    converged: int
+    worst: SolverReport
+    """The fit with the largest gap."""
+
+
+def render_report(model: Model, name: str, created_at: datetime | None = None) -> Html:
+    """`name` is what the reader knows the model by: its id, or its file's name."""
+    summary, held = model.summary, model.held_out
+    heads = largest_classes(held, MOST_CLASSES_DRAWN) if held else list(range(len(model.heads)))[:MOST_CLASSES_DRAWN]
+    classes = list((summary.per_class or {}).items())
+    everyone: list[Explanation] = [each for _, each in classes] or [summary]
+    drawn = [everyone[head] for head in heads]
+    names = [classes[head][0] if classes else None for head in heads]
+    effects = effects_of(model, heads, drawn)
+    by_class = [{metric: found.value for metric, found in each.metrics.items()} for _, each in classes]
+    return render(
+        "measurefit.report",
+        "report",
+        model=summary,
+        name=name,
+        created_at=created_at,
+        measure=summary.judged_by(),
+        drawn=list(zip(names, drawn, strict=True)),
+        quality=quality_of(summary, held, heads) if held else None,
+        comparison_axis=_comparison_axis(summary),
+        by_fold=spread_of(summary.validation.folds),
+        by_class=spread_of(by_class),
+        weakest=_weakest(summary, classes),
+        effects=effects,
+        path=path_chart(summary, drawn),
+        terms=[_leading_terms(each.terms, effects, MOST_TERMS // len(drawn)) for each in drawn],
+        convergence=_convergence(everyone),
+    )
+
+
+def _comparison_axis(summary: ModelSummary) -> Axis:
+    highs = [each.metric.high for each in summary.baselines]
+    top = max([*highs, summary.metrics[summary.measure].high]) if summary.metrics else 1.0
+    return Axis.over("", 0, (1.05 * top or 1.0) if summary.measure == "cost" else 1.0)
+
+
+def _weakest(summary: ModelSummary, classes: list[tuple[str, ClassSummary]]) -> list[tuple[str, ClassSummary]]:
+    sign = 1 if summary.judged_by().higher_is_better else -1
+    measured = [(name, each) for name, each in classes if each.metrics]
+    return sorted(measured, key=lambda pair: sign * pair[1].metrics[summary.measure].value)[:MOST_CLASSES_LISTED]
+
+
+def _leading_terms(terms: list[Term], effects: Effects, most: int) -> list[Term]:
+    """In the order of their columns' effects, because weights in different units cannot be compared."""
+    ranks = {effect.column: rank for rank, effect in reversed(list(enumerate(effects.shown)))}
+    return sorted(terms, key=lambda term: (ranks.get(term.column, len(effects.shown)), -abs(term.weight)))[:most]
+
+
+def _convergence(explanations: list[Explanation]) -> Convergence | None:
+    reports = [each.solver for each in explanations if each.solver]
+    if not reports:
+        return None
+    return Convergence(len(reports), sum(each.converged for each in reports), max(reports, key=lambda each: each.gap))

@@ -1,0 +1,67 @@
+"""Numbers and names as a page shows them."""
+
+from measurefit.learn.measures import MEASURES
+from measurefit.modeling.request import Label
+from measurefit.modeling.summary import ModelSummary
+from measurefit.modeling.target import label_text
+
+LONGEST_NAME = 120
+ALGORITHMS = {"smlm": "Sparse additive model (SMLM)", "lp_mkl": "Kernel model (Lp-MKL)"}
+MEANINGS = {
+    "f1": "Balances precision and recall. 1 is perfect.",
+    "fbeta": "Balances precision and recall, with more weight on one. 1 is perfect.",
+    "auroc": "The chance that a positive row outscores a negative one. 0.5 is guessing.",
+    "prbep": "Precision when as many rows are flagged as are positive.",
+    "accuracy": "The share of rows with the right label.",
+    "balanced_accuracy": "Accuracy as if the classes were equally common. 0.5 is guessing.",
+    "precision": "The share of alerts that are right.",
+    "recall": "The share of positive rows that are caught.",
+    "precision_at_k": "The share of the highest-scored rows that are positive.",
+    "recall_at_k": "The share of positive rows that are among the highest-scored.",
+    "cost": "The mean price of misses and false alarms. Lower is better.",
+}
+
+
+def measure_title(name: str) -> str:
+    return MEASURES[name].title if name in MEASURES else name.capitalize()
+
+
+def measure_terms(summary: ModelSummary) -> str:
+    """The numbers of a measure that has some."""
+    params = summary.measure_params
+    if params.k is not None:
+        return f"top {params.k:,} of {summary.table_rows:,} rows"
+    if params.share is not None:
+        return f"top {percent(params.share)} of rows"
+    if params.miss_cost is not None:
+        return f"a miss costs {brief(params.miss_cost)}, a false alarm {brief(params.false_alarm_cost or 1)}"
+    return "" if params.beta is None else f"β = {params.beta:g}"
+
+
+def clipped(value: Label) -> str:
+    text = label_text(value)
+    return text if len(text) <= LONGEST_NAME else text[: LONGEST_NAME - 1] + "…"
+
+
+def figure(value: float, sign: str = "") -> str:
+    """Three decimals, or three digits where decimals would show too few or too many."""
+    text = f"{value:{sign}.3f}" if value == 0 or 0.001 <= abs(value) < 100 else f"{value:{sign},.0f}"
+    return (f"{value:{sign}.1e}" if 0 < abs(value) < 0.001 else text).replace("-", "−")
+
+
+def percent(share: float) -> str:
+    """Never rounded to none or all."""
+    if 0.995 <= share < 1:
+        return f"{min(100 * share, 99.9):.1f}%"
+    return f"{100 * share:.2g}%" if share < 0.095 else f"{100 * share:.0f}%"
+
+
+def brief(value: float) -> str:
+    for size, suffix in ((1e9, "bn"), (1e6, "m"), (1e3, "k")):
+        if max(size, 1e4) <= abs(value) < 1e3 * size:
+            return brief(value / size) + suffix
+    return f"{value + 0.0:.4g}".replace("-", "−")
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
