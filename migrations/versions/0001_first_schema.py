@@ -33,6 +33,14 @@ def upgrade() -> None:
         sa.Column("finished_at", sa.Double),
         sa.Column("error", sa.Text),
         sa.Column("request", sa.Text, nullable=False),
+        sa.Column("result", sa.Text),
+    )
+    op.create_table(
+        "prediction_files",
+        sa.Column("job_id", sa.Text, sa.ForeignKey("jobs.id"), primary_key=True),
+        sa.Column("model_id", sa.Text, nullable=False),
+        sa.Column("dataset_id", sa.Text, nullable=False),
+        sa.Column("key", sa.Text, nullable=False),
     )
     op.create_table(
         "job_datasets",

@@ -3,12 +3,12 @@ import pytest
 from tests.clusters import Cluster
 from tests.servers import Server
 
-LEASE_SECONDS = 3
+SETTINGS = {"lease_seconds": 3, "threads": 1, "max_job_memory_bytes": 600 * 2**20}
 
 
 @pytest.fixture(scope="package")
 def shared_cluster(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("cluster"), lease_seconds=LEASE_SECONDS, threads=1) as cluster:
+    with Cluster(tmp_path_factory.mktemp("cluster"), **SETTINGS) as cluster:
         yield cluster
 
 

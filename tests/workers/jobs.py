@@ -37,3 +37,11 @@ def outcome(server, model_id, frame):
 def assert_same(found, expected):
     assert np.ptp(expected) > 0
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-9)
+
+
+def batch_predictions(server, model_id, dataset, format="parquet", **rule):
+    request, wait = {"dataset_id": dataset["id"], **rule}, {"Prefer": "wait=100"}
+    job = server.client.post(f"/v1/models/{model_id}/batch-predictions", json=request, headers=wait).json()
+    assert job["status"] == "succeeded", job
+    content = io.BytesIO(server.client.get(job["result"][format]).raise_for_status().content)
+    return pd.read_parquet(content) if format == "parquet" else pd.read_csv(content)

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.servers import eventually
-from tests.workers.jobs import assert_same, outcome, table, upload
+from tests.workers.jobs import assert_same, batch_predictions, outcome, table, upload
 
 HOLDOUT = {"validation": {"method": "holdout"}}
 SOLVERS = {
@@ -41,4 +41,14 @@ def test_a_model_for_each_class_is_the_embedded_one(cluster, embedded, shards):
 
 def test_workers_encode_a_large_table_from_storage_and_keep_nothing(cluster, embedded):
     assert_matches_embedded(cluster, embedded, table(45_000, numbers=100), shards=3, params={"C": 0.01}, **HOLDOUT)
+    eventually(lambda: not cluster.leftovers())
+
+
+@pytest.mark.parametrize("rule", [{}, {"top_k": 1000}])
+def test_batch_predictions_over_many_spans_are_the_embedded_ones(cluster, embedded, rule):
+    def predictions(server):
+        model = server.train(upload(server, table(400)))
+        return batch_predictions(server, model["id"], upload(server, table(300_000, seed=1)), **rule).to_numpy(float)
+
+    assert_same(predictions(cluster.api), predictions(embedded))
     eventually(lambda: not cluster.leftovers())

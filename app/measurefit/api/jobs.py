@@ -12,7 +12,7 @@ from fastapi.responses import StreamingResponse
 from measurefit.api.answers import record_response
 from measurefit.api.parameters import EXAMPLE_DATASET, IdempotencyKey, JobId, TheService, WaitSeconds, example
 from measurefit.api.routing import strict_router
-from measurefit.api.watching import submitted, wait_for, watch
+from measurefit.api.watching import JOB_ANSWERS, submitted, wait_for, watch
 from measurefit.service.errors import Unavailable
 from measurefit.service.jobs import Job, JobRequest, Status
 from measurefit.service.rows import Page, PageRequest
@@ -28,13 +28,7 @@ class JobQuery(PageRequest):
     status: Status | None = None
 
 
-@router.post(
-    "",
-    status_code=202,
-    response_model=Job,
-    response_description="The job, which `Location` names.",
-    responses={200: {"model": Job, "description": "The job ended within the wait."}},
-)
+@router.post("", **JOB_ANSWERS)
 async def create_job(
     request: Annotated[JobRequest, Body(openapi_examples=example(EXAMPLE))],
     wait: WaitSeconds,

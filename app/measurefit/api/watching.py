@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
+from typing import Any
 
 from anyio import to_thread
 from fastapi import Response
@@ -15,6 +16,13 @@ from measurefit.service.service import Service
 from measurefit.service.signals import job_changed
 
 POLL_SECONDS = 1.0
+JOB_ANSWERS: dict[str, Any] = {
+    "status_code": 202,
+    "response_model": Job,
+    "response_description": "The job, which `Location` names.",
+    "responses": {200: {"model": Job, "description": "The job ended within the wait."}},
+}
+"""How a route that answers with `submitted` is declared."""
 
 
 async def watch(service: Service, job_id: str, seconds: float) -> AsyncGenerator[Job]:

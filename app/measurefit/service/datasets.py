@@ -17,6 +17,7 @@ from measurefit.service.idempotency import Stamp, create_once
 from measurefit.service.rows import Page, PageRequest, find, new_id, newest_first, page_token
 from measurefit.service.schema import UNFINISHED, datasets, job_datasets, jobs
 from measurefit.service.scratch import Scratch
+from measurefit.service.signals import DATASET_DELETED, Signals
 from measurefit.service.storage import Storage
 from measurefit.tables.ingest import ingest
 from measurefit.tables.schema import ReadOptions, Source, TableInfo
@@ -40,9 +41,11 @@ class Dataset(TableInfo, _Identity):
 
 
 class Datasets:
-    def __init__(self, database: Database, storage: Storage, scratch: Scratch, limits: Limits) -> None:
+    def __init__(
+        self, database: Database, signals: Signals, storage: Storage, scratch: Scratch, limits: Limits
+    ) -> None:
         self._database, self._storage, self._scratch, self._limits = database, storage, scratch, limits
-        self._files = Files(database, storage)
+        self._signals, self._files = signals, Files(database, storage)
 
     def create(
         self, sources: Sequence[Source], options: ReadOptions, name: str | None, idempotency_key: str | None = None
@@ -76,6 +79,7 @@ class Datasets:
             connection.execute(delete(datasets).where(datasets.c.id == dataset_id))
             self._files.abandon(connection, _key(dataset_id))
         self._files.discard(_key(dataset_id))
+        self._signals.send(DATASET_DELETED)
 
     def _store(self, sources: Sequence[Source], options: ReadOptions, name: str, stamp: Stamp) -> str:
         dataset_id = new_id("ds")

@@ -21,13 +21,17 @@ class Files:
     def __init__(self, database: Database, storage: Storage) -> None:
         self._database, self._storage = database, storage
 
-    def write(self, key: str, file: Path) -> None:
-        """Store a file, which is swept unless a row adopts it."""
+    def reserve(self, key: str, seconds: float) -> None:
+        """Call it before the file is stored. It is swept unless a row adopts it within so many seconds."""
         with self._database.write(durable=False) as connection:
-            connection.execute(insert(loose_files).values(key=key, sweep_at=self._database.now + LONGEST_WRITE_SECONDS))
+            connection.execute(insert(loose_files).values(key=key, sweep_at=self._database.now + seconds))
+
+    def write(self, key: str, file: Path) -> None:
+        self.reserve(key, LONGEST_WRITE_SECONDS)
         self._storage.put(key, file)
 
-    def adopt(self, connection: Connection, key: str) -> None:
+    @staticmethod
+    def adopt(connection: Connection, key: str) -> None:
         """Call it in the transaction that inserts the file's row."""
         if not connection.execute(delete(loose_files).where(loose_files.c.key == key)).rowcount:
             raise Unavailable("Storing the file took so long that it was given up. Try again.")

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 from sqlalchemy import Row, func, insert, select, update
 
 from measurefit.limits import MIB
+from measurefit.modeling.predictions import Rule
 from measurefit.modeling.problem import Tables, check_request
 from measurefit.modeling.request import TrainingRequest
-from measurefit.problems import InputError, LimitError, Record
+from measurefit.problems import InputError, LimitError, Notice, Record
 from measurefit.service.broker import check_broker
 from measurefit.service.database import Database
 from measurefit.service.datasets import USES_LOCK, Dataset, Datasets
@@ -21,7 +22,7 @@ from measurefit.service.settings import Settings
 from measurefit.service.signals import QUEUE_GREW, Signals, job_cancelled, job_changed
 from measurefit.service.storage import Storage
 
-Kind: TypeAlias = Literal["training"]
+Kind: TypeAlias = Literal["training", "batch_prediction"]
 Status: TypeAlias = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 # A job whose datasets are within both bounds may take the slot that is kept for small jobs.
@@ -43,6 +44,26 @@ class JobRequest(TrainingRequest, _OnDataset):
         return {part: store.get(dataset_id) for part, dataset_id in ids.items() if dataset_id is not None}
 
 
+class BatchRequest(Rule, _OnDataset):
+    """The dataset to score, and the options of a prediction."""
+
+    def rule(self) -> Rule:
+        return Rule(**self.model_dump(exclude={"dataset_id"}))
+
+
+class BatchResult(Record):
+    rows: int
+    csv: str
+    """The path to download from, as is `parquet`."""
+    parquet: str
+    warnings: list[Notice]
+
+    @classmethod
+    def of(cls, job_id: str, rows: int, warnings: list[Notice]) -> Self:
+        path = f"/v1/jobs/{job_id}/predictions"
+        return cls(rows=rows, csv=f"{path}?format=csv", parquet=f"{path}?format=parquet", warnings=warnings)
+
+
 class Progress(Record):
     stage: str
     fraction: float
@@ -60,13 +81,16 @@ class Job(Record):
     status: Status
     progress: Progress
     model_id: str | None
+    """The model that the job has trained, or that it scores with."""
+    result: BatchResult | None
+    """Of a batch prediction that has succeeded."""
     error: JobError | None
     tries: int
     """More than 1 where the job was interrupted and started again."""
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
-    request: JobRequest
+    request: JobRequest | BatchRequest
     """It can be posted again as it is."""
 
     @property
@@ -74,7 +98,7 @@ class Job(Record):
         return self.status not in UNFINISHED
 
 
-REQUESTS: dict[Kind, type[JobRequest]] = {"training": JobRequest}
+REQUESTS: dict[Kind, type[JobRequest | BatchRequest]] = {"training": JobRequest, "batch_prediction": BatchRequest}
 
 
 class Jobs:
@@ -98,12 +122,14 @@ class Jobs:
 
         return create_once(self._database, jobs, idempotency_key, [request.model_dump_json()], check_and_enqueue)
 
-    def enqueue(self, kind: Kind, request: Record, used: Sequence[Dataset], stamp: Stamp) -> str:
+    def enqueue(
+        self, kind: Kind, request: Record, used: Sequence[Dataset], stamp: Stamp, model_id: str | None = None
+    ) -> str:
         """Queue a job of any kind. The datasets that it uses cannot be deleted until it ends."""
         check_broker(self._broker_url)
         job_id, used_ids = new_id("job"), {dataset.id for dataset in used}
         row = {"id": job_id, "kind": kind, "request": request.model_dump_json(by_alias=True), "small": _is_small(used)}
-        fresh = {"status": "queued", "stage": "queued", "fraction": 0, "tries": 0, "due_at": 0}
+        fresh = {"status": "queued", "stage": "queued", "fraction": 0, "tries": 0, "due_at": 0, "model_id": model_id}
         with self._database.write(lock=USES_LOCK) as connection:
             if gone := used_ids - set(connection.scalars(select(datasets.c.id).where(datasets.c.id.in_(used_ids)))):
                 raise NotFound(f"The dataset {gone.pop()} has just been deleted.")
@@ -161,6 +187,7 @@ def read_job(row: Row[Any]) -> Job:
         status=row.status,
         progress=Progress(stage=row.stage, fraction=row.fraction),
         model_id=row.model_id,
+        result=BatchResult.model_validate_json(row.result) if row.result else None,
         error=JobError.model_validate_json(row.error) if row.error else None,
         tries=row.tries,
         created_at=row.created_at,

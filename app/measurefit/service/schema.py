@@ -54,6 +54,7 @@ jobs = _resource(
     Column("finished_at", Double),
     Column("error", Text),
     Column("request", Text, nullable=False),
+    Column("result", Text),
 )
 
 job_datasets = Table(
@@ -61,6 +62,16 @@ job_datasets = Table(
     metadata,
     Column("dataset_id", Text, primary_key=True),
     Column("job_id", Text, ForeignKey("jobs.id"), primary_key=True),
+)
+
+# A row whose model or dataset has been deleted is never served, and is swept.
+prediction_files = Table(
+    "prediction_files",
+    metadata,
+    Column("job_id", Text, ForeignKey("jobs.id"), primary_key=True),
+    Column("model_id", Text, nullable=False),
+    Column("dataset_id", Text, nullable=False),
+    Column("key", Text, nullable=False),
 )
 
 # Stored files that no row owns: they are being written, or have been deleted.

@@ -8,6 +8,7 @@ from functools import partial
 import structlog
 
 from measurefit.service.aliases import Aliases
+from measurefit.service.batch_predictions import BatchPredictions
 from measurefit.service.broker import check_broker
 from measurefit.service.database import Database
 from measurefit.service.datasets import Datasets
@@ -19,7 +20,7 @@ from measurefit.service.model_cache import REFRESH_SECONDS, ModelCache
 from measurefit.service.models import Models
 from measurefit.service.scratch import Scratch
 from measurefit.service.settings import Settings
-from measurefit.service.signals import MODELS_CHANGED, Signals
+from measurefit.service.signals import DATASET_DELETED, MODELS_CHANGED, Signals
 from measurefit.service.storage import Storage
 
 log = structlog.get_logger()
@@ -37,11 +38,14 @@ class Service:
         self.files = Files(self.database, self.storage)
         self.scratch = Scratch(settings.data_dir.resolve() / "scratch")
         self.signals = Signals(self.database)
-        self.datasets = Datasets(self.database, self.storage, self.scratch, settings.limits)
+        self.datasets = Datasets(self.database, self.signals, self.storage, self.scratch, settings.limits)
         self.jobs = Jobs(self.database, self.signals, self.storage, self.datasets, settings)
         self.models = Models(self.database, self.signals, settings.limits)
         self.aliases = Aliases(self.database, self.signals)
         self.model_cache = ModelCache(self.database, self.models, settings)
+        self.batch_predictions = BatchPredictions(
+            self.database, self.storage, self.jobs, self.datasets, self.model_cache
+        )
         self.checks: dict[str, Callable[[], None]] = {"database": self.database.check, "storage": self.storage.check}
         """What must hold for the process to be ready. Each raises `Unavailable` where it does not."""
         self.checks["broker"] = partial(check_broker, settings.broker_url)
@@ -51,6 +55,7 @@ class Service:
     def sweep(self) -> None:
         """Remove what killed processes have left behind."""
         self.scratch.sweep()
+        self.batch_predictions.sweep()
         self.files.sweep()
 
 
@@ -64,7 +69,11 @@ def open_service(settings: Settings) -> Iterator[Service]:
         repeat(service.model_cache.refresh, REFRESH_SECONDS, service.closing)
         if service.database.is_postgres:
             repeat(lambda: service.signals.receive(service.closing), RECONNECT_SECONDS, service.closing)
-        with service.signals.listening(MODELS_CHANGED, service.model_cache.refresh):
+        with (
+            service.signals.listening(MODELS_CHANGED, service.model_cache.refresh),
+            service.signals.listening(MODELS_CHANGED, service.batch_predictions.sweep),
+            service.signals.listening(DATASET_DELETED, service.batch_predictions.sweep),
+        ):
             yield service
     finally:
         service.closing.set()

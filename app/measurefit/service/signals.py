@@ -14,7 +14,7 @@ from measurefit.service.database import Database
 from measurefit.service.errors import Unavailable
 
 CHANNEL = "measurefit"
-QUEUE_GREW, MODELS_CHANGED = "queue", "models"
+QUEUE_GREW, MODELS_CHANGED, DATASET_DELETED = "queue", "models", "datasets"
 
 
 def job_changed(job_id: str) -> str:

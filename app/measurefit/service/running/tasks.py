@@ -13,6 +13,7 @@ from measurefit.service.datasets import Dataset
 from measurefit.service.jobs import Job, JobRequest, Kind, tables_of
 from measurefit.service.models import NewModel
 from measurefit.service.running.errands import RunErrands
+from measurefit.service.running.scoring import Scoring
 from measurefit.service.settings import Settings
 from measurefit.service.storage import Storage
 
@@ -73,6 +74,7 @@ class Training:
 
     @classmethod
     def prepare(cls, job: Job, service: "Service") -> "Training":
+        assert isinstance(job.request, JobRequest)
         return cls(job.request, job.request.datasets(service.datasets))
 
     @property
@@ -94,4 +96,7 @@ def on_threads(tables: Tables, place: Workplace) -> "OpenExecutor":
     return local_executor(tables, place.folder, place.settings.threads)
 
 
-TASKS: dict[Kind, Callable[[Job, "Service"], Task]] = {"training": Training.prepare}
+TASKS: dict[Kind, Callable[[Job, "Service"], Task]] = {
+    "training": Training.prepare,
+    "batch_prediction": Scoring.prepare,
+}

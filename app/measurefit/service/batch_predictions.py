@@ -1,0 +1,133 @@
+"""Jobs that score a whole dataset, and their files. A file lasts as long as both its model and its dataset."""
+
+import io
+import secrets
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
+
+from measurefit.limits import MIB
+from measurefit.modeling.bulk import Bulk
+from measurefit.service.database import Database
+from measurefit.service.datasets import Datasets
+from measurefit.service.errors import Conflict, NotFound, Unavailable
+from measurefit.service.files import Files
+from measurefit.service.idempotency import Stamp, create_once
+from measurefit.service.jobs import BatchRequest, BatchResult, Jobs
+from measurefit.service.model_cache import ModelCache
+from measurefit.service.schema import datasets, jobs, models, prediction_files
+from measurefit.service.storage import Storage
+
+CHUNK_BYTES = 4 * MIB
+
+_IS_OWNED = prediction_files.c.model_id.in_(select(models.c.id)) & prediction_files.c.dataset_id.in_(
+    select(datasets.c.id)
+)
+
+
+@dataclass(frozen=True)
+class PredictionFile:
+    job_id: str
+    model_id: str
+    dataset_id: str
+    key: str
+
+    def insert(self, connection: Connection, result: BatchResult) -> None:
+        Files.adopt(connection, self.key)
+        connection.execute(insert(prediction_files), asdict(self))
+        connection.execute(update(jobs).where(jobs.c.id == self.job_id).values(result=result.model_dump_json()))
+
+
+class BatchPredictions:
+    def __init__(self, database: Database, storage: Storage, queue: Jobs, store: Datasets, cache: ModelCache) -> None:
+        self._database, self._storage, self._files = database, storage, Files(database, storage)
+        self._jobs, self._datasets, self._models = queue, store, cache
+
+    def submit(self, model_name: str, request: BatchRequest, idempotency_key: str | None = None) -> str:
+        """Queue a job and return its id. An alias stands for the model that it points at now."""
+
+        def check_and_enqueue(stamp: Stamp) -> str:
+            loaded, dataset = self._models.load(model_name), self._datasets.get(request.dataset_id)
+            Bulk(loaded.model, dataset.table(self._storage), request.rule()).check()
+            return self._jobs.enqueue("batch_prediction", request, [dataset], stamp, model_id=loaded.id)
+
+        asked = [model_name, request.model_dump_json()]
+        return create_once(self._database, jobs, idempotency_key, asked, check_and_enqueue)
+
+    def reserve(self, job_id: str, model_id: str, dataset_id: str, seconds: float) -> PredictionFile:
+        """Each try has a file of its own, so that one which has lost its lease overwrites nothing."""
+        key = f"predictions/{job_id}-{secrets.token_hex(4)}.parquet"
+        self._files.reserve(key, seconds)
+        return PredictionFile(job_id, model_id, dataset_id, key)
+
+    def parquet(self, job_id: str) -> Iterator[bytes]:
+        return _chunks(self._open(job_id))
+
+    def csv(self, job_id: str) -> Iterator[bytes]:
+        return _as_csv(self._open(job_id))
+
+    def delete(self, job_id: str) -> None:
+        self._remove(prediction_files.c.key == self._key(job_id))
+
+    def sweep(self) -> None:
+        """Delete the files whose model or dataset has gone. After an outage, a later sweep does it."""
+        with suppress(Unavailable):
+            self._remove(~_IS_OWNED)
+
+    def _remove(self, condition: ColumnElement[bool]) -> None:
+        with self._database.write(durable=False) as connection:
+            keys = connection.scalars(delete(prediction_files).where(condition).returning(prediction_files.c.key)).all()
+            for key in keys:
+                self._files.abandon(connection, key)
+        for key in keys:
+            self._files.discard(key)
+
+    def _open(self, job_id: str) -> BinaryIO:
+        source = self._storage.open(self._key(job_id))
+        return source.open("rb") if isinstance(source, Path) else source
+
+    def _key(self, job_id: str) -> str:
+        job = self._jobs.get(job_id)
+        if job.kind != "batch_prediction":
+            raise NotFound("This job trains a model. POST /v1/models/{id}/batch-predictions scores a dataset.")
+        if job.status != "succeeded":
+            advice = "" if job.ended else " GET the job with `Prefer: wait=60` to wait for them."
+            raise Conflict(f"The job has no predictions: its status is {job.status}.{advice}")
+        query = select(prediction_files.c.key).where(prediction_files.c.job_id == job_id, _IS_OWNED)
+        with self._database.read() as connection:
+            key: str | None = connection.scalar(query)
+        if key is None:
+            raise NotFound("The job's predictions have been deleted, by themselves or with their model or dataset.")
+        return key
+
+
+def _chunks(file: BinaryIO) -> Iterator[bytes]:
+    with file:
+        yield from iter(partial(file.read, CHUNK_BYTES), b"")
+
+
+def _as_csv(file: BinaryIO) -> Iterator[bytes]:
+    with file:
+        stored = pq.ParquetFile(file)
+        for group in range(stored.num_row_groups):
+            rows, text = stored.read_row_group(group, use_threads=False), io.BytesIO()
+            options = pyarrow.csv.WriteOptions(include_header=group == 0, eol="\r\n")
+            pyarrow.csv.write_csv(pa.table([_inert(each) for each in rows.columns], rows.column_names), text, options)
+            yield text.getvalue()
+
+
+def _inert(cells: Any) -> Any:
+    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first. A number is no formula."""
+    if cells.type != pa.string():
+        return cells
+    is_number = pc.match_substring_regex(cells, r"^-[0-9]+(\.[0-9]+)?(e[-+][0-9]+)?$")
+    return pc.if_else(is_number, cells, pc.replace_substring_regex(cells, r"^([\s\p{Z}]*[=+@-])", r"'\1"))

@@ -1,0 +1,126 @@
+"""The job that scores a dataset: its spans are errands, and their rows go into one Parquet file in order."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import count
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from sqlalchemy import Connection
+
+from measurefit.arrays import Floats
+from measurefit.limits import Limits
+from measurefit.modeling.bulk import Bulk, Span, shares_of_top
+from measurefit.modeling.model import Model
+from measurefit.modeling.predictions import Rule
+from measurefit.problems import Notice
+from measurefit.service.batch_predictions import PredictionFile
+from measurefit.service.datasets import Dataset
+from measurefit.service.jobs import BatchRequest, BatchResult, Job
+from measurefit.service.running.errands import Errand, Site
+
+if TYPE_CHECKING:
+    from measurefit.service.running.tasks import Workplace
+    from measurefit.service.service import Service
+
+TIME_LIMIT_SECONDS = 24 * 3600.0
+"""Scoring has no best result so far to stop at. This only bounds a job that is stuck."""
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What every span shares. A worker gets it once."""
+
+    model_file: bytes
+    dataset: Dataset
+    limits: Limits
+
+    @cached_property
+    def model(self) -> Model:
+        return Model.from_bytes(self.model_file, self.limits)
+
+
+class Part(NamedTuple):
+    subject: Subject
+    span: Span
+    rule: Rule
+
+    def bulk(self, site: Site) -> Bulk:
+        return Bulk(self.subject.model, self.subject.dataset.table(site.storage), self.rule)
+
+
+@dataclass(frozen=True)
+class Scored:
+    file: PredictionFile
+    result: BatchResult
+
+    @property
+    def model_id(self) -> str:
+        return self.file.model_id
+
+    def keep(self, connection: Connection) -> None:
+        self.file.insert(connection, self.result)
+
+
+@dataclass(frozen=True)
+class Scoring:
+    subject: Subject
+    rule: Rule
+    file: PredictionFile
+    time_limit: float = TIME_LIMIT_SECONDS
+
+    @classmethod
+    def prepare(cls, job: Job, service: "Service") -> "Scoring":
+        assert isinstance(job.request, BatchRequest)
+        assert job.model_id is not None
+        dataset, (_, model_file) = service.datasets.get(job.request.dataset_id), service.models.file(job.model_id)
+        file = service.batch_predictions.reserve(job.id, job.model_id, dataset.id, 2 * TIME_LIMIT_SECONDS)
+        return cls(Subject(model_file, dataset, service.settings.limits), job.request.rule(), file)
+
+    def perform(self, place: "Workplace") -> Scored:
+        dataset, top_k, path = self.subject.dataset, self.rule.top_k, place.folder / "predictions.parquet"
+        spans = Bulk(self.subject.model, dataset.table(place.storage), self.rule).spans()
+        parts, done = [Part(self.subject, span, self.rule) for span in spans], count(1)
+
+        def each(stage: str, errand: Errand) -> Iterator[Any]:
+            for result in place.run_errands(place, errand, parts):
+                yield result
+                place.monitor.report(stage, 0.95 * next(done) / (len(spans) * passes))
+
+        passes = 2 if top_k is not None and len(spans) > 1 else 1
+        if top_k is not None and passes == 2:
+            shares = shares_of_top(each("ranking", top_scores), top_k)
+            rules = (self.rule.model_copy(update={"top_k": share}) for share in shares)
+            parts = [part._replace(rule=rule) for part, rule in zip(parts, rules, strict=True)]
+
+        warnings: dict[tuple[str, str | None], Notice] = {}
+        with ExitStack() as stack:
+            writer = None
+            for data, notices in each("scoring", score_part):
+                rows = pa.ipc.open_stream(data).read_all()
+                writer = writer or stack.enter_context(pq.ParquetWriter(path, rows.schema, use_dictionary=["label"]))
+                writer.write_table(rows)
+                for notice in notices:
+                    warnings.setdefault((notice.code, notice.column), notice)
+        place.monitor.check()
+        place.storage.put(self.file.key, path)
+        return Scored(self.file, BatchResult.of(place.job_id, dataset.rows, [*warnings.values()]))
+
+
+def top_scores(site: Site, part: Part) -> Floats:
+    scores = replace(part.bulk(site), rule=Rule()).predictions(part.span, site.monitor).scores[0]
+    return np.sort(scores)[::-1][: part.rule.top_k]
+
+
+def score_part(site: Site, part: Part) -> tuple[bytes, list[Notice]]:
+    """The span's rows as an Arrow stream."""
+    bulk = part.bulk(site)
+    predictions = bulk.predictions(part.span, site.monitor)
+    rows, stream = bulk.arrow(predictions), pa.BufferOutputStream()
+    with pa.ipc.new_stream(stream, rows.schema) as writer:
+        writer.write_batch(rows)
+    return stream.getvalue().to_pybytes(), predictions.warnings
