@@ -7,15 +7,17 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 from pydantic.warnings import UnsupportedFieldAttributeWarning
 
-from measurefit.api import exports, open_inference, (
+from measurefit.api import (
     aliases,
     batch_predictions,
     datasets,
     decisions,
     docs,
+    exports,
     health,
     jobs,
     models,
+    open_inference,
     overview,
     predictions,
 )

@@ -7,7 +7,7 @@ from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 
 from measurefit.api.guard import OPEN
-from measurefit.api.problems import MEDIA_TYPE, Problem
+from measurefit.api.problems import MEDIA_TYPE, InferenceError, Problem, speaks_open_inference
 
 router = APIRouter(include_in_schema=False)
 
@@ -33,14 +33,16 @@ def complete(document: dict[str, Any], has_keys: bool) -> None:
     for unused in ("HTTPValidationError", "ValidationError"):
         schemas.pop(unused, None)
     schemas["Problem"] = Problem.model_json_schema()
-    content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    errors = {"application/json": {"schema": InferenceError.model_json_schema()}}
+    problems = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
     if has_keys:
         document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     for path, operations in document["paths"].items():
+        content = errors if speaks_open_inference(path) else problems
         for operation in operations.values():
             operation["responses"].pop("422", None)
             operation["responses"] |= {
-                "4XX": {"description": "The request was refused, and `detail` says why.", "content": content},
+                "4XX": {"description": "The request was refused, and the body says why.", "content": content},
                 "503": {"description": "Something that the service needs is down. Try again.", "content": content},
             }
             if has_keys and not OPEN.fullmatch(path):

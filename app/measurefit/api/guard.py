@@ -16,8 +16,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from measurefit.api.problems import problem
 from measurefit.service.settings import Settings
 
-OPEN = re.compile(r"/(healthz|readyz|docs|openapi\.json|docs-assets/.*)")
-FOR_PREDICT_KEYS = re.compile(r"POST /v1/models/[^/]+/predict")
+OPEN = re.compile(r"/(healthz|readyz|v2/health/(live|ready)|docs|openapi\.json|docs-assets/.*)")
+FOR_PREDICT_KEYS = re.compile(r"POST /v1/models/[^/]+/predict|(GET|POST) /v2(/.*)?")
 PAGES = re.compile(r"/|/v1/models/[^/]+/report")
 
 

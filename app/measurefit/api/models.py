@@ -1,11 +1,9 @@
 """/v1/models, without predictions."""
 
-from typing import Literal
-
 from anyio import to_thread
 from fastapi import Request, Response
 
-from measurefit.api.answers import download, record_response
+from measurefit.api.answers import record_response
 from measurefit.api.parameters import IdempotencyKey, ModelId, Paging, TheService, query_parameters
 from measurefit.api.routing import strict_router
 from measurefit.api.uploads import RawBody, upload_body, uploaded
@@ -26,17 +24,6 @@ def list_models(page: Paging, service: TheService) -> Page[ModelRecord]:
 def get_model(model_id: ModelId, service: TheService) -> ModelRecord:
     """The held-out metrics, the parameters used, and the model in readable form."""
     return service.models.get(model_id)
-
-
-@router.get(
-    "/{model_id}/export",
-    response_class=Response,
-    responses={200: {"content": {"application/zip": {"schema": {"type": "string", "format": "binary"}}}}},
-)
-def export_model(model_id: ModelId, service: TheService, format: Literal["measurefit"] = "measurefit") -> Response:
-    """The model file, for `measurefit predict`, `load_model` or another service. Lp-MKL's holds training rows."""
-    model_id, file = service.models.file(model_id)
-    return download(file, "application/zip", f"{model_id}.{format}")
 
 
 @router.post(

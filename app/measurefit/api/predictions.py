@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 from anyio import CapacityLimiter, to_thread
@@ -20,10 +20,14 @@ from measurefit.service.faults import validated
 from measurefit.service.model_cache import LoadedModel
 from measurefit.tables.schema import ReadOptions
 
+T = TypeVar("T")
+
 router = strict_router("/v1/models", "models")
 
 # Past either bound, a request would hold up the others, and moves to a thread.
 MOST_BYTES_ON_LOOP, MOST_MICROSECONDS_ON_LOOP = 256 * 1024, 5000
+REASONS_COST = 10
+"""As a multiple of the cost of a score."""
 LONGEST_WARNINGS_HEADER = 2000
 
 # Apart from the threads of other routes, which a database outage can tie up.
@@ -70,14 +74,14 @@ async def predict(request: Request) -> Response:
     if _is_file(request):
         options, limits = from_query(ReadOptions, request), service_of(request).settings.limits
         async with uploaded(request) as sources:
-            return await _aside(lambda: answer(loaded, loaded.model.predict_files(sources, options, limits, rule)))
+            return await aside(lambda: answer(loaded, loaded.model.predict_files(sources, options, limits, rule)))
 
     body = await json_bytes(request)
     if len(body) > MOST_BYTES_ON_LOOP:
-        return await _aside(lambda: answer(loaded, loaded.model.predict_rows(_rows_in(body), rule)))
+        return await aside(lambda: answer(loaded, loaded.model.predict_rows(_rows_in(body), rule)))
     rows = _rows_in(body)
-    if len(rows) * loaded.model.row_cost > MOST_MICROSECONDS_ON_LOOP:
-        return await _aside(lambda: answer(loaded, loaded.model.predict_rows(rows, rule)))
+    if not is_quick(loaded, len(rows), rule):
+        return await aside(lambda: answer(loaded, loaded.model.predict_rows(rows, rule)))
     return answer(loaded, loaded.model.predict_rows(rows, rule))
 
 
@@ -86,8 +90,12 @@ async def loaded_model(request: Request, name: str) -> LoadedModel:
     return cache.peek(name) or await to_thread.run_sync(cache.load, name)
 
 
-async def _aside(respond: Callable[[], Response]) -> Response:
-    return await to_thread.run_sync(respond, limiter=_SCORERS)
+def is_quick(loaded: LoadedModel, rows: int, rule: Rule) -> bool:
+    return rows * loaded.model.row_cost * (REASONS_COST if rule.explain else 1) <= MOST_MICROSECONDS_ON_LOOP
+
+
+async def aside(work: Callable[[], T]) -> T:
+    return await to_thread.run_sync(work, limiter=_SCORERS)
 
 
 def _is_file(request: Request) -> bool:

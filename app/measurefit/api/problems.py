@@ -8,6 +8,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
 
 from measurefit.problems import InputError, LimitError, Record
 from measurefit.service.errors import Conflict, NotFound, QueueFull, Unavailable
@@ -34,12 +35,32 @@ class Problem(Record):
     """The cause, and what to do about it."""
 
 
+class InferenceError(Record):
+    """What the Open Inference protocol has in place of a problem."""
+
+    error: str
+
+
+def speaks_open_inference(path: str) -> bool:
+    return f"{path}/".startswith("/v2/")
+
+
+class _ProblemResponse(Response):
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if not speaks_open_inference(scope["path"]):
+            return await super().__call__(scope, receive, send)
+        body = InferenceError(error=Problem.model_validate_json(bytes(self.body)).detail).model_dump_json()
+        headers = {name: value for name, value in self.headers.items() if not name.startswith("content-")}
+        status = 400 if self.status_code == 422 else self.status_code
+        return await Response(body, status, headers, "application/json")(scope, receive, send)
+
+
 def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
     # A message may quote a user's text, which need not be valid Unicode.
     detail = detail.encode(errors="backslashreplace").decode()
     body = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
     retry = {"Retry-After": "2"} if status in (429, 503) else {}
-    return Response(body.model_dump_json(), status, {**retry, **(headers or {})}, MEDIA_TYPE)
+    return _ProblemResponse(body.model_dump_json(), status, {**retry, **(headers or {})}, MEDIA_TYPE)
 
 
 def answer_with_problems(app: FastAPI) -> None:

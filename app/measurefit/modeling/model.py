@@ -1,7 +1,7 @@
 """A trained model: raw rows in, labels and probabilities out."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -12,9 +12,12 @@ import numpy as np
 from measurefit.arrays import Floats
 from measurefit.learn.calibration import Calibration
 from measurefit.limits import Limits
+from measurefit.modeling.comparison import Baseline
 from measurefit.modeling.encoding.encoder import Encoder
 from measurefit.modeling.learner import Scorer
-from measurefit.modeling.predictions import Predictions, Rule
+from measurefit.modeling.predictions import Predictions, Reasons, Rule
+from measurefit.modeling.profiles import Profiles
+from measurefit.modeling.reasons.listing import Explainer
 from measurefit.modeling.summary import ModelSummary
 from measurefit.modeling.validation.held_out import HeldOut
 from measurefit.problems import InputError, Notice
@@ -51,6 +54,15 @@ class Model:
     heads: list[Head]
     """One, or one for each class."""
     held_out: HeldOut | None
+    typical: dict[str, Any] = field(default_factory=dict)
+    """The raw row that reasons are measured against. A column that it lacks has a gap."""
+    profiles: Profiles | None = None
+    baselines: list[Baseline] = field(default_factory=list)
+
+    @cached_property
+    def explainer(self) -> Explainer:
+        typical = self.reader.read([{column.name: self.typical.get(column.name) for column in self.columns}])
+        return Explainer(self.encoder, self.columns, [head.scorer for head in self.heads], typical)
 
     @cached_property
     def reader(self) -> RowReader:
@@ -59,7 +71,7 @@ class Model:
     @cached_property
     def row_cost(self) -> float:
         """About how many microseconds a row takes, from the sizes of the scorers' arrays."""
-        numbers = sum(getattr(field, "size", 0) for head in self.heads for field in vars(head.scorer).values())
+        numbers = sum(size_of(head.scorer) for head in self.heads)
         return 1 + 0.1 * len(self.columns) + 50 * len(self.encoder.texts) + 0.002 * numbers
 
     def scores(self, batch: Batch) -> Floats:
@@ -83,15 +95,20 @@ class Model:
             )
         pieces: list[Floats] = [np.empty((len(self.heads), 0))]
         warnings: dict[tuple[str, str | None], Notice] = {}
-        ids = []
+        ids, reasons = [], []
         for batch, notices in batches:
             pieces.append(self.scores(batch))
+            if rule.explain:
+                reasons += self.explainer.reasons(batch, self.probabilities(pieces[-1]).argmax(axis=0), rule.explain)
             if self.id_column is not None and self.id_column.name in batch.cells:
                 ids += json_values(batch.cells[self.id_column.name], self.id_column)
             for notice in (*notices, *self.encoder.unknown_levels(batch)):
                 warnings.setdefault((notice.code, notice.column), notice)
         scores = pieces[1] if len(pieces) == 2 else np.hstack(pieces)
-        return Predictions.of(self.summary, scores, self.probabilities(scores), ids, rule, list(warnings.values()))
+        why = None
+        if rule.explain:
+            why = Reasons(reasons, self.explainer.typical_scores, min(rule.explain, self.explainer.causes))
+        return Predictions.of(self.summary, scores, self.probabilities(scores), ids, rule, [*warnings.values()], why)
 
     def predict_rows(self, rows: list[dict[str, Any]], rule: Rule = DEFAULT_RULE) -> Predictions:
         return self.predict_batches([(self.reader.read(rows), [])], rule)
@@ -104,7 +121,7 @@ class Model:
     def predict(self, table: Any, **rule: Any) -> Predictions:
         """Score raw rows: a list of dicts, a dict of lists, a pandas, polars or Arrow table, or a file's path.
 
-        `threshold` or `top_k` replaces the model's rule for this call.
+        `threshold` or `top_k` replaces the model's rule for this call. `explain=3` adds three reasons to each row.
         """
         if isinstance(table, str | PathLike):
             source = Source(Path(table), Path(table).name)
@@ -122,6 +139,13 @@ class Model:
         from measurefit.modeling.model_file import read_model
 
         return read_model(cls, data, limits)
+
+
+def size_of(part: Any) -> int:
+    """How many numbers the arrays of a scorer hold."""
+    if is_dataclass(part):
+        part = [getattr(part, each.name) for each in fields(part)]
+    return sum(map(size_of, part)) if isinstance(part, list) else getattr(part, "size", 0)
 
 
 def load_model(path: str | PathLike[str]) -> Model:

@@ -16,21 +16,36 @@ from measurefit.modeling.target import label_text
 from measurefit.problems import Notice, Record
 
 CSV_ROWS = 10_000
+MOST_REASONS = 1000
 
 
 class Rule(Record):
-    """What replaces the model's own rule for one call."""
+    """What one call asks for: another rule than the model's own, and reasons."""
 
     threshold: Annotated[float, Field(ge=0, le=1)] | None = None
     """Flag the rows whose probability is at least this."""
     top_k: Annotated[int, Field(ge=0, le=2**53)] | None = None
     """Flag the rows with the k highest scores. Of equal scores, the earlier rows come first."""
+    explain: Annotated[int, Field(ge=0, le=MOST_REASONS)] | None = None
+    """Add this many of each row's largest reasons."""
 
     @model_validator(mode="after")
     def _is_one_rule(self) -> Self:
         if self.threshold is not None and self.top_k is not None:
             raise ValueError("Give threshold or top_k, not both.")
         return self
+
+
+class Reason(Record):
+    column: str
+    index: int | None = None
+    """The entry of a vector."""
+    value: Label | None
+    """The row's cell, or the word that its text has."""
+    typical: Label | None
+    """What the typical row has there."""
+    contribution: float
+    """How far this moves the score from the typical row's."""
 
 
 class Prediction(Record):
@@ -43,6 +58,29 @@ class Prediction(Record):
     """Rises with the probability."""
     probabilities: dict[str, float] | None = None
     """By class, in place of `probability` and `score`, from a one-vs-rest model."""
+    reasons: list[Reason] | None = None
+    """With `explain`, largest first. One-vs-rest explains the `score` of the row's label, and adds that score."""
+    typical_score: float | None = None
+    """With `explain`. This and all of a row's contributions add up to its score."""
+
+
+@dataclass(frozen=True)
+class Reasons:
+    by_row: list[list[dict[str, Any]]]
+    typical_scores: Floats
+    """By head."""
+    most: int
+
+    def columns(self, rows: slice) -> dict[str, list[Any]]:
+        table: dict[str, list[Any]] = {}
+        for place in range(self.most):
+            found = [reasons[place] if place < len(reasons) else {} for reasons in self.by_row[rows]]
+            name = f"reason_{place + 1}"
+            table[name] = [
+                f"{each['column']}[{each['index']}]" if "index" in each else each.get("column") for each in found
+            ]
+            table |= {f"{name}_{field}": [each.get(field) for each in found] for field in ("value", "contribution")}
+        return table
 
 
 @dataclass(frozen=True)
@@ -58,6 +96,7 @@ class Predictions(Sequence[dict[str, Any]]):
     ids: list[Label | None]
     """Empty where the rows had none."""
     warnings: list[Notice]
+    reasons: Reasons | None = None
 
     @classmethod
     def of(
@@ -68,6 +107,7 @@ class Predictions(Sequence[dict[str, Any]]):
         ids: list[Label | None],
         rule: Rule,
         warnings: list[Notice],
+        reasons: Reasons | None = None,
     ) -> Self:
         if summary.threshold is None:
             codes = probabilities.argmax(axis=0)
@@ -78,7 +118,7 @@ class Predictions(Sequence[dict[str, Any]]):
         else:
             codes = np.zeros(scores.shape[1], np.int8)
             codes[np.argsort(-scores[0], kind="stable")[: rule.top_k]] = 1
-        return cls(summary, codes, scores, probabilities, ids if len(ids) == len(codes) else [], warnings)
+        return cls(summary, codes, scores, probabilities, ids if len(ids) == len(codes) else [], warnings, reasons)
 
     @property
     def classes(self) -> list[Any]:
@@ -111,8 +151,10 @@ class Predictions(Sequence[dict[str, Any]]):
         table["label"] = [classes[code] for code in self.codes[rows].tolist()]
         chances = self.probabilities[:, rows].tolist()
         if self.summary.threshold is not None:
-            return table | {"probability": chances[0], "score": self.scores[0, rows].tolist()}
-        return table | {f"probability_{label_text(label)}": row for label, row in zip(classes, chances, strict=True)}
+            table |= {"probability": chances[0], "score": self.scores[0, rows].tolist()}
+        else:
+            table |= {f"probability_{label_text(label)}": row for label, row in zip(classes, chances, strict=True)}
+        return table | self.reasons.columns(rows) if self.reasons else table
 
     def records(self, rows: slice = slice(None)) -> list[dict[str, Any]]:
         classes, codes = self.classes, self.codes[rows].tolist()
@@ -128,6 +170,11 @@ class Predictions(Sequence[dict[str, Any]]):
             records = [
                 {"label": classes[code], "probability": chance, "score": score} for code, chance, score in values
             ]
+        if self.reasons:
+            for record, row, code in zip(records, range(len(self))[rows], codes, strict=True):
+                head = code if self.summary.threshold is None else 0
+                record["score"], record["reasons"] = float(self.scores[head, row]), self.reasons.by_row[row]
+                record["typical_score"] = float(self.reasons.typical_scores[head])
         if self.ids:
             return [{"id": id, **record} for id, record in zip(self.ids[rows], records, strict=True)]
         return records
@@ -135,8 +182,9 @@ class Predictions(Sequence[dict[str, Any]]):
     def csv(self, *, header: bool = True) -> Iterator[bytes]:
         for start in range(0, max(len(self), 1), CSV_ROWS):
             table, text = self.columns(slice(start, start + CSV_ROWS)), io.StringIO()
-            for name in table.keys() & {"id", "label"}:
-                table[name] = [cell_text(value) for value in table[name]]
+            for name, values in table.items():
+                if not name.startswith(("probability", "score")):
+                    table[name] = [cell_text(value) for value in values]
             writer = csv.writer(text)
             if header and start == 0:
                 writer.writerow(table)

@@ -1,0 +1,58 @@
+"""A model in forms that run elsewhere. Each format's library is imported only when that format is asked for."""
+
+from collections.abc import Callable
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import Field, model_validator
+
+from measurefit.modeling.model import Model
+from measurefit.problems import Record
+
+Name = Annotated[str, Field(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
+
+
+class ExportOptions(Record):
+    format: Literal["measurefit", "sql", "onnx"] = "measurefit"
+    """The model file, one SQL query (SMLM only), or an ONNX graph."""
+    dialect: Literal["sqlite", "postgres", "postgresql"] = "sqlite"
+    """Of the SQL."""
+    table: Name = "data"
+    """The table or view that the SQL reads, or `schema.table`."""
+    keep: Name | None = None
+    """More columns for the SQL to return, such as a key, separated by commas."""
+
+    @model_validator(mode="after")
+    def _fits_the_format(self) -> Self:
+        if self.format != "sql" and (stray := sorted(self.model_fields_set - {"format"})):
+            raise ValueError(f"{stray[0]} is an option of format=sql, and the format is {self.format}.")
+        return self
+
+
+class Format(NamedTuple):
+    media_type: str
+    write: Callable[[Model, ExportOptions], bytes]
+
+
+def _sql(model: Model, options: ExportOptions) -> bytes:
+    from measurefit.modeling.exports.sql.scores import model_query
+
+    keep = [name.strip() for name in (options.keep or "").split(",") if name.strip()]
+    return model_query(model, options.dialect.removesuffix("ql"), options.table, keep).encode()
+
+
+def _onnx(model: Model, _: ExportOptions) -> bytes:
+    from measurefit.modeling.exports.onnx.scores import model_graph
+
+    return model_graph(model)
+
+
+FORMATS = {
+    "measurefit": Format("application/zip", lambda model, _: model.to_bytes()),
+    "sql": Format("text/plain", _sql),
+    "onnx": Format("application/octet-stream", _onnx),
+}
+
+
+def export(model: Model, options: ExportOptions) -> bytes:
+    """Raises `InputError`, naming the column, for what the format cannot express."""
+    return FORMATS[options.format].write(model, options)

@@ -1,0 +1,62 @@
+"""The encoder as a graph: one input for each column, and a rows × features matrix from them."""
+
+import numpy as np
+
+from measurefit.modeling.encoding.blocks import Category, GapFlag, Text
+from measurefit.modeling.encoding.encoder import SparseBlock
+from measurefit.modeling.exports.onnx.dates import read_moment
+from measurefit.modeling.exports.onnx.graph import DOUBLE, ROWS, STRING, Graph, Tensor
+from measurefit.modeling.exports.onnx.strings import any_case, has_word, matches, one_hot
+from measurefit.modeling.exports.rules import LARGEST_FEATURE
+from measurefit.modeling.model import Model
+from measurefit.problems import InputError
+from measurefit.tables.cells.numbers import gap_numbers
+from measurefit.tables.cells.words import gaps_of
+from measurefit.tables.schema import Column
+
+MOST_WORDS = 2000
+"""Each is one pass over the text."""
+
+
+def encoded(graph: Graph, model: Model) -> tuple[Tensor, Tensor]:
+    """The features, and what every score starts from: 0, or NaN in a row whose date cannot be read."""
+    encoder, numbers = model.encoder, model.encoder.numbers
+    if not model.columns:
+        zeros = graph.input(ROWS, DOUBLE).op("IsNaN").op("Where", 0.0, 0.0)
+        return zeros, zeros
+    columns, cells, checks = {column.name: column for column in model.columns}, {}, []
+    for name, column in columns.items():
+        if column.type in ("number", "vector"):
+            cells[name, ""] = graph.input(name, DOUBLE, column.width or 1)
+            for gap in gap_numbers(column.form.gaps):
+                cells[name, ""] = cells[name, ""].op("Equal", gap).op("Where", np.nan, cells[name, ""])
+        elif column.type == "datetime":
+            parts, check = read_moment(graph.input(name, STRING), column.form)
+            cells |= {(name, part): value for part, value in (parts | {"": parts["year"]}).items()}
+            checks.append(check)
+        else:
+            cells[name, ""] = graph.input(name, STRING)
+    blocks = [sparse_block(cells[block.column, ""], block, columns[block.column]) for block in encoder.blocks]
+    if encoder.dense_width:
+        raw = graph.op("Concat", *(cells[key] for key in zip(numbers.columns, numbers.parts, strict=True)), axis=1)
+        blocks.insert(0, (raw.op("IsNaN").op("Where", numbers.fill, raw) - numbers.origin) / numbers.span)
+    features = graph.op("Concat", *blocks, axis=1).clip(-LARGEST_FEATURE, LARGEST_FEATURE)
+    return features, sum(checks, features.take([0]) * 0.0)
+
+
+def sparse_block(cell: Tensor, block: SparseBlock, column: Column) -> Tensor:
+    if isinstance(block, GapFlag):
+        return cell.op("IsNaN").cast(DOUBLE)
+    if isinstance(block, Category):
+        return one_hot(cell, block, column.form).cast(DOUBLE)
+    if isinstance(block, Text):
+        if len(block) > MOST_WORDS:
+            raise InputError(
+                f"The model reads {len(block):,} words of the text column {column.name!r}, and an ONNX graph can "
+                f"search for {MOST_WORDS:,}. Train with smlm, which keeps fewer, or with that column in ignore."
+            )
+        is_gap = matches(cell, any_case(gaps_of(column.form)))
+        found = cell.graph.op("Concat", *(has_word(cell, word) for word in block.words), axis=1)
+        return found.op("And", is_gap.op("Not")).cast(DOUBLE)
+    entries = cell.take(block.indices)
+    return entries.op("IsNaN").op("Where", 0.0, entries) / block.spans

@@ -1,0 +1,105 @@
+"""The graph's scores, probabilities and labels."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import orjson
+from onnx import helper
+
+from measurefit.learn.smlm.ramps import HIGH, LOW, ORIGIN
+from measurefit.modeling.exports.onnx.features import encoded
+from measurefit.modeling.exports.onnx.graph import DOUBLE, INT64, Graph, Tensor
+from measurefit.modeling.exports.rules import LARGEST_LOGIT, alike, eased
+from measurefit.modeling.learner import Scorer
+from measurefit.modeling.lp_mkl.scorer import FAINT, FAR, KernelScorer, Support
+from measurefit.modeling.model import Model
+from measurefit.modeling.smlm.scorer import LinearScorer
+from measurefit.problems import InputError
+
+MOST_NUMBERS = 2**26
+"""In the support rows, which a graph holds densely. Its file cannot pass 2 GB."""
+
+
+def model_graph(model: Model) -> bytes:
+    refuse_if_too_large(model)
+    summary, graph = model.summary, Graph(column.name for column in model.columns)
+    features, start = encoded(graph, model)
+    scores = graph.op("Concat", *(sum(parts_of(head.scorer, features), start) for head in model.heads), axis=1)
+    slopes, offsets = np.array([[head.calibration.slope, head.calibration.offset] for head in model.heads]).T
+    odds_against = (scores * -slopes - offsets).op("Clip", -LARGEST_LOGIT, LARGEST_LOGIT).op("Exp")
+    chances = (odds_against + 1.0).op("Reciprocal")
+    if summary.threshold is None:
+        labels, codes = summary.classes, chances.op("ArgMax", axis=1, keepdims=0)
+        results = {"probabilities": chances / chances.op("ReduceSum", [1])}
+    else:
+        results = {"probability": chances.take(0), "score": scores.take(0)}
+        labels = [summary.negative_label, summary.positive_label]  # type: ignore[list-item]
+        codes = results["probability"].op("GreaterOrEqual", eased(summary.threshold)).cast(INT64)
+    names = np.array(alike(labels))
+    graph.output("label", graph.op("Gather", names, codes), helper.np_dtype_to_tensor_dtype(names.dtype))
+    for name, value in results.items():
+        graph.output(name, value, DOUBLE, [len(labels)] if summary.threshold is None else [])
+    told = {"target", "classes", "positive_label", "threshold"}
+    return graph.to_bytes({name: orjson.dumps(getattr(summary, name)).decode() for name in sorted(told)})
+
+
+def refuse_if_too_large(model: Model) -> None:
+    supports = [part for head in model.heads if isinstance(head.scorer, KernelScorer) for part in head.scorer.supports]
+    size = sum(len(part.sparse) * (len(part.dense_features) + len(part.sparse_features)) for part in supports)
+    if size > MOST_NUMBERS:
+        widest = model.encoder.column_names[np.bincount(model.encoder.feature_columns()).argmax()]
+        raise InputError(
+            f"As ONNX the model would hold {size:,} numbers, and {MOST_NUMBERS:,} fit. The column {widest!r} has the "
+            "most features: train with it in ignore, with fewer landmarks, or with smlm."
+        )
+
+
+def parts_of(scorer: Scorer, features: Tensor) -> Iterator[Tensor | float]:
+    """What a score adds up, each rows × 1."""
+    if isinstance(scorer, LinearScorer):
+        yield from linear_parts(scorer, features)
+    else:
+        assert isinstance(scorer, KernelScorer)
+        yield from kernel_parts(scorer, features)
+
+
+def linear_parts(scorer: LinearScorer, features: Tensor) -> Iterator[Tensor | float]:
+    yield float(scorer.intercept)
+    if len(scorer.sparse_features):
+        yield features.take(scorer.sparse_features + scorer.dense_width) @ scorer.sparse_weights
+    if len(ramps := scorer.ramps):
+        first, second = (
+            features.take(np.maximum(sources, 0)).clip(bounds[:, LOW], bounds[:, HIGH]) - bounds[:, ORIGIN]
+            for sources, bounds in zip(ramps.features.T, ramps.bounds.swapaxes(0, 1), strict=True)
+        )
+        yield (first * (second + 1.0 * (ramps.features[:, 1] < 0))) @ scorer.ramp_weights
+
+
+def kernel_parts(scorer: KernelScorer, features: Tensor) -> Iterator[Tensor | float]:
+    yield float(scorer.intercept)
+    if len(scorer.slopes.features):
+        yield features.take(scorer.slopes.features) @ scorer.slopes.weights
+    if len((bumps := scorer.bumps).features):
+        apart = features.take(bumps.features) - bumps.knots
+        yield decayed(apart * apart * -bumps.gammas) @ bumps.weights
+    for support in scorer.supports:
+        yield from support_parts(support, features)
+
+
+def support_parts(support: Support, features: Tensor) -> Iterator[Tensor]:
+    rare = np.zeros((len(support.sparse_features), len(support.sparse)))
+    rare[support.sparse.indices, support.sparse.row_numbers()] = support.sparse.values
+    rows, origin = np.vstack([support.dense, rare]), np.append(support.origin, np.zeros(len(rare)))
+    points = features.take(np.concatenate([support.dense_features, support.sparse_features])) - origin
+    products = points @ rows
+    distances = (points.op("ReduceSumSquare", [1]) + (rows * rows).sum(axis=0) - products - products).op("Max", 0.0)
+    for curve in support.curves:
+        if curve.degree:
+            base = (products * float(curve.gamma) + float(curve.coef0)).clip(-FAR, FAR)
+            yield base.op("Pow", float(curve.degree)) @ curve.weights
+        else:
+            yield decayed(distances * -float(curve.gamma)) @ curve.weights
+
+
+def decayed(exponents: Tensor) -> Tensor:
+    return exponents.op("Max", FAINT).op("Exp")

@@ -1,0 +1,1 @@
+"""An SMLM model as one SQL query."""

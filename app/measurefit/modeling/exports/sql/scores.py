@@ -1,0 +1,131 @@
+"""The query's scores, probabilities and labels."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from measurefit.arrays import Floats
+from measurefit.learn.calibration import Calibration
+from measurefit.modeling.encoding.blocks import Category, GapFlag, Vector
+from measurefit.modeling.exports.rules import LARGEST_FEATURE, LARGEST_LOGIT, alike, eased
+from measurefit.modeling.exports.sql import cells
+from measurefit.modeling.exports.sql.query import Query, Sql, among, case, literal, total
+from measurefit.modeling.model import Model
+from measurefit.modeling.smlm.scorer import LinearScorer
+from measurefit.modeling.target import label_text
+from measurefit.problems import InputError
+
+
+def model_query(model: Model, dialect: str, table: str, keep: Sequence[str]) -> str:
+    scorers = [head.scorer for head in model.heads if isinstance(head.scorer, LinearScorer)]
+    if not scorers:
+        raise InputError(
+            "An lp_mkl model compares each row with its training rows, so it has no SQL. Export it as ONNX."
+        )
+    for text in model.encoder.texts:
+        raise InputError(
+            f"The column {text.column!r} is free text, and SQL cannot split it into words as the model does. "
+            "Export the model as ONNX, or train with that column in ignore."
+        )
+    sql = Query(dialect, table)
+    terms = Terms(sql, model)
+    scores = [sql.define("score", sql("CAST(:x AS DOUBLE PRECISION)", x=total([*terms.of(each)]))) for each in scorers]
+    chances = [chance(sql, score, head.calibration) for score, head in zip(scores, model.heads, strict=True)]
+    results = (one_vs_rest if model.summary.threshold is None else two_classes)(sql, model, scores, chances)
+    kept = {"id": model.id_column.name} if model.id_column else {}
+    for name, column in (kept | {name: name for name in keep}).items():
+        if name.lower() in results:
+            raise InputError(f"keep names {name!r}, and the query returns its own {name.lower()} already.")
+        results[name] = sql.define(column, sql.source(column))
+    return sql.text(results)
+
+
+class Terms:
+    """The parts of a score. The heads of a model share the values that these read."""
+
+    def __init__(self, sql: Query, model: Model) -> None:
+        self._sql, self._encoder, self._checks = sql, model.encoder, []
+        levels = {category.column: category.levels for category in model.encoder.categories}
+        self._cells: dict[str, Sql] = {}
+        for column in model.columns:
+            if column.type == "number":
+                self._cells[column.name] = cells.number(sql, column)
+            elif column.type == "category":
+                self._cells[column.name] = cells.word(sql, column, levels[column.name])
+            elif column.type == "vector":
+                self._cells[column.name] = cells.tidy_text(sql, column)
+            else:
+                self._cells[column.name], check = cells.moment(sql, column)
+                self._checks.append(sql.define(column.name, check))
+        self._dense = [self._scaled(index) for index in range(model.encoder.dense_width)]
+
+    def of(self, scorer: LinearScorer) -> Iterator[Sql]:
+        sql, encoder, ramps = self._sql, self._encoder, scorer.ramps
+        yield from map(literal, [float(scorer.intercept), *self._checks])
+        for features, bounds, weight in zip(ramps.features, ramps.bounds.tolist(), scorer.ramp_weights, strict=True):
+            term = literal(float(weight))
+            for feature, (low, high, origin) in zip(features[features >= 0], bounds, strict=False):
+                ramp = clipped(sql, self._dense[feature], low, high)
+                term = sql(":term * (:ramp - :origin)", term=term, ramp=ramp, origin=origin)
+            yield term
+        weights = np.bincount(scorer.sparse_features, scorer.sparse_weights, encoder.sparse_width).astype(float)
+        for block, own in zip(encoder.blocks, np.split(weights, encoder.block_starts[1:]), strict=False):
+            cell = self._cells[block.column]
+            if isinstance(block, GapFlag) and own.any():
+                yield case([(sql(":x IS NULL", x=cell), float(own[0]))], 0)
+            elif isinstance(block, Category) and own.any():
+                yield self._by_level(cell, block, own)
+            elif isinstance(block, Vector):
+                for place in np.flatnonzero(own):
+                    entry = cells.entry(sql, cell, int(block.indices[place]))
+                    yield sql(":weight * :x", weight=float(own[place] / block.spans[place]), x=entry)
+
+    def _scaled(self, index: int) -> Sql:
+        sql, numbers = self._sql, self._encoder.numbers
+        feature, part, value = numbers.feature(index), numbers.parts[index], self._cells[numbers.columns[index]]
+        parts = {"fill": feature.fill, "origin": feature.origin, "span": feature.span}
+        value = cells.calendar_part(sql, value, part) if part else value
+        scaled = sql.define(feature.name, sql("(COALESCE(:x, :fill) - :origin) / :span", x=value, **parts))
+        return sql.define(feature.name, clipped(sql, scaled, -LARGEST_FEATURE, LARGEST_FEATURE))
+
+    def _by_level(self, cell: Sql, category: Category, weights: Floats) -> Sql:
+        *by_level, gap, other = weights.tolist()
+        # No database that this runs on can hold a NUL in its text.
+        levels = [pair for pair in zip(category.levels, by_level, strict=True) if "\0" not in pair[0]]
+        branches = [(among(cell, [level]), weight) for level, weight in levels if weight != other]
+        return case([(self._sql(":x IS NULL", x=cell), gap), *branches], other)
+
+
+def clipped(sql: Query, value: Sql, low: float, high: float) -> Sql:
+    """With CASE, since Postgres's LEAST and GREATEST would turn a NULL into the bound."""
+    ends = [(":x < :end", low), (":x > :end", high)]
+    return case([(sql(test, x=value, end=end), end) for test, end in ends if math.isfinite(end)], value)
+
+
+def chance(sql: Query, score: Sql, calibration: Calibration) -> Sql:
+    logit = sql.define(
+        "logit", sql(":slope * :x + :offset", x=score, slope=calibration.slope, offset=calibration.offset)
+    )
+    return sql.define("chance", sql("1 / (1 + EXP(-(:x)))", x=clipped(sql, logit, -LARGEST_LOGIT, LARGEST_LOGIT)))
+
+
+def two_classes(sql: Query, model: Model, scores: list[Sql], chances: list[Sql]) -> dict[str, Sql]:
+    summary = model.summary
+    yes, no = alike([summary.positive_label, summary.negative_label])
+    rule = "CASE WHEN :x >= :threshold THEN :yes WHEN :x < :threshold THEN :no END"
+    label = sql(rule, x=chances[0], threshold=eased(summary.threshold or 0.0), yes=yes, no=no)
+    return {"score": scores[0], "probability": chances[0], "label": label}
+
+
+def one_vs_rest(sql: Query, model: Model, scores: list[Sql], chances: list[Sql]) -> dict[str, Sql]:
+    """`score` and `probability` are those of the row's label."""
+    classes = model.summary.classes
+    best, whole = sql.define("best", sql.greatest(chances)), sql.define("whole", total([x.copy() for x in chances]))
+
+    def of_best(values: Sequence[object]) -> Sql:
+        return case(zip([sql(":x = :best", x=each, best=best) for each in chances], values, strict=True), None)
+
+    shares = {"probability": best} | {f"probability_{label_text(c)}": x for c, x in zip(classes, chances, strict=True)}
+    shares = {name: sql(":x / :whole", x=value, whole=whole) for name, value in shares.items()}
+    return {"score": of_best(scores), "probability": shares["probability"], "label": of_best(alike(classes))} | shares

@@ -1,0 +1,53 @@
+"""How rows differ from the typical row, feature by feature."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from measurefit.arrays import Floats, Integers
+from measurefit.learn.shards import Features
+
+
+@dataclass(frozen=True)
+class Changes:
+    """Steps that lead from the typical row to each of `count` rows. A step moves one feature of one row.
+
+    First come all dense features, as features × rows. Then the typical row's sparse entries fall to zero, and the
+    row's own rise from it.
+    """
+
+    count: int
+    rows: Integers
+    features: Integers
+    before: Floats
+    after: Floats
+
+    @classmethod
+    def between(cls, typical: Features, features: Features) -> Self:
+        count, width, own = len(features), len(features.dense), features.sparse
+        shared = np.concatenate([np.arange(width), typical.sparse.indices + width])
+        before = np.concatenate([typical.dense[:, 0], typical.sparse.values]).repeat(count)
+        return cls(
+            count,
+            np.concatenate([np.tile(np.arange(count), len(shared)), own.row_numbers()]),
+            np.concatenate([shared.repeat(count), own.indices + width]),
+            np.concatenate([before, np.zeros(len(own.values))]),
+            np.concatenate([features.dense.ravel(), np.zeros(count * len(typical.sparse.values)), own.values]),
+        )
+
+    @property
+    def moves(self) -> Floats:
+        return self.after - self.before
+
+    def among(self, known: Integers) -> tuple[Integers, Integers]:
+        """The steps whose feature is one of the sorted `known`, and each one's place there."""
+        places = np.searchsorted(known, self.features)
+        steps = np.flatnonzero(np.append(known, -1)[places] == self.features)
+        return steps, places[steps]
+
+    def weighted(self, features: Integers, weights: Floats) -> Floats:
+        """What each step adds to Σ weight · feature, over these sorted features."""
+        shares, (steps, places) = np.zeros(len(self.rows)), self.among(features)
+        shares[steps] = weights[places] * self.moves[steps]
+        return shares

@@ -1,0 +1,89 @@
+"""Each row's largest reasons, in the user's own columns and units."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from measurefit.arrays import Floats, Integers
+from measurefit.learn.shards import Features
+from measurefit.modeling.encoding.blocks import Text, Vector
+from measurefit.modeling.encoding.encoder import Encoder
+from measurefit.modeling.learner import Scorer
+from measurefit.modeling.lp_mkl.scorer import KernelScorer
+from measurefit.modeling.reasons.changes import Changes
+from measurefit.modeling.reasons.kernels import kernel_shares
+from measurefit.modeling.reasons.linear import linear_shares
+from measurefit.modeling.smlm.scorer import LinearScorer
+from measurefit.tables.batch import Batch
+from measurefit.tables.json_values import json_values
+from measurefit.tables.schema import Column
+
+CELLS_AT_ONCE = 2**17
+
+
+class Explainer:
+    """A cause is a column, except in text and vectors, where each word and each index is one."""
+
+    def __init__(self, encoder: Encoder, columns: Sequence[Column], scorers: Sequence[Scorer], typical: Batch) -> None:
+        self._encoder, self._scorers, self._typical = encoder, scorers, encoder.encode(typical)
+        self._columns: Mapping[str, Column] = {column.name: column for column in columns}
+        self._typical_values = {name: self._values(typical, name)[0] for name in encoder.column_names}
+        self._listed: list[Text | Vector] = [*encoder.texts, *encoder.vectors]
+        self._starts = encoder.dense_width + encoder.block_starts[len(encoder.blocks) - len(self._listed) :]
+        self.causes = len(encoder.column_names) + sum(len(block) - 1 for block in self._listed)
+        self.typical_scores = np.array([scorer.scores(self._typical)[0] for scorer in scorers])
+
+    def reasons(self, batch: Batch, heads: Integers, most: int) -> list[list[dict[str, Any]]]:
+        """For each row, the `most` causes that move the score of its head furthest."""
+        features, values = self._encoder.encode(batch), cache(partial(self._values, batch))
+        reasons: list[list[dict[str, Any]]] = [[] for _ in range(batch.rows)]
+        for head in np.unique(heads).tolist():
+            scorer, members = self._scorers[head], np.flatnonzero(heads == head)
+            size = max(1, CELLS_AT_ONCE // (1 + len(features.dense) + len(self._encoder.blocks) + _breadth(scorer)))
+            for start, stop in pairwise([*range(0, len(members), size), len(members)]):
+                rows, causes, amounts = self._largest(scorer, features.take(members[start:stop]), most)
+                for row, cause, amount in zip(members[start + rows].tolist(), causes, amounts, strict=True):
+                    reasons[row].append({**self._describe(cause, row, values), "contribution": amount})
+        return reasons
+
+    def _largest(self, scorer: Scorer, features: Features, most: int) -> tuple[Integers, list[int], list[float]]:
+        """A cause is its feature's number in text and vectors, and otherwise ~ its column's."""
+        changes = Changes.between(self._typical, features)
+        owners = self._encoder.feature_columns()
+        causes = np.where(changes.features >= self._starts[0], changes.features, ~owners[changes.features])
+        span = 2 * len(owners) + 1
+        keys, groups = np.unique(changes.rows * span + causes + len(owners), return_inverse=True)
+        amounts = np.bincount(groups, self._shares(scorer, changes), len(keys))
+        rows, causes = np.divmod(keys, span)
+        order = np.lexsort((-np.abs(amounts), rows))[np.arange(len(rows)) - np.searchsorted(rows, rows) < most]
+        return rows[order], (causes[order] - len(owners)).tolist(), amounts[order].tolist()
+
+    def _shares(self, scorer: Scorer, changes: Changes) -> Floats:
+        if isinstance(scorer, LinearScorer):
+            return linear_shares(scorer, changes)
+        assert isinstance(scorer, KernelScorer)
+        return kernel_shares(scorer, changes, self._typical)
+
+    def _describe(self, cause: int, row: int, values: Callable[[str], list[Any]]) -> dict[str, Any]:
+        if cause < 0:
+            name = self._encoder.column_names[~cause]
+            return {"column": name, "value": values(name)[row], "typical": self._typical_values[name]}
+        place = int(np.searchsorted(self._starts, cause, "right")) - 1
+        block, feature = self._listed[place], cause - int(self._starts[place])
+        if isinstance(block, Text):
+            return {"column": block.column, "value": block.words[feature], "typical": None}
+        index = int(block.indices[feature])
+        return {"column": block.column, "index": index, "value": values(block.column)[row][str(index)], "typical": 0.0}
+
+    def _values(self, batch: Batch, name: str) -> list[Any]:
+        return json_values(batch.cells[name], self._columns[name])
+
+
+def _breadth(scorer: Scorer) -> int:
+    """How many numbers the shares of one row pass through."""
+    if isinstance(scorer, KernelScorer):
+        return len(scorer.bumps.knots) + sum(len(support.sparse) for support in scorer.supports)
+    return 2 * len(scorer.ramps) if isinstance(scorer, LinearScorer) else 0

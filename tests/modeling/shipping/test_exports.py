@@ -1,0 +1,194 @@
+import json
+import sqlite3
+from contextlib import closing
+from datetime import UTC, datetime
+
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import psycopg
+import pytest
+
+from measurefit.modeling.exports import ExportOptions, export
+from measurefit.problems import InputError
+from tests.servers import postgres_database
+from tests.shipped import HOSTILE, JOBS, records
+
+SQL_JOBS = [job for job in JOBS if "kernel" not in job and job != "text"]
+SQL_TYPES = {bool: "BOOLEAN", int: "BIGINT", float: "DOUBLE PRECISION", str: "TEXT", datetime: "TIMESTAMPTZ"}
+TABLE = 'new "rows"; --'
+
+
+def quoted(name):
+    return '"' + name.replace('"', '""') + '"'
+
+
+def run_sql(connection, dialect, model, rows, **options):
+    """The table's types are those of the rows' values."""
+    rows = [{name: json.dumps(x) if isinstance(x, dict) else x for name, x in row.items()} for row in rows]
+    kinds = {name: next(SQL_TYPES[type(row[name])] for row in rows if row[name] is not None) for name in rows[0]}
+    connection.execute(f"DROP TABLE IF EXISTS {quoted(TABLE)}")
+    connection.execute(f"CREATE TABLE {quoted(TABLE)} ({', '.join(f'{quoted(n)} {kinds[n]}' for n in kinds)})")
+    marks = ", ".join(["?" if dialect == "sqlite" else "%s"] * len(kinds))
+    values = [[row[name] for name in kinds] for row in rows]
+    connection.cursor().executemany(f"INSERT INTO {quoted(TABLE)} VALUES ({marks})", values)
+    query = export(model, ExportOptions(format="sql", dialect=dialect, table=TABLE, **options)).decode()
+    cursor = connection.execute(query)
+    return dict(zip([part[0] for part in cursor.description], map(list, zip(*cursor, strict=True)), strict=True))
+
+
+def run_onnx(model, rows):
+    graph = export(model, ExportOptions(format="onnx"))
+    onnx.checker.check_model(graph, full_check=True)
+    session, feed = onnxruntime.InferenceSession(graph), {}
+    for each in session.get_inputs():
+        cells = [row.get(each.name) for row in rows]
+        if each.type == "tensor(string)":
+            feed[each.name] = np.array([["" if cell is None else str(cell)] for cell in cells], object)
+        elif each.shape[1] > 1:
+            feed[each.name] = np.array([[(x or {}).get(str(i), 0.0) for i in range(each.shape[1])] for x in cells])
+        else:
+            feed[each.name] = np.array(cells, float)[:, None]
+    names = [each.name.removeprefix("model_") for each in session.get_outputs()]
+    results = dict(zip(names, session.run(None, feed), strict=True))
+    by_class = zip(model.summary.classes, results.pop("probabilities", np.empty((0, 0))).T, strict=False)
+    return {name: x.tolist() for name, x in (results | {f"probability_{c}": x for c, x in by_class}).items()}
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    with postgres_database() as url, psycopg.connect(url, autocommit=True) as connection:
+        connection.execute("SET TIME ZONE 'Asia/Kolkata'")
+        yield lambda *arguments, **options: run_sql(connection, "postgres", *arguments, **options)
+
+
+@pytest.fixture(scope="module")
+def sqlite():
+    with closing(sqlite3.connect(":memory:")) as connection:
+        yield lambda *arguments, **options: run_sql(connection, "sqlite", *arguments, **options)
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=["sqlite", "postgres", "onnx"])
+def engine(request):
+    return run_onnx if request.param == "onnx" else request.getfixturevalue(request.param)
+
+
+def assert_same(results, model, rows):
+    expected = model.predict(rows).columns()
+    labels = expected.pop("label")
+    assert results["label"] in (labels, list(map(str, labels)))
+    for name, values in expected.items():
+        assert results[name] == pytest.approx(values, abs=1e-6, rel=1e-9), name
+
+
+@pytest.mark.parametrize("job", SQL_JOBS)
+def test_sql_scores_as_the_model_does(trained, database, job):
+    model, rows = trained(job)
+    results = database(model, rows)
+    assert list(results)[:3] == ["score", "probability", "label"]
+    assert_same(results, model, rows)
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_onnx_scores_as_the_model_does(trained, job):
+    model, rows = trained(job)
+    assert_same(run_onnx(model, rows), model, rows)
+
+
+SPELLINGS = {
+    "plan": [" basic\t", "basic\xa0", "BASIC", "NA", " n/a ", "Null", "?", "", "None", "Cafe\u0301", "basic.0"],
+    "paper": ["YES", " y", "True", "t", "1", "1.0", "0", "No ", "false", "maybe", "NaN"],
+    "zip": ["501", "0501", "501.0", "00501.00", "000501", "2134", "90210.0", "5010", "0"],
+    "joined": [
+        *("2023-12-31", "2023-12-31T23:30:00Z", "2023-12-31 23:30:00-02:00", "2022-09-01T01:15:00.5+05:30"),
+        *("2020-02-29 07:59", "2021/9/4", "2021-10", " 2019-01-06 ", "NA", ""),
+    ],
+}
+
+
+@pytest.mark.parametrize("column", SPELLINGS)
+def test_cells_are_read_in_every_spelling(trained, engine, column):
+    model, rows = trained("pairs")
+    rows = [rows[0] | {column: cell} for cell in SPELLINGS[column]]
+    assert len(set(model.predict(rows).columns()["score"])) > 2
+    assert_same(engine(model, rows), model, rows)
+
+
+@pytest.mark.parametrize(
+    ("column", "cells"),
+    [
+        (HOSTILE, [" 12.5", "", "NA", "1e2", "-3", "1,234.5", "(40)", "7,5"]),
+        (HOSTILE, [float("nan"), 1e300, -1e300]),
+        ("paper", [True, False]),
+        ("zip", [501, 90210]),
+        ("zip", [501.0, 90210.0]),
+    ],
+)
+def test_sql_takes_columns_of_any_type(trained, database, column, cells):
+    model, rows = trained("against_rest")
+    rows = [rows[0] | {column: cell} for cell in cells]
+    assert_same(database(model, rows), model, rows)
+
+
+def test_postgres_times_are_read_in_utc_whatever_the_sessions_zone(trained, postgres):
+    model, rows = trained("pairs")
+    rows = [rows[0] | {"joined": datetime(2021, 12, 31, hour, tzinfo=UTC)} for hour in range(24)]
+    assert_same(postgres(model, rows), model, rows)
+
+
+def test_a_date_that_cannot_be_read_gets_no_score(trained, engine):
+    model, rows = trained("pairs")
+    results = engine(model, [rows[0] | {"joined": "01/02/2024"}])
+    assert pd.isna(results["score"] + results["probability"]).all()
+
+
+def test_the_training_files_own_way_with_numbers_and_dates_carries_over(shop, engine):
+    random = np.random.default_rng(0)
+    price = random.integers(0, 300_000, 300) / 100
+    day = pd.Timestamp("2020-01-01") + pd.to_timedelta(random.integers(0, 900, 300), "D")
+    frame = pd.DataFrame(
+        {
+            "price": [f"{x:,.2f} €".translate(str.maketrans(",.", ".,")) for x in price],
+            "day": [f"{x.day}/{x.month}/{x.year % (100 if x.day % 2 else 10000)}" for x in day],
+        }
+    )
+    model = shop.train(frame.assign(churned=price / 300 + day.month + day.day_of_week > 14), params={"C": 100})
+    assert model.summary.columns_used == ["price", "day"]
+    rows = records(frame.assign(price=price.round(2) + 0.001))
+    assert_same(engine(model, rows), model, rows)
+    if engine is not run_onnx:
+        rows = [*records(frame), {"price": "1.234", "day": "31.12.2021"}]
+        assert_same(engine(model, rows), model, rows)
+
+
+def test_a_thousand_terms_stay_within_the_engines_limits(shop, engine):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": random.normal(size=60)})
+    model = shop.train(frame.assign(churned=frame.x > 0), params={"C": 100}, validation={"method": "none"})
+    scorer = model.heads[0].scorer
+    terms = np.arange(1200) % len(scorer.ramps)
+    vars(scorer).update(ramps=scorer.ramps.take(terms), ramp_weights=random.normal(size=1200))
+    assert_same(engine(model, records(frame)), model, records(frame))
+
+
+def test_sql_returns_the_columns_to_keep(trained, sqlite):
+    model, rows = trained("empty")
+    assert sqlite(model, rows, keep=f"tenure, {HOSTILE}")[HOSTILE] == [row[HOSTILE] for row in rows]
+
+
+def test_a_column_that_the_table_lacks_is_an_error_in_sqlite(trained, sqlite):
+    model, rows = trained("pairs")
+    with pytest.raises(sqlite3.OperationalError, match="plan"):
+        sqlite(model, [{name: value for name, value in row.items() if name != "plan"} for row in rows])
+
+
+@pytest.mark.parametrize(("job", "cause"), [("text", "'note' is free text"), ("kernels", "ONNX")])
+def test_what_sql_cannot_express_is_refused_by_name(trained, job, cause):
+    with pytest.raises(InputError, match=cause):
+        export(trained(job)[0], ExportOptions(format="sql"))
