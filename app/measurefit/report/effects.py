@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,6 @@ from measurefit.modeling.encoding.calendar import calendar_part
 from measurefit.modeling.model import Model
 from measurefit.modeling.profiles import GAP, SHARES, Profile
 from measurefit.modeling.sources import taken
-from measurefit.modeling.summary import Explanation
 from measurefit.report.charts import Axis, Chart, Line
 from measurefit.report.wording import brief
 from measurefit.tables.batch import Cells, Words
@@ -59,40 +59,41 @@ class Effects(NamedTuple):
         return Chart(x, self.odds, [Line(xs[[0, -1]], [0, 0], "guide"), *lines])
 
 
-def effects_of(model: Model, heads: list[int], explanations: list[Explanation]) -> Effects:
-    profiles = model.profiles.of(model.columns) if model.profiles else []
-    counts = model.profiles.counts if model.profiles else []
+def effects_of(model: Model, heads: list[int]) -> Effects:
+    if model.profiles is None:
+        return Effects([], _odds_axis([]), 0)
+    profiles, counts = model.profiles.of(model.columns), model.profiles.counts
     varied = [each for each in zip(profiles, counts, strict=True) if each[0].column.type not in ("text", "vector")]
     affordable = int(np.clip(CELLS_EXAMINED // (CURVE_POINTS * max(len(profiles), 1)), 6, MOST_EXAMINED))
-    if len(varied) > affordable:
-        promise = _promise(profiles, explanations)
-        varied = sorted(varied, key=lambda each: -promise[each[0].column.name])[:affordable]
     probe = _Probe(model, heads)
+    if len(varied) > affordable:
+        promise = probe.promise([profile for profile, _ in varied], affordable)
+        varied = sorted(varied, key=lambda each: -promise[each[0].column.name])[:affordable]
     found = [effect for profile, tally in varied for effect in probe.effects(profile, tally.astype(float))]
     shown = sorted((each for each in found if each.size > LEAST_EFFECT), key=lambda each: -each.size)[:MOST_SHOWN]
     return Effects(shown, _odds_axis(shown), len(varied))
 
 
-def _promise(profiles: list[Profile], explanations: list[Explanation]) -> dict[str, float]:
-    """A guess from the weights at how much each column matters, for a model too wide to vary them all."""
-    spans = {each.column.name: float(each.quantiles[-3]) - float(each.quantiles[2]) or 1.0 for each in profiles}
-    spans |= {each.column.name: 1.0 for each in profiles if each.column.type != "number"}
-    promise: dict[str, float] = defaultdict(float)
-    for explanation in explanations:
-        for term in explanation.terms:
-            promise[term.column] += abs(term.weight) * spans.get(term.column, 1)
-        for kernel in explanation.kernels:
-            for column in kernel.columns:
-                promise[column] += kernel.share / len(kernel.columns)
-    return promise
-
-
 class _Probe:
     def __init__(self, model: Model, heads: list[int]) -> None:
-        self._encoder, self._heads = model.encoder, [model.heads[head] for head in heads]
+        self._model, self._encoder, self._heads = model, model.encoder, heads
         row = model.reader.read([{column.name: model.typical.get(column.name) for column in model.columns}])
         self._copies = taken(row, np.zeros(CURVE_POINTS, int))
         self._typical = self._logits(self._encoder.encode(row))
+
+    def promise(self, profiles: list[Profile], most: int) -> dict[str, float]:
+        """Which columns of a wide model are worth a curve: the largest reasons of a low row and of a high one."""
+        rows = taken(self._copies, np.arange(2))
+        for profile in profiles:
+            cells: Cells = profile.quantiles[[1, -2]]
+            if profile.column.type == "category":
+                cells = Words(profile.levels, np.array([at if at < len(profile.levels) else -1 for at in (1, 2)]))
+            rows.cells[profile.column.name] = cells
+        promise: dict[str, float] = defaultdict(float)
+        for head in self._heads:
+            for reason in chain(*self._model.explainer.reasons(rows, np.full(2, head), most)):
+                promise[reason["column"]] += abs(reason["contribution"]) * self._model.heads[head].calibration.slope
+        return promise
 
     def effects(self, profile: Profile, counts: Floats) -> Iterator[Effect]:
         name = profile.column.name
@@ -130,7 +131,8 @@ class _Probe:
         return self._logits(self._encoder.encode(batch)) - self._typical
 
     def _logits(self, features: Features) -> Floats:
-        return np.array([head.calibration.slope * head.scorer.scores(features) for head in self._heads])
+        heads = [self._model.heads[head] for head in self._heads]
+        return np.array([head.calibration.slope * head.scorer.scores(features) for head in heads])
 
 
 def _spread(log_odds: Floats, weights: Floats) -> float:

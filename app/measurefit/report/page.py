@@ -28,7 +28,7 @@ def render_report(model: Model, name: str, created_at: datetime | None = None) -
     everyone: list[Explanation] = [each for _, each in classes] or [summary]
     drawn = [everyone[head] for head in heads]
     names = [classes[head][0] if classes else None for head in heads]
-    effects = effects_of(model, heads, drawn)
+    effects = effects_of(model, heads)
     by_class = [{metric: found.value for metric, found in each.metrics.items()} for _, each in classes]
     return render(
         "measurefit.report",

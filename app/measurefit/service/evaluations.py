@@ -26,8 +26,9 @@ class Evaluation(Findings, _Subject):
 def evaluate_model(service: Service, name: str, request: EvaluationRequest) -> Evaluation:
     own, dataset = service.model_cache.load(name), service.datasets.get(request.dataset_id)
     rival = None if request.compare_with is None else service.model_cache.load(request.compare_with)
+    table = dataset.table(service.storage)
     try:
-        findings = evaluate(own.model, dataset.table(service.storage), service.settings.limits, rival and rival.model)
+        findings = evaluate(own.model, table, service.settings.limits, rival.model if rival else None)
     except LimitError as error:
         # It is the stored table that is past a limit: this request is not too large.
         raise InputError(str(error)) from error
@@ -37,4 +38,4 @@ def evaluate_model(service: Service, name: str, request: EvaluationRequest) -> E
         if each is not None and service.models.get(each.id).dataset_id == dataset.id
     ]
     fields = dict(findings) | {"warnings": [*dict.fromkeys(seen), *findings.warnings]}
-    return Evaluation(model_id=own.id, dataset_id=dataset.id, compare_with=rival and rival.id, **fields)
+    return Evaluation(model_id=own.id, dataset_id=dataset.id, compare_with=rival.id if rival else None, **fields)

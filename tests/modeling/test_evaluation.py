@@ -1,0 +1,107 @@
+import numpy as np
+import pytest
+from sklearn import metrics
+
+from measurefit.limits import Limits
+from measurefit.modeling.evaluation import evaluate
+from measurefit.modeling.model import Model
+from measurefit.problems import InputError
+from tests.problems import Workshop, churn
+
+QUICK = {"C": 1, "basis": "additive"}
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    trained = Workshop(tmp_path_factory.mktemp("evaluation")).train(churn(2000), params=QUICK)
+    return Model.from_bytes(trained.to_bytes())
+
+
+def drifted(findings):
+    return {each.column for each in findings.drift if each.drifted}
+
+
+def test_metrics_are_those_of_the_predictions_for_the_labelled_rows(model, shop):
+    frame = churn(150_000, seed=1)
+    frame.loc[::7, "churned"] = None
+    findings = evaluate(model, shop.table(frame), Limits())
+    known = frame.dropna(subset="churned")
+    truth, scored = known.churned == "yes", model.predict(known).columns()
+    flagged = np.array(scored["label"]) == "yes"
+    assert findings.rows == len(known)
+    assert findings.metrics.keys() == model.summary.metrics.keys()
+    assert findings.metrics["auroc"].value == pytest.approx(metrics.roc_auc_score(truth, scored["score"]))
+    assert findings.metrics["f1"].value == pytest.approx(metrics.f1_score(truth, flagged))
+    assert findings.alert_rate.value == pytest.approx(flagged.mean())
+    assert not drifted(findings)
+
+
+def test_the_difference_from_another_model_is_paired(model, shop):
+    rival, frame = shop.train(churn(300), algorithm="lp_mkl", params={"C": 1}), churn(2000, seed=2)
+    difference = evaluate(model, shop.table(frame), Limits(), rival).comparison.difference["accuracy"]
+    own, other = ((each.predict(frame).columns()["label"] == frame.churned) * 1.0 for each in (model, rival))
+    assert difference.value == pytest.approx((own - other).mean())
+    assert difference.high - difference.value == pytest.approx(1.96 * (own - other).sem(), rel=0.02)
+
+
+def test_drift_names_the_columns_that_moved_and_how(model, shop):
+    frame = churn(1000, seed=3)
+    frame.loc[:399, "plan"] = "student"
+    frame.loc[:299, "tenure"] = np.nan
+    findings = evaluate(model, shop.table(frame), Limits())
+    changes = {each.column: each.largest_change for each in findings.drift}
+    assert drifted(findings) == {notice.column for notice in findings.warnings} == {"plan", "tenure"}
+    assert (changes["plan"].cells, changes["plan"].before, changes["plan"].after) == ("any other value", 0, 0.4)
+    assert (changes["tenure"].cells, changes["tenure"].after) == ("missing", 0.3)
+
+
+def test_a_change_of_units_is_drift_and_a_small_sample_is_not(model, shop):
+    cents = churn(200, seed=4).assign(charge=lambda frame: frame.charge * 100)
+    assert drifted(evaluate(model, shop.table(cents), Limits())) == {"charge"}
+    small = [evaluate(model, shop.table(churn(30, seed)), Limits()) for seed in range(10, 30)]
+    assert sum(bool(drifted(findings)) for findings in small) <= 1
+    assert min(findings.drift[0].psi for findings in small) > 0.1
+
+
+def test_vectors_drift_by_their_lengths(shop):
+    def table(seed, scale):
+        rows = np.random.default_rng(seed).normal(size=(300, 2))
+        return "".join(f"{int(a > 0)} 1:{a * scale:.4f} 3:{b * scale:.4f}\n" for a, b in rows)
+
+    sparse = shop.train(table(0, 1), "label", suffix="svm", params={"C": 1})
+    assert not drifted(evaluate(sparse, shop.table(table(1, 1), "svm"), Limits()))
+    assert drifted(evaluate(sparse, shop.table(table(1, 5), "svm"), Limits())) == {"features"}
+
+
+def test_one_vs_rest_is_macro_averaged(shop):
+    several, frame = shop.train(churn(), "plan", params=QUICK), churn(seed=5)
+    findings, labels = evaluate(several, shop.table(frame), Limits()), several.predict(frame).columns()["label"]
+    assert findings.metrics["f1"].value == pytest.approx(metrics.f1_score(frame.plan, labels, average="macro"))
+    assert findings.metrics["accuracy"].value == pytest.approx(metrics.accuracy_score(frame.plan, labels))
+    basic = metrics.recall_score(frame.plan, labels, labels=["basic"], average="macro")
+    assert findings.per_class["basic"].metrics["recall"].value == pytest.approx(basic)
+
+
+def test_a_model_with_no_columns_and_no_validation_is_at_chance(shop):
+    empty = shop.train(churn(), params={"C": 1e-9}, validation={"method": "none"})
+    findings = evaluate(empty, shop.table(churn(seed=6)), Limits())
+    assert (findings.rows, findings.metrics["auroc"].value, findings.drift) == (600, 0.5, [])
+
+
+@pytest.mark.parametrize(
+    ("frame", "cause"),
+    [
+        (churn().drop(columns="churned"), "no column 'churned'"),
+        (churn().drop(columns="tenure"), "tenure"),
+        (churn().query("churned == 'no'"), "two classes"),
+        (churn().replace({"churned": {"no": "perhaps"}}), "perhaps"),
+    ],
+)
+def test_a_table_that_cannot_measure_the_model_is_refused(model, shop, frame, cause):
+    with pytest.raises(InputError, match=cause):
+        evaluate(model, shop.table(frame), Limits())
+
+
+def test_models_of_different_classes_are_not_compared(model, shop):
+    with pytest.raises(InputError, match="finds no in 'churned'"):
+        evaluate(model, shop.table(churn()), Limits(), shop.train(churn(), positive_label="no", params=QUICK))
