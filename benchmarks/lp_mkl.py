@@ -63,8 +63,7 @@ def against_nystroem(names: Sequence[str] = LARGE) -> list[dict]:
 
 
 def adult_at_fixed_cost() -> list[dict]:
-    params = {"C": 1 / 7**0.5, "class_weight": None}  # with seven kernels at p = 2, this matches an SVC's C of 1
-    return race(one_svc, [load("adult")], **PLAIN, params=params)
+    return race(one_svc, [load("adult")], **PLAIN, params={"C": 1})
 
 
 def letter_halves() -> list[dict]:

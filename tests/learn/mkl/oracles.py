@@ -33,14 +33,16 @@ def matrix(kernel, left, right):
     )
 
 
-def conic_optimum(matrices, signs, costs, p, intercept=True):
+def conic_optimum(matrices, signs, costs, p, intercept=True, smoothing=0):
     """The objective and θ, from the primal with a mixed norm over each kernel's explicit features."""
     roots = [vectors * np.sqrt(values.clip(0)) for values, vectors in map(np.linalg.eigh, matrices)]
     blocks, b, lengths = [cp.Variable(len(signs)) for _ in roots], cp.Variable(), cp.Variable(len(roots))
     scores = sum(root @ w for root, w in zip(roots, blocks, strict=True)) + (b if intercept else 0)
     penalty = cp.square(cp.pnorm(lengths, 2 * p / (p + 1))) + cp.square(b)
     limits = [cp.norm(w) <= lengths[m] for m, w in enumerate(blocks)]
-    problem = cp.Problem(cp.Minimize(penalty / 2 + costs @ cp.pos(1 - cp.multiply(signs, scores))), limits)
+    depths = cp.pos(1 - cp.multiply(signs, scores) + smoothing / 2)
+    losses = cp.huber(depths, smoothing) / (2 * smoothing) if smoothing else depths
+    problem = cp.Problem(cp.Minimize(penalty / 2 + costs @ losses), limits)
     objective, theta = problem.solve(cp.CLARABEL), lengths.value.clip(0) ** (2 / (p + 1))
     return objective, theta / np.linalg.norm(theta, p)
 

@@ -20,14 +20,14 @@ from tests.problems import executor_of, features_of
 ALL, PLENTY = Rows(1, (0,)), 2**30
 
 
-def posed(p=2.0, tol=5e-4, constant=1.0):
-    return Problem(ALL, 1.5, 0.6, Goal(p, constant, tol))
+def posed(p=2.0, tol=5e-4, constant=1.0, smoothing=0.0):
+    return Problem(ALL, 1.5, 0.6, Goal(p, constant, tol, smoothing=smoothing))
 
 
 @cache
-def small_optimum(p, intercept):
+def small_optimum(p, intercept, smoothing=0):
     X, y = curved(50)
-    return conic_optimum([matrix(k, X, X) for k in MIXED], 2.0 * y - 1, np.where(y, 1.5, 0.6), p, intercept)
+    return conic_optimum([matrix(k, X, X) for k in MIXED], 2.0 * y - 1, np.where(y, 1.5, 0.6), p, intercept, smoothing)
 
 
 @pytest.mark.parametrize("solve", [fit_newton, fit_sublbfgs])
@@ -96,19 +96,20 @@ def test_a_working_set_gives_up_where_the_support_outgrows_it(room):
     assert fit_support(executor_of(X, y, 20), bank_over(features_of(X, 20)), posed(), None, room, 0).crowded
 
 
-def test_every_row_as_a_landmark_gives_the_exact_optimum():
+@pytest.mark.parametrize("smoothing", [0.0, 2.0])
+def test_every_row_as_a_landmark_gives_the_exact_optimum(smoothing):
     X, y = curved(50)
-    task = bank_over(features_of(X, 20)), Draw((0,), 50, 0), posed(constant=0.0), None, PLENTY
+    task = bank_over(features_of(X, 20)), Draw((0,), 50, 0), posed(constant=0.0, smoothing=smoothing), None, PLENTY
     fit = fit_in_memory(executor_of(X, y, 20), *task)
-    assert fit.progress.objective == pytest.approx(small_optimum(2, False)[0], rel=3e-3)
+    assert fit.progress.objective == pytest.approx(small_optimum(2, False, smoothing)[0], rel=3e-3)
 
 
-@pytest.mark.parametrize("sample", [2500, 20_000])
-def test_rounds_over_shards_find_the_optimum_of_one_shard(sample, monkeypatch):
+@pytest.mark.parametrize(("sample", "smoothing"), [(2500, 0), (20_000, 0), (2500, 2)])
+def test_rounds_over_shards_find_the_optimum_of_one_shard(sample, smoothing, monkeypatch):
     monkeypatch.setattr(sampled, "SAMPLE_ROWS", sample)
     X, y = curved(12_000, noise=1)
     features = features_of(X, 20)
-    task = bank_over(features, MIXED[:3]), Draw((0,), 24, 0), posed(), None, PLENTY
+    task = bank_over(features, MIXED[:3]), Draw((0,), 24, 0), posed(smoothing=float(smoothing)), None, PLENTY
     whole, rounds = fit_in_memory(executor_of(X, y, 20), *task), sampled.fit_sampled(executor_of(X, y, 20, 3), *task)
     assert max(whole.progress.gap, rounds.progress.gap) <= 5e-4
     assert rounds.progress.objective == pytest.approx(whole.progress.objective, rel=5e-4)

@@ -64,7 +64,7 @@ def test_each_path_learns_a_curve_and_its_params_and_file_give_the_model_again(s
     assert again.solver.objective == pytest.approx(model.summary.solver.objective, rel=2e-3)
 
 
-@pytest.mark.parametrize("params", [{}, {"landmarks": 32}])
+@pytest.mark.parametrize("params", [{}, {"landmarks": 32, "solver": "smoothed"}])
 def test_threads_do_not_change_a_bit(shop, params):
     frame = churn(500)
     one, two = (scores(job(shop, frame, threads=threads, **params), frame) for threads in (1, 2))

@@ -9,7 +9,7 @@ from measurefit.modeling.lp_mkl.search import Search, ranking_quality
 
 
 def run(quality, grows=False, **params):
-    search, history = Search(LpMklParams(**params), 1, grows), []
+    search, history = Search(LpMklParams(**params), 1, whole=not grows), []
     while candidate := search.propose(history):
         history.append((candidate, quality(candidate)))
     return [candidate for candidate, _ in history], search.choose(history)
@@ -25,6 +25,14 @@ def test_landmarks_double_while_that_pays():
     quality = {256: 0.9, 512: 0.95, 1024: 0.951}
     tried, chosen = run(lambda candidate: quality[candidate.landmarks], grows=True, C=2)
     assert ([candidate.landmarks for candidate in tried], chosen.landmarks) == ([256, 512, 1024], 512)
+
+
+@pytest.mark.parametrize(("gain", "smoothing"), [(0.02, 2), (-0.02, 0)])
+def test_a_large_noisy_table_keeps_a_rounded_hinge_if_it_helps(gain, smoothing):
+    tried, chosen = run(
+        lambda candidate: 0.7 + gain * candidate.smoothing - abs(math.log(candidate.C)) / 100, grows=True
+    )
+    assert (chosen.smoothing, tried[-1].smoothing, chosen.landmarks) == (smoothing, smoothing, 256)
 
 
 def test_every_listed_value_is_tried_and_no_other():

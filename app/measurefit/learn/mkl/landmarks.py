@@ -67,7 +67,10 @@ def ascent_step(shard: Shard, task: Round) -> LandmarkFit | None:
     mapped, build = shard.cached(("mapped", key), lambda: features.planned(shard.features.take(distinct)))
     build.finish()
     rows, signs, costs = cases(shard, problem)
-    sample, keys = Sample(mapped, np.searchsorted(distinct, rows), signs, costs), case_keys(rows, signs)
+    sample, keys = (
+        Sample(mapped, np.searchsorted(distinct, rows), signs, costs, problem.goal.smoothing),
+        case_keys(rows, signs),
+    )
     penalty = Penalty(features.blocks, problem.goal)
     beta = np.zeros(len(rows)) if dual is None else np.minimum(looked_up(keys, *dual), 1) * costs
     ascent = ascend(sample, penalty, beta, sample.pull(beta), theta, None, ROUND_PASSES)

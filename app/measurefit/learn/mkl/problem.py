@@ -19,6 +19,8 @@ class Goal:
     """1 with an intercept, else 0."""
     tol: float
     deadline: float = float("inf")
+    smoothing: float = 0.0
+    """The width of the band around the margin in which the hinge is rounded. Only landmarks take one."""
 
     def out_of_time(self) -> bool:
         return time.time() >= self.deadline

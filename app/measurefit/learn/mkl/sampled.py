@@ -2,7 +2,8 @@
 
 A round takes the exact tangent of every row's hinge at the present w, and a sample of the rows most likely to cross
 the margin. The next w minimises the objective with the sample's hinges in full and the tangent for all other rows.
-The gap is over all rows.
+Its hinge is rounded in a band that narrows to what `tol` allows, since a sample says little about a sharp one. The
+gap is of the goal's own loss, over all rows.
 """
 
 from collections.abc import Sequence
@@ -13,13 +14,13 @@ import numpy as np
 
 from measurefit.arrays import Floats
 from measurefit.learn.executor import ByShard, Executor, add, concatenate
-from measurefit.learn.mkl.ascent import Penalty, Sample, ascend, rounded_hinge, slopes
+from measurefit.learn.mkl.ascent import Penalty, Sample, ascend, plane, rounded_hinge, slopes
 from measurefit.learn.mkl.basis import Expansion, times, transposed_times
 from measurefit.learn.mkl.distinct import cases
 from measurefit.learn.mkl.kernels import Bank
 from measurefit.learn.mkl.landmarks import MAX_PASSES, LandmarkFit
 from measurefit.learn.mkl.nystrom import Draw, FeatureMap, draw_rows, least_drawn
-from measurefit.learn.mkl.problem import Problem, Progress, hinge
+from measurefit.learn.mkl.problem import Problem, Progress
 from measurefit.learn.shards import Features, Shard
 
 SAMPLE_ROWS, MAX_ROUNDS, PASSES = 20_000, 60, 30
@@ -39,10 +40,11 @@ class Totals(NamedTuple):
     losses: Floats
     """The rounded hinge at each of `STRIDES`, on the way from the old scores to the new."""
     loss: float
-    """The true hinge at the new scores."""
+    """The goal's own loss at the new scores."""
     rounding: float
     """How far the tangent lies below it."""
-    beta: float
+    height: float
+    """The tangent where every score is 0."""
     alpha: float
     cases: int
 
@@ -73,7 +75,7 @@ def fit_sampled(
     sizes = size * np.array(executor.shard_rows) / sum(executor.shard_rows)
     old = w = start.w if start is not None and start.landmarks == draw.landmarks else np.zeros(len(features.blocks))
     best, progress, may_shorten = w, Progress(np.inf, 0.0, 0), False
-    smoothing = 0.5 if w.any() else 1.0
+    smoothing = max(goal.smoothing, 0.5 if w.any() else 1.0)
     for rounds in range(1, MAX_ROUNDS + 1):
         ends = features.expansion(old), features.expansion(w)
         calls = [Call(problem, *ends, smoothing, float(share), (draw.seed, rounds)) for share in sizes]
@@ -88,9 +90,9 @@ def fit_sampled(
             w, may_shorten = old + STRIDES[values.argmin()] * (w - old), False
             continue
         if complete := len(rows) == totals.cases:
-            smoothing = 0
+            smoothing = goal.smoothing
         elif w.any() and totals.rounding > 0.6 * goal.tol * objective:
-            smoothing *= max(0.5, (0.4 * goal.tol * objective / totals.rounding) ** 0.5)
+            smoothing = max(goal.smoothing, smoothing * max(0.5, (0.4 * goal.tol * objective / totals.rounding) ** 0.5))
         # A sampled row stands for 1/chance rows, so its β is feasible only once it is cut back to its own box.
         costs = picked.costs / picked.chances
         sample = Sample(features.mapped(rows), np.arange(len(rows)), picked.signs, costs, smoothing)
@@ -107,7 +109,8 @@ def fit_sampled(
             executor.monitor.check,
         )
         moved = np.clip(ascent.beta - before, -picked.beta, picked.costs - picked.beta)
-        bound = float(totals.beta + moved.sum()) - penalty.dual(tangent + sample.pull(moved))
+        gain = moved.sum() + goal.smoothing / 2 * (moved @ (1 - (2 * picked.beta + moved) / picked.costs))
+        bound = totals.height + float(gain) - penalty.dual(tangent + sample.pull(moved))
         progress = progress._replace(bound=max(bound, progress.bound))
         if progress.gap <= goal.tol:
             break
@@ -136,12 +139,13 @@ def survey(shard: Shard, call: Call) -> Survey:
     losses = np.array(
         [rounded_hinge(costs, 1 - before - stride * (margins - before), call.smoothing) for stride in STRIDES]
     )
-    loss = hinge(costs, margins)
+    own = call.problem.goal.smoothing
+    loss, height = rounded_hinge(costs, 1 - margins, own), plane(beta, costs, np.ones(len(rows)), own)
     chances = inclusion_chances(costs * np.sqrt(squares), before, margins, call)
     drawn = np.random.default_rng([*call.seed, shard.first_row]).random(len(rows)) < chances
     picked = Picked(signs[drawn], costs[drawn], beta[drawn], chances[drawn])
     return Survey(
-        Totals(losses, loss, loss - float(beta @ (1 - margins)), float(beta.sum()), float(signs @ beta), len(rows)),
+        Totals(losses, loss, loss - height + float(beta @ margins), height, float(signs @ beta), len(rows)),
         sums,
         picked,
         shard.features.take(rows[drawn]),
@@ -154,14 +158,17 @@ def inclusion_chances(weights: Floats, before: Floats, margins: Floats, call: Ca
         return np.ones(len(weights))
     distances = np.maximum(np.abs(1 - margins), call.smoothing / 2) + 0.01
     losing = np.minimum(before, margins) < 1 + call.smoothing / 2
-    return np.maximum(spread(weights / distances**2, 0.8 * call.size), spread(weights * losing, 0.2 * call.size))
+    chances: Floats = np.maximum(
+        spread(weights / distances**2, 0.8 * call.size), spread(weights * losing, 0.2 * call.size)
+    )
+    return chances
 
 
 def spread(importance: Floats, size: float) -> Floats:
     """Chances in proportion to importance, but at most 1, that add up to `size`."""
     if np.count_nonzero(importance) <= size:
         return np.where(importance > 0, 1.0, 0.0)
-    chances = importance / importance.max()
+    chances: Floats = importance / importance.max()
     for _ in range(10):
         chances = np.minimum(1, chances * (size / chances.sum()))
     return chances

@@ -27,7 +27,9 @@ def params_used(params: LpMklParams, named: NamedBank, candidate: Candidate, pat
         "lambda": candidate.lambda_,
         "class_weight": candidate.class_weight,
         "landmarks": candidate.landmarks if path == "landmarks" else None,
-        "solver": {"support": "newton", "landmarks": "auto"}.get(path, params.solver),
+        "solver": {"support": "newton", "landmarks": "smoothed" if candidate.smoothing else "auto"}.get(
+            path, params.solver
+        ),
         "kernels": [spec.model_dump(exclude_none=True) for spec in named.specs],
     }
 

@@ -27,7 +27,8 @@ from measurefit.modeling.lp_mkl.params import LpMklParams
 from measurefit.modeling.lp_mkl.search import Candidate, History, Search, ranking_quality
 from measurefit.modeling.summary import Explanation
 
-SEARCH_TOL = 0.02
+WHOLE_SEARCH_TOL, LARGE_SEARCH_TOL = 0.05, 0.02
+"""The gaps at which fits stop while tuning. Newton mostly lands far inside its own."""
 FITS_AT_ONCE = 2
 FEWEST_WORKING_ROWS, SMALL_SUPPORT, INTRICATE_LANDMARKS = 64, 2500, 1024
 
@@ -44,13 +45,13 @@ def shard_count(params: LpMklParams, setting: Setting, requested: int | None, by
 def kernels_fit(params: LpMklParams, setting: Setting) -> bool:
     scratch = FITS_AT_ONCE * (3 if params.solver == "sublbfgs" else 1)
     needed = 4 * setting.rows**2 * (most_matrices(params, setting) + scratch)
-    return params.landmarks is None and needed <= setting.limits.max_kernel_bytes
+    return not params.asks_for_landmarks and needed <= setting.limits.max_kernel_bytes
 
 
 def prepare(params: LpMklParams, setting: Setting, executor: Executor, positives: Sequence[int]) -> "KernelLearner":
     named = bank_of(params, setting)
     whole = kernels_fit(params, setting) and len(executor.shard_rows) == 1
-    search = Search(params, len(named.specs), grows_landmarks=not whole and params.landmarks is None)
+    search = Search(params, len(named.specs), whole)
     memory = setting.limits.max_kernel_bytes
     return KernelLearner(
         params, named, search, whole, memory, setting.training_parts, setting.measure.name, setting.seed
@@ -95,8 +96,8 @@ class KernelLearner:
         counts = np.array(class_counts(executor, rows.parts, [rows.positive])[0])
         weights = counts.sum() / (2 * counts) if candidate.class_weight == "balanced" else np.ones(2)
         positive, negative = map(float, weights * candidate.C / candidate.lambda_)
-        tol = self.params.tol if final else max(self.params.tol, SEARCH_TOL)
-        goal = Goal(candidate.p, float(self.params.fit_intercept), tol, executor.monitor.deadline)
+        tol = self.params.tol if final else max(self.params.tol, WHOLE_SEARCH_TOL if self.whole else LARGE_SEARCH_TOL)
+        goal = Goal(candidate.p, float(self.params.fit_intercept), tol, executor.monitor.deadline, candidate.smoothing)
         problem = Problem(rows, positive, negative, goal)
         if not self.whole:
             return KernelFit(candidate, problem, self.fit_large(executor, problem, candidate, start))
@@ -111,8 +112,10 @@ class KernelLearner:
         candidate was exact on fewer rows.
         """
         last, count = start.solution if start else None, candidate.landmarks
-        if self.params.landmarks is not None or (
-            isinstance(last, LandmarkFit) and not last.landmarks < INTRICATE_LANDMARKS <= count
+        if (
+            self.params.landmarks is not None
+            or candidate.smoothing
+            or (isinstance(last, LandmarkFit) and not last.landmarks < INTRICATE_LANDMARKS <= count)
         ):
             return self.fit_landmarks(executor, problem, count, last if isinstance(last, LandmarkFit) else None)
         bank, warm = self.named.bank, last if isinstance(last, SupportFit) else None

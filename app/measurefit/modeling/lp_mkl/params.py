@@ -49,8 +49,9 @@ class KernelSpec(Record):
 class LpMklParams(SharedParams):
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
-    solver: Literal["auto", "newton", "sublbfgs"] = "auto"
-    """`auto` is `newton`, on the dual. `sublbfgs` is the paper's method, which is slower and needs whole kernels."""
+    solver: Literal["auto", "newton", "sublbfgs", "smoothed"] = "auto"
+    """`newton` solves the dual. `sublbfgs` is the paper's method, which is slower and needs whole kernels. `smoothed`
+    rounds the hinge, on landmarks. `auto` is `newton`, but a large, noisy table whose C is tuned tries `smoothed`."""
     p: Searched[Annotated[float, Field(gt=1, le=1e6)]] | None = None
     """The norm that bounds the kernel weights: near 1 picks few kernels, and a large p weighs all alike. If omitted
     it is 2, or 4/3 where kernels name their columns."""
@@ -65,6 +66,10 @@ class LpMklParams(SharedParams):
     landmarks: Searched[Annotated[int, Field(ge=1, le=MAX_LANDMARKS)]] | None = None
     """Approximate the kernels with this many rows. If omitted, they are used only where the exact problem does not
     fit in memory, and grow while held-out quality rises."""
+
+    @property
+    def asks_for_landmarks(self) -> bool:
+        return self.landmarks is not None or self.solver == "smoothed"
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

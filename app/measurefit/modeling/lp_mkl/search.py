@@ -15,6 +15,8 @@ from measurefit.modeling.params import choices
 STEP, STEPS_UP, STEPS_DOWN = 4.0, 4, 3
 NOISY = 0.8
 """Below this quality a lower C is likelier to help than a higher one, so it is tried first."""
+CLEAN, SMOOTHING = 0.95, 2.0
+"""Below this quality, a large table tries a hinge that is rounded this widely."""
 LANDMARKS = (256, 512, 1024, 2048, 4096)
 WORTH_A_STEP, WORTH_DOUBLING = 0.01, 0.05
 """The share of the held-out error that a step of C, or twice the landmarks, must remove for the search to go on."""
@@ -27,6 +29,8 @@ class Candidate(NamedTuple):
     class_weight: str | None
     landmarks: int
     """Unused where the exact problem is solved."""
+    smoothing: float
+    """Above 0, it calls for landmarks."""
 
 
 History: TypeAlias = Sequence[tuple[Candidate, float]]
@@ -38,16 +42,22 @@ class Search:
 
     params: LpMklParams
     kernels: int
-    grows_landmarks: bool
+    whole: bool
+    """Whether the kernels between all rows fit in memory."""
+
+    @property
+    def grows_landmarks(self) -> bool:
+        return not self.whole and self.params.landmarks is None
 
     def origins(self) -> Iterator[Candidate]:
         params = self.params
         norms = choices(params.p or (4 / 3 if params.named_columns() else 2.0))
         lists = choices(params.lambda_), choices(params.class_weight), choices(params.landmarks or LANDMARKS[0])
+        smoothing = SMOOTHING if params.solver == "smoothed" else 0.0
         for p, lambda_, class_weight, landmarks in product(norms, *lists):
             # Equal weights on the unit p-ball add up to M^(1 − 1/p).
             for C in sorted(choices(params.C or lambda_ / self.kernels ** (1 - 1 / p))):
-                yield Candidate(C, p, lambda_, class_weight, landmarks)
+                yield Candidate(C, p, lambda_, class_weight, landmarks, smoothing)
 
     @property
     def expected_trials(self) -> int:
@@ -60,12 +70,16 @@ class Search:
             yield from origins
             yield from self.growth(self.choose([(origin, quality[origin]) for origin in origins]), quality)
             return
-        # Landmarks grow first, because too few of them would be made up for by a C that is too high.
-        yield origins[0]
-        grown = yield from self.growth(origins[0], quality)
+        yield (first := origins[0])
+        # Landmarks grow before C moves, because too few of them would be made up for by a C that is too high.
+        first = yield from self.growth(first, quality)
+        # On noisy data a sharp hinge piles the scores up at the margins, where they no longer rank the rows.
+        if not self.whole and self.params.solver == "auto" and quality[first] < CLEAN:
+            first = yield from climb([first, first._replace(smoothing=SMOOTHING)], quality, -WORTH_A_STEP)
         for origin in origins:
             if self.grows_landmarks:
-                origin = origin._replace(landmarks=grown.landmarks)
+                origin = origin._replace(landmarks=first.landmarks)
+            origin = origin._replace(smoothing=first.smoothing)
             yield origin
             ways = [(STEP, STEPS_UP), (1 / STEP, STEPS_DOWN)]
             for factor, steps in ways if quality[origin] > NOISY else reversed(ways):
