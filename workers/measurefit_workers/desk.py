@@ -60,6 +60,7 @@ class Desk:
     # Both sides.
 
     def read(self, round: int, fields: Sequence[str] = ()) -> list[Any]:
+        values: list[Any]
         is_open, *values = self._redis.hmget(self.key, [round, *fields])
         if not is_open:
             raise Closed
@@ -87,5 +88,6 @@ def pulse_field(round: int) -> str:
     return f"{round}:pulse"
 
 
-def alone_field(round: int, worker: str) -> str:
-    return f"{round}:alone:{worker}"
+def alone_field(round: int, task: int) -> str:
+    """It names the worker on which the task has begun to run alone."""
+    return f"{round}:{task}:alone"

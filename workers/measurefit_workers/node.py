@@ -51,7 +51,7 @@ class Node(threading.Thread):
             except OSError:
                 log.exception("worker process did not start")
             with suppress(RedisError):
-                self._roster.strike(worker, cause)
+                self._roster.strike(worker, cause, self._service.settings.lease_seconds / 2)
             self._leaving.wait(RESTART_SECONDS)
 
     def sweep(self) -> None:

@@ -8,8 +8,6 @@ from typing import Any, NamedTuple
 from measurefit.service.jobs import JobError
 from measurefit_workers import keys
 
-OBITUARY_SECONDS = 60
-
 
 class Worker(NamedTuple):
     name: str
@@ -28,10 +26,13 @@ class Roster:
         pipeline = self._redis.pipeline(transaction=False).zremrangebyscore(keys.ROSTER, 0, now)
         pipeline.zadd(keys.ROSTER, {_entry(worker): now + seconds}).pexpire(keys.ROSTER, int(seconds * 2000)).execute()
 
-    def strike(self, worker: Worker, cause: JobError | None) -> None:
-        """`cause` is what a job should fail with, if it turns out to be the one that killed the worker."""
+    def strike(self, worker: Worker, cause: JobError | None, seconds: float) -> None:
+        """`cause` is what a job should fail with, if it turns out to be the one that killed the worker.
+
+        It is kept for so many seconds.
+        """
         if cause is not None:
-            self._redis.set(keys.obituary(worker.name), cause.model_dump_json(), ex=OBITUARY_SECONDS)
+            self._redis.set(keys.obituary(worker.name), cause.model_dump_json(), px=int(seconds * 1000))
         self._redis.zrem(keys.ROSTER, _entry(worker))
         self._redis.unlink(keys.queue(worker.name))
 

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any, NamedTuple, Self
 
@@ -43,6 +44,16 @@ class Work(NamedTuple):
 
     shard: Parcel | None
     calls: list[Parcel]
+
+
+@dataclass
+class _Attempts:
+    """How a round has fared so far."""
+
+    lost: int = 0
+    alone: bool = False
+    kills: int = 0
+    """The workers that it has brought down by itself."""
 
 
 class _Lost(Exception):
@@ -91,38 +102,38 @@ class Rounds:
     def run(self, kind: Kind, works: Sequence[Work], combines: list[Parcel] | None = None) -> list[bytes]:
         """Packed results: of each call in order, or with `combines`, of each one on its call's results by task."""
         self._number += 1
-        launches, kills, alone = 0, 0, False
+        number, attempts = self._number, _Attempts()
         while True:
             self._monitor.check()
             try:
-                try:
-                    reply = self._wait(self._launch(kind, works, combines, alone))
-                except _Lost as loss:
-                    launches += 1
-                    log.warning("round lost", job_id=self._job_id, round=self._number, cause=str(loss))
-                    for worker in loss.dead:
-                        if cause := self._roster.cause_of_death(worker):
-                            alone = True
-                            kills += self._was_alone_on(worker)
-                            if kills >= MAX_KILLS:
-                                raise Failed(cause) from None
-                    if launches >= MAX_LAUNCHES:
-                        raise Unavailable(f"A round was launched {launches} times in vain. {loss}") from None
-                    continue
+                if (reply := self._attempt(kind, works, combines, attempts)) is not None:
+                    break
             except (*OUTAGES, OperationalError):
                 time.sleep(TICK_SECONDS)
-                continue
             except RedisError as error:
                 raise Unavailable(f"The broker refused the job's data: {str(error)[-200:]}") from error
-            number = self._number
-            self._stale_fields += [
-                str(number),
-                pulse_field(number),
-                *(result_field(number, i) for i in range(len(works))),
-            ]
-            if not isinstance(results := self.wire.unpack(reply), list):
-                raise Failed(results)
-            return results
+        self._stale_fields += [str(number), pulse_field(number), *(result_field(number, i) for i in range(len(works)))]
+        if not isinstance(results := self.wire.unpack(reply), list):
+            raise Failed(results)
+        return results
+
+    def _attempt(
+        self, kind: Kind, works: Sequence[Work], combines: list[Parcel] | None, attempts: _Attempts
+    ) -> bytes | None:
+        try:
+            return self._wait(self._launch(kind, works, combines, attempts.alone))
+        except _Lost as loss:
+            log.warning("round lost", job_id=self._job_id, round=self._number, cause=str(loss))
+            attempts.lost += 1
+            for worker in loss.dead:
+                if cause := self._roster.cause_of_death(worker):
+                    attempts.alone = True
+                    attempts.kills += self._was_alone_on(worker, len(works))
+                    if attempts.kills >= MAX_KILLS:
+                        raise Failed(cause) from None
+            if attempts.lost >= MAX_LAUNCHES:
+                raise Unavailable(f"A round was launched {attempts.lost} times in vain. {loss}") from None
+            return None
 
     def _launch(self, kind: Kind, works: Sequence[Work], combines: list[Parcel] | None, alone: bool) -> list[Worker]:
         while not (workers := self._alive()):
@@ -185,11 +196,15 @@ class Rounds:
                 raise _Lost("No worker took up its tasks.")
         return reply
 
-    def _was_alone_on(self, worker: Worker) -> bool:
+    def _was_alone_on(self, worker: Worker, tasks: int) -> bool:
+        """Whether a task had the worker to itself, and had not finished, when the worker died."""
+        assert self._desk is not None
         with suppress(Closed):
-            return self._desk is not None and any(
-                self._desk.read(self._number, [alone_field(self._number, worker.name)])
+            where, results = (
+                self._desk.read(self._number, [field(self._number, task) for task in range(tasks)])
+                for field in (alone_field, result_field)
             )
+            return (worker.name.encode(), None) in zip(where, results, strict=True)
         return False
 
     def _alive(self) -> tuple[Worker, ...]:

@@ -36,7 +36,7 @@ class Tasks:
             with visit.locks[task.position], self._cores.held(visit.round.job_id, alone=task.alone):
                 if visit.desk.read(number, [field]) == [None]:
                     if task.alone:
-                        visit.desk.write(number, alone_field(number, worker), b"1")
+                        visit.desk.write(number, alone_field(number, task.position), worker.encode())
                     visit.desk.write(number, field, visit.wire.pack(self._results(visit, task)))
             return field
 

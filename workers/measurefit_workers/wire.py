@@ -4,16 +4,17 @@ import hashlib
 import math
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
+from datetime import datetime
 from functools import cache, reduce
 from importlib import import_module
 from types import FunctionType, MethodType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import msgpack
 import numpy as np
 from pydantic import BaseModel
 
-TUPLE, ARRAY, SCALAR, OBJECT, FUNCTION, PIECE, DEADLINE = range(7)
+TUPLE, ARRAY, SCALAR, OBJECT, FUNCTION, MOMENT, PIECE, DEADLINE = range(8)
 PIECE_BYTES = 4096
 """An object that packs to more than this is stored under its digest, so it travels once however often it is used."""
 
@@ -59,11 +60,11 @@ class Wire:
 
         return [parcel(value) for value in values]
 
-    def unpack(self, data: bytes, piece: Callable[[str], Any] = {}.__getitem__) -> Any:
+    def unpack(self, data: bytes, piece: Callable[[str], Any] | None = None) -> Any:
         """`piece` gives the value of a piece, by its digest."""
 
         def extension(code: int, payload: bytes) -> Any:
-            if code == PIECE:
+            if code == PIECE and piece is not None:
                 return piece(payload.decode())
             if code == DEADLINE:
                 return self._deadline
@@ -72,7 +73,7 @@ class Wire:
         return msgpack.unpackb(data, ext_hook=extension, strict_map_key=False, unicode_errors="surrogatepass")
 
     def _extension(self, value: Any, pack: Callable[[Any], bytes]) -> msgpack.ExtType:
-        kind = type(value)
+        kind: Any = type(value)
         if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
             # BLAS sums a transposed array in another order, so the layout is kept.
             order: Any = "F" if value.flags.fnc else "C"
@@ -80,13 +81,15 @@ class Wire:
             return msgpack.ExtType(code, _packed([value.dtype.str, list(value.shape), order, value.tobytes(order)]))
         if kind is tuple:
             return msgpack.ExtType(TUPLE, pack(list(value)))
+        if kind is datetime:
+            return msgpack.ExtType(MOMENT, _packed(value.isoformat()))
         if kind in (FunctionType, MethodType):
             return msgpack.ExtType(FUNCTION, _packed(_name(value)))
         if isinstance(value, BaseModel):
             content: Any = [sorted(value.model_fields_set), {name: getattr(value, name) for name in kind.model_fields}]
         elif isinstance(value, tuple):
             content = list(value)
-        elif is_dataclass(kind):
+        elif is_dataclass(value):
             content = {name: self._marked(getattr(value, name)) for name in _arguments(kind)}
         else:
             raise TypeError(f"A {kind.__name__} cannot be sent to a worker.")
@@ -144,7 +147,7 @@ def _object(content: list[Any]) -> Any:
     if issubclass(kind, tuple):
         return kind(*values)
     if is_dataclass(kind):
-        return kind(**values)
+        return cast(type, kind)(**values)
     raise TypeError(f"{content[0]} is not a record.")
 
 
@@ -154,4 +157,5 @@ _READERS: dict[int, Callable[[Any], Any]] = {
     SCALAR: lambda content: _array(content)[()],
     OBJECT: _object,
     FUNCTION: _named,
+    MOMENT: datetime.fromisoformat,
 }
