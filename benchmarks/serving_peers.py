@@ -19,22 +19,29 @@ from benchmarks.tables import Table
 from tests.servers import eventually
 
 ENVIRONMENTS = Path(__file__).parents[1] / ".tools" / "serving"
-QUIET = {"MLFLOW_DISABLE_TELEMETRY": "true", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+SETTINGS = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "SKLEARN_ASSUME_FINITE": "1",
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+}
 FIT = """
 import pandas as pd
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 X = pd.read_csv("table.csv")
-y, numbers = X.pop("label"), list(X.select_dtypes("number"))
+y = X.pop("label")
+numbers = X.dtypes.map(pd.api.types.is_numeric_dtype).to_numpy(bool)
 encoder = make_column_transformer(
     (make_pipeline(SimpleImputer(strategy="median"), StandardScaler()), numbers),
-    (OneHotEncoder(handle_unknown="ignore", sparse_output=False), [name for name in X if name not in numbers]),
+    (OneHotEncoder(handle_unknown="ignore", sparse_output=False), ~numbers),
 )
-pipeline = make_pipeline(encoder, LogisticRegression()).fit(X, y)
+# The steps are much faster on an array than on a data frame.
+pipeline = make_pipeline(FunctionTransformer(pd.DataFrame.to_numpy), encoder, LogisticRegression()).fit(X, y)
 """
 
 
@@ -71,7 +78,7 @@ class Peer:
             folder, url = Path(name), f"http://127.0.0.1:{(port := free_port())}"
             (folder / "table.csv").write_bytes(table.csv())
             (program, *arguments), settings = self.launch(folder, port)
-            place: dict[str, Any] = {"cwd": folder, "env": os.environ | QUIET | settings}
+            place: dict[str, Any] = {"cwd": folder, "env": os.environ | SETTINGS | settings}
             subprocess.run([self.programs / "python", "-c", FIT + self.save], check=True, **place)
             with subprocess.Popen([self.programs / program, *arguments], stdout=log, stderr=log, **place) as server:
                 try:
@@ -111,7 +118,7 @@ def tensors(rows: pd.DataFrame) -> dict[str, Any]:
         | ({"datatype": "FP64"} if pd.api.types.is_numeric_dtype(cells) else words)
         for name, cells in rows.items()
     ]
-    return {"parameters": {"content_type": "pd"}, "inputs": inputs, "outputs": [{"name": "predict_proba"}]}
+    return {"parameters": {"content_type": "pd"}, "inputs": inputs}
 
 
 def launch_mlflow(folder: Path, port: int) -> tuple[list[str], dict[str, str]]:
@@ -128,7 +135,7 @@ PEERS = [
         launch_mlserver,
         "/v2/models/peer/ready",
         "/v2/models/peer/infer",
-        tensors,
+        lambda rows: tensors(rows) | {"outputs": [{"name": "predict_proba"}]},
     ),
     Peer(
         "mlflow",

@@ -92,7 +92,7 @@ JOBS = {
     "pairs": partial(on_customers, params={"C": 1000}),
     "segments": partial(on_customers, labels=(False, True), measure="auroc", params={"C": 1000, "basis": "additive"}),
     "against_rest": partial(on_customers, labels=(1, 2, 3), positive_label=3, params={"C": 100, "basis": "linear"}),
-    "classes": partial(on_customers, labels=(10, 20, 30), params={"C": 100}),
+    "classes": partial(on_customers, labels=(10, 20, 30), params={"C": 30, "basis": "additive"}),
     "empty": partial(on_customers, params={"C": 1e-9}),
     "vectors": partial(on_vectors, params={"C": 1000}),
     "text": partial(on_text, params={"C": 1000}),

@@ -24,6 +24,7 @@ from measurefit.api import (
 from measurefit.api.guard import Guard
 from measurefit.api.metrics import Timing
 from measurefit.api.problems import answer_with_problems
+from measurefit.api.shortcut import Shortcut
 from measurefit.service.service import Service
 
 # Routes are tried in this order, so the hot path leads.
@@ -63,6 +64,7 @@ def create_app(service: Service) -> FastAPI:
     for router in ROUTERS:
         app.include_router(router)
     answer_with_problems(app)
+    app.add_middleware(Shortcut, handlers=app.exception_handlers)
     app.add_middleware(Guard, settings=service.settings)
     app.add_middleware(Timing)
     docs.complete(app.openapi(), service.settings.has_keys)

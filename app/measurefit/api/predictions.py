@@ -25,7 +25,7 @@ T = TypeVar("T")
 router = strict_router("/v1/models", "models")
 
 # Past either bound, a request would hold up the others, and moves to a thread.
-MOST_BYTES_ON_LOOP, MOST_MICROSECONDS_ON_LOOP = 256 * 1024, 5000
+MOST_BYTES_ON_LOOP, MOST_MICROSECONDS_ON_LOOP = 512 * 1024, 5000
 REASONS_COST = 10
 """As a multiple of the cost of a score."""
 LONGEST_WARNINGS_HEADER = 2000

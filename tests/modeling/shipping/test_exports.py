@@ -11,6 +11,7 @@ import psycopg
 import pytest
 
 from measurefit.modeling.exports import ExportOptions, export
+from measurefit.modeling.model import Model
 from measurefit.problems import InputError
 from tests.servers import postgres_database
 from tests.shipped import HOSTILE, JOBS, records
@@ -102,7 +103,21 @@ def test_onnx_scores_as_the_model_does(trained, job):
 
 
 SPELLINGS = {
-    "plan": [" basic\t", "basic\xa0", "BASIC", "NA", " n/a ", "Null", "?", "", "None", "Cafe\u0301", "basic.0"],
+    "plan": [
+        " basic\t",
+        "basic\xa0",
+        "BASIC",
+        "NA",
+        " n/a ",
+        "Null",
+        "?",
+        "",
+        "None",
+        "Cafe\u0301",
+        "basic.0",
+        "CAFÉ",
+        "IT'S;  drop",
+    ],
     "paper": ["YES", " y", "True", "t", "1", "1.0", "0", "No ", "false", "maybe", "NaN"],
     "zip": ["501", "0501", "501.0", "00501.00", "000501", "2134", "90210.0", "5010", "0"],
     "joined": [
@@ -165,6 +180,18 @@ def test_the_training_files_own_way_with_numbers_and_dates_carries_over(shop, en
     if engine is not run_onnx:
         rows = [*records(frame), {"price": "1.234", "day": "31.12.2021"}]
         assert_same(engine(model, rows), model, rows)
+
+
+def test_a_thousand_long_levels_and_two_that_differ_only_in_case(shop, engine):
+    levels = [f"Überweisung-{number}-an-die-Filiale Hauptstraße" for number in range(1000)]
+    frame = pd.DataFrame({"payee": levels * 3, "churned": [number % 3 == 0 for number in range(1000)] * 3})
+    model = shop.train(frame, params={"C": 1e5}, validation={"method": "none"})
+    [category] = model.encoder.categories
+    category.levels[:2] = ["TIN", "tin"]
+    model = Model.from_bytes(model.to_bytes())
+    rows = [{"payee": payee} for payee in [*levels[::37], levels[3].upper(), "TIN", "tin", "Tin"]]
+    assert len(set(model.predict(rows[-3:]).columns()["score"])) == 2
+    assert_same(engine(model, rows), model, rows)
 
 
 def test_a_thousand_terms_stay_within_the_engines_limits(shop, engine):

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from measurefit.modeling.encoding.blocks import Category
 from measurefit.modeling.target import label_text
 from measurefit.tables.cells.words import TRUTH, gaps_of, read_word
+from measurefit.tables.names import fold
 from measurefit.tables.schema import Form
 
 LARGEST_LOGIT = 700.0
@@ -21,6 +23,11 @@ def caseless_spellings(form: Form) -> dict[str | None, list[str]]:
         if word is None or word in (form.truth or ("true", "false")):
             spellings.setdefault(word, []).append(spelling)
     return spellings
+
+
+def twins(category: Category) -> list[str]:
+    """The levels that only their exact spelling finds, since an earlier one differs from them in case alone."""
+    return [level for level, place in category.places.items() if category.folded_places[fold(level)] != place]
 
 
 def eased(threshold: float) -> float:

@@ -10,7 +10,8 @@ import numpy as np
 from measurefit.modeling.encoding.blocks import Category
 from measurefit.modeling.encoding.words import IDEOGRAPHS, MARKS
 from measurefit.modeling.exports.onnx.graph import INT64, Tensor
-from measurefit.modeling.exports.rules import caseless_spellings
+from measurefit.modeling.exports.rules import caseless_spellings, twins
+from measurefit.tables.names import fold
 from measurefit.tables.schema import Form
 
 PADDING = f"[{''.join(filter(str.isspace, map(chr, range(0x3001))))}]*"
@@ -51,10 +52,21 @@ def any_case(words: Iterable[str]) -> str:
 
 
 def one_hot(text: Tensor, category: Category, form: Form) -> Tensor:
-    """Whether each row has each of the category's features."""
+    """Whether each row has each of the category's features. Its levels count from 1, and 0 is any other value."""
     caseless = {word: any_case(ways) for word, ways in caseless_spellings(form).items()}
-    patterns = [caseless.get(level) or spelled(level, form.digits) for level in category.levels] + [caseless[None]]
-    return number_of(text, dict(enumerate(patterns, 1))).op("Equal", np.append(np.arange(len(patterns)) + 1, 0))
+    gap, exact = len(category.levels) + 1, {category.places[twin] + 1: spelled(twin) for twin in twins(category)}
+
+    def loosely(level: str) -> str:
+        return (
+            spelled(level, form.digits) if _WHOLE.fullmatch(level) else f"(?i:{spelled(level)}|{unfolded(fold(level))})"
+        )
+
+    loose = {n: caseless.get(level) or loosely(level) for n, level in enumerate(category.levels, 1) if n not in exact}
+    numbers = matches(text, caseless[None]).op("Where", gap, number_of(text, loose))
+    if exact:
+        found = number_of(text, exact)
+        numbers = found.op("Equal", 0).op("Where", numbers, found)
+    return numbers.op("Equal", np.append(np.arange(gap) + 1, 0))
 
 
 def has_word(text: Tensor, word: str) -> Tensor:
@@ -71,9 +83,9 @@ def has_word(text: Tensor, word: str) -> Tensor:
 
 @cache
 def ligatures() -> dict[str, list[str]]:
-    """The letters that fold to several, such as ß to ss."""
+    """The letters that fold to several, such as ß to ss, longest first."""
     found: dict[str, list[str]] = {}
-    for letter in map(chr, range(0x10000)):
+    for letter in sorted(map(chr, range(0x10000)), key=lambda letter: -len(letter.casefold())):
         if len(folded := letter.casefold()) > 1:
             found.setdefault(folded, []).append(letter)
     return found
@@ -81,9 +93,10 @@ def ligatures() -> dict[str, list[str]]:
 
 def unfolded(word: str) -> str:
     """A pattern of the spellings that fold to this word, but for their case."""
-    runs = either(map(re.escape, sorted(ligatures(), key=len, reverse=True)))
-    pieces = re.findall(f"{runs}|.", word)
-    return "".join(
-        either([spelled(piece), *ligatures().get(piece, [])]) if len(piece) > 1 or not piece.isascii() else piece
-        for piece in pieces
-    )
+
+    def ways(piece: str) -> str:
+        if len(piece) == 1 and piece.isascii():
+            return r"[\s\pZ]+" if piece == " " else re.escape(piece)
+        return either([spelled(piece), *ligatures().get(piece, [])])
+
+    return "".join(map(ways, re.findall(f"{'|'.join(ligatures())}|.", word)))

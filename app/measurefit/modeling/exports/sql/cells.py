@@ -1,13 +1,15 @@
 """Raw columns, read in SQL as the API reads them. A column may have the database's own type, or be text."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable
 from itertools import product
 
-from measurefit.modeling.exports.rules import caseless_spellings
+from measurefit.modeling.encoding.blocks import Category
+from measurefit.modeling.exports.rules import caseless_spellings, twins
 from measurefit.modeling.exports.sql.query import Query, Sql, among, case
 from measurefit.tables.cells.numbers import gap_numbers
 from measurefit.tables.cells.words import TRUTH, USUAL_GAPS
+from measurefit.tables.names import fold
 from measurefit.tables.schema import Column
 
 PADDING = (32, 9, 10, 13, 0x2009, 0x202F, 0x3000)
@@ -69,28 +71,36 @@ def number(sql: Query, column: Column) -> Sql:
     return sql.define(column.name, value)
 
 
-def word(sql: Query, column: Column, levels: Sequence[str]) -> Sql:
-    """A category's cell in the spelling that its levels have, or NULL for a gap."""
+def word(sql: Query, column: Column, category: Category) -> Sql:
+    """A category's cell as one of the `level_keys`, or NULL for a gap."""
     form, text = column.form, tidy_text(sql, column)
-    if form.truth or form.gaps or any(level.lstrip("-").isdecimal() for level in levels):
+    if form.truth or form.gaps or any(level.lstrip("-").isdecimal() for level in category.levels):
         whole = "CASE WHEN :x LIKE '%_.%0' AND LTRIM(RTRIM(:x, '0'), '-0123456789') = '.' "
         text = sql.define(column.name, sql(whole + "THEN RTRIM(RTRIM(:x, '0'), '.') ELSE :x END", x=text))
+    lower = sql.define(column.name, sql("LOWER(REPLACE(REPLACE(:x, '  ', ' '), '  ', ' '))", x=text))
     branches: list[tuple[Sql, object]] = [
-        (among(sql("LOWER(:x)", x=text), with_capitals(spellings)), meaning)
+        (among(lower, lowered(spellings)), meaning and meaning.lower())
         for meaning, spellings in caseless_spellings(form).items()
     ]
     if form.digits:
         is_short = sql("LTRIM(:x, '0123456789') = '' AND LENGTH(:x) < :digits", x=text, digits=form.digits)
         branches.append((is_short, sql("SUBSTR(:zeros, LENGTH(:x) + 1) || :x", x=text, zeros="0" * form.digits)))
-    apart = {level: unicodedata.normalize("NFD", level) for level in levels}
-    branches += [(among(text, [apart[level]]), level) for level in levels if apart[level] != level]
-    return sql.define(column.name, case(branches, text))
+    branches += [(among(text, [twin]), f" {twin}") for twin in twins(category) if "\0" not in twin]
+    return sql.define(column.name, case(branches, lower))
 
 
-def with_capitals(spellings: Sequence[str]) -> list[str]:
-    """LOWER may leave letters outside ASCII as they are."""
-    capitals = (way(spelling) for spelling in spellings for way in (str.lower, str.upper, str.capitalize, str.title))
-    return list(dict.fromkeys(spelling.encode().lower().decode() for spelling in capitals))
+def level_keys(category: Category) -> list[list[str]]:
+    """For each level, what `word` may give for it. SQL text can hold no NUL, so a level that has one has no key."""
+    exact = set(twins(category))
+    keys = [[f" {level}"] if level in exact else lowered([level, fold(level)]) for level in category.levels]
+    return [[key for key in own if "\0" not in key] for own in keys]
+
+
+def lowered(spellings: Iterable[str]) -> list[str]:
+    """What LOWER may make of these in any usual case. It can leave letters outside ASCII as they are."""
+    cased = [way(spelling) for spelling in spellings for way in (str, str.lower, str.upper, str.capitalize, str.title)]
+    forms = [form for text in cased for form in (text, unicodedata.normalize("NFD", text))]
+    return list(dict.fromkeys(form.replace("  ", " ").replace("  ", " ").encode().lower().decode() for form in forms))
 
 
 def moment(sql: Query, column: Column) -> tuple[Sql, Sql]:
@@ -105,9 +115,7 @@ def moment(sql: Query, column: Column) -> tuple[Sql, Sql]:
             branches.append((sql(":x LIKE :pattern", x=slashed, pattern=pattern), as_iso(sql, text, order, widths)))
     iso = sql.define(column.name, case(branches, text))
     value = sql.define(column.name, sql(TEMPLATES[sql.dialect]["moment"], x=iso))
-    is_gap = among(
-        sql("LOWER(COALESCE(:x, ''))", x=text), with_capitals(sorted({*USUAL_GAPS, *(column.form.gaps or ())}))
-    )
+    is_gap = among(sql("LOWER(COALESCE(:x, ''))", x=text), lowered(sorted({*USUAL_GAPS, *(column.form.gaps or ())})))
     value = sql.define(column.name, case([(is_gap.copy(), None)], value)) if column.form.gaps else value
     return value, sql("CASE WHEN NOT :x IS NULL OR :is_gap THEN 0 END", x=value, is_gap=is_gap)
 

@@ -46,13 +46,13 @@ class Terms:
 
     def __init__(self, sql: Query, model: Model) -> None:
         self._sql, self._encoder, self._checks = sql, model.encoder, []
-        levels = {category.column: category.levels for category in model.encoder.categories}
+        categories = {category.column: category for category in model.encoder.categories}
         self._cells: dict[str, Sql] = {}
         for column in model.columns:
             if column.type == "number":
                 self._cells[column.name] = cells.number(sql, column)
             elif column.type == "category":
-                self._cells[column.name] = cells.word(sql, column, levels[column.name])
+                self._cells[column.name] = cells.word(sql, column, categories[column.name])
             elif column.type == "vector":
                 self._cells[column.name] = cells.tidy_text(sql, column)
             else:
@@ -91,9 +91,8 @@ class Terms:
 
     def _by_level(self, cell: Sql, category: Category, weights: Floats) -> Sql:
         *by_level, gap, other = weights.tolist()
-        # No database that this runs on can hold a NUL in its text.
-        levels = [pair for pair in zip(category.levels, by_level, strict=True) if "\0" not in pair[0]]
-        branches = [(among(cell, [level]), weight) for level, weight in levels if weight != other]
+        levels = zip(cells.level_keys(category), by_level, strict=True)
+        branches = [(among(cell, keys), weight) for keys, weight in levels if keys and weight != other]
         return case([(self._sql(":x IS NULL", x=cell), gap), *branches], other)
 
 
