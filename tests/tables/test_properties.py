@@ -83,10 +83,8 @@ def options_for(form):
 def test_a_table_in_any_form_reads_back_or_asks_for_an_option(desk, table, form):
     data = written(table, form)
     assert desk.read(data, **options_for(form)) == as_json(table)
-    # Between commas, tabs or pipes, 1.234 with no other evidence is taken to have a decimal point.
-    if not (form["grouped"] and form["decimal"] == "," and form["delimiter"] != ";") and not (
-        form["decimal"] == form["delimiter"] == ","
-    ):
+    # Between commas, 1.234 and "1,234" with no other evidence are read as with a decimal point.
+    if not form["decimal"] == form["delimiter"] == ",":
         try:
             outcome = desk.read(data)
         except InputError as error:

@@ -31,13 +31,34 @@ def test_numbers_are_read_as_people_write_them(desk, cells, numbers):
     assert desk.read(column_of(cells))["x"] == numbers
 
 
+@pytest.mark.parametrize("delimiter", ";\t|")
 @pytest.mark.parametrize(("cell", "point", "comma"), [("1.234", 1.234, 1234), ("1,234", 1234, 1.234)])
-def test_an_ambiguous_mark_needs_the_option_or_another_column(desk, cell, point, comma):
-    text = column_of([cell, "7"], ";")
+def test_an_ambiguous_mark_needs_the_option_or_another_column(desk, cell, point, comma, delimiter):
+    text = column_of([cell, "7"], delimiter)
     with pytest.raises(InputError, match="`decimal`"):
         desk.upload(text)
     assert [desk.read(text, decimal=mark)["x"][0] for mark in ".,"] == [point, comma]
-    assert [desk.read(f"x;z\n{cell};0{mark}5\n")["x"][0] for mark in ".,"] == [point, comma]
+    assert [desk.read(f"x;z\n{cell};0{mark}5\n".replace(";", delimiter))["x"][0] for mark in ".,"] == [point, comma]
+
+
+@pytest.mark.parametrize(
+    ("text", "numbers"),
+    [
+        ("x,y\n1.234,a\n12.500,b\n7,a\n", [1.234, 12.5, 7]),
+        ("x  y\n1.234  a\n12.500  b\n", [1.234, 12.5]),
+        ('x,y\n"1,234",a\n7,b\n', [1234, 7]),
+        ('x,list,z\n1.234,"1,2",0.5\n', [1.234]),
+    ],
+)
+def test_between_commas_and_spaces_the_point_is_the_decimal_mark(desk, text, numbers):
+    assert desk.read(text)["x"] == numbers
+
+
+def test_a_point_beside_quoted_decimal_commas_needs_the_option(desk):
+    text = 'x,z\n1.234,"0,5"\n'
+    with pytest.raises(InputError, match="`decimal`"):
+        desk.upload(text)
+    assert desk.read(text, decimal=",") == {"x": [1234], "z": [0.5]}
 
 
 def test_a_decimal_comma_far_down_changes_the_rows_above(desk, small_blocks):

@@ -55,6 +55,12 @@ def text_bytes(array: Arrow) -> tuple[Integers, Integers]:
     return bounds, np.frombuffer(data or b"", np.uint8)
 
 
+def from_text_bytes(offsets: Integers, data: Integers) -> Arrow:
+    """A text array in which the empty cells are null."""
+    valid = bitmap(offsets[1:] > offsets[:-1])
+    return pa.Array.from_buffers(TEXT, len(offsets) - 1, [valid, pa.py_buffer(offsets), pa.py_buffer(data)])
+
+
 def holds(array: Arrow, character: str) -> bool:
     """Whether any cell of a text array has this ASCII character."""
     offsets, data = text_bytes(array)

@@ -88,7 +88,7 @@ def _nothing_plain(raw: RawColumn) -> tuple[Floats, Integers]:
 
 
 def _plain_numbers(raw: RawColumn, form: Form) -> tuple[Floats, Integers]:
-    if raw.array.type == MOMENT:
+    if not raw.is_text and raw.array.type == MOMENT:
         return _nothing_plain(raw)
     values, mark, rest = raw.plain()
     if raw.is_text and mark != form.decimal and buffers.holds(raw.texts(), mark):

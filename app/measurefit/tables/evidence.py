@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from itertools import islice
 from reprlib import repr as abridged
 
 import numpy as np
@@ -54,7 +55,7 @@ class Evidence:
             self.dates += len(raw) - raw.array.null_count
             return
         rest = raw.plain().rest
-        if len(rest) + raw.array.null_count < len(raw):
+        if not len(rest) or len(rest) + raw.array.null_count < len(raw):
             self._add_plain(raw)
         if len(rest):
             spellings = (raw if len(rest) + raw.array.null_count == len(raw) else raw.take(rest)).spellings()
@@ -68,21 +69,23 @@ class Evidence:
     def _add_plain(self, raw: RawColumn) -> None:
         values, mark, _ = raw.plain()
         known = ~np.isnan(values)
-        self.numbers += np.count_nonzero(known)
-        if (self.fractions and mark in self.marks and len(self.levels) > _FEW_NUMBERS) or not known.any():
+        self.numbers += (count := np.count_nonzero(known))
+        if (self.fractions and mark in self.marks and len(self.levels) > _FEW_NUMBERS) or not count:
             return  # More such numbers show nothing new.
-        if not known.all():
+        if count < len(values):
             values = values[known]
-        self.fractions = self.fractions or bool((values != np.rint(values)).any())
+        if not self.fractions and raw.decimals != {0}:
+            self.fractions = bool(np.count_nonzero(values != np.rint(values)))
         if len(self.levels) <= _FEW_NUMBERS:
-            self.levels.update(values[:: len(values) // _LEVEL_SAMPLE + 1].tolist())
-        if not raw.is_text:
-            return
-        texts = raw.texts().filter(buffers.from_numpy(known)) if len(values) < len(raw) else raw.texts()
-        if not self.fractions and not self.codes:
-            self.codes = _has_codes(texts, max(values.max(), -values.min()))
-        if mark not in self.marks:
-            self._add_marks(texts, mark)
+            self.levels.update(islice(set(values[:: count // _LEVEL_SAMPLE + 1].tolist()), _FEW_NUMBERS + 1))
+        if raw.decimals and raw.decimals - {0, 3}:
+            self.marks.add(mark)  # Thousands come in threes.
+        elif raw.is_text and raw.decimals != {0}:
+            texts = raw.texts().filter(buffers.from_numpy(known)) if count < len(raw) else raw.texts()
+            if not self.fractions and not self.codes:
+                self.codes = _has_codes(texts, max(values.max(), -values.min()))
+            if mark not in self.marks:
+                self._add_marks(texts, mark)
 
     def _add_marks(self, texts: Arrow, mark: DecimalMark) -> None:
         if not buffers.holds(texts, mark):
@@ -135,6 +138,8 @@ class Evidence:
         """The type, with `category` standing for text too."""
         if self.vectors:
             return "vector"
+        if self.numbers and not (self.codes or self.units or self.dates or self.words):
+            return "number"
         filled = self._all_numbers() + self.dates + sum(self.words.values())
         numbers = self.numbers + sum(self.units.get(unit, 0) for unit in {"", self.unit()})
         readable = max(numbers, self.dates)
@@ -156,12 +161,14 @@ class Evidence:
     def decimal(self, name: str, neighbours: Collection[DecimalMark], delimiter: str | None) -> DecimalMark:
         """The column's own mark, else that of the file's other columns, else the point unless that is a guess."""
         doubt = self.either_mark or ""
-        if delimiter == "," and "." in doubt:
-            neighbours = ()  # Among commas, a neighbour's 1,2 is as likely a list as a number.
-        for marks in (self.marks, neighbours):
+        # Among commas, a neighbour's 1,2 is as likely a list as a number, so it raises a doubt and settles none.
+        contested = delimiter == "," and "." in doubt and set(neighbours) == {","}
+        for marks in (self.marks, () if contested else neighbours):
             if len(marks) == 1 and len(self.marks) < 2:
                 return next(iter(marks))
-        if doubt and (self.marks or delimiter == ";" or ("," in doubt and delimiter not in (",", None))):
+        # Spreadsheets of every country write semicolons, tabs and pipes.
+        usual = delimiter in (",", None) or (delimiter == " " and "." in doubt)
+        if doubt and (self.marks or contested or not usual):
             raise InputError(
                 f"Column {name!r} holds {abridged(self.either_mark)}, and the file does not show whether that mark "
                 "stands before decimals or before thousands. Set the option `decimal` to `.` or `,`."

@@ -11,9 +11,9 @@ import pyarrow as pa
 from measurefit.limits import Limits
 from measurefit.problems import InputError, Notice
 from measurefit.tables.formats.contract import Chunk, Reading
+from measurefit.tables.formats.scanning import scan
 from measurefit.tables.names import require_names
 from measurefit.tables.profiles import PROFILES, Profile, distinct_cap
-from measurefit.tables.raw import RawColumn
 from measurefit.tables.schema import ReadOptions, Source, TableInfo
 from measurefit.tables.stored import open_writer
 from measurefit.tables.survey import Plan, Survey
@@ -29,7 +29,7 @@ def ingest(sources: Sequence[Source], options: ReadOptions, limits: Limits, out:
     The first rows suggest the types, so that one pass can check, convert and profile the cells. The whole
     file decides them, and is read again where it overrules its first rows.
     """
-    reading = Reading(options, limits)
+    reading = Reading(options, limits, scan=scan)
     try:
         upload = _Upload(sources, reading)
         survey = Survey(upload.first, options)
@@ -77,7 +77,7 @@ def _ahead(items: Iterator[T], pool: ThreadPoolExecutor) -> Iterator[T]:
 def _write(upload: _Upload, survey: Survey, plans: list[Plan] | None, out: Path) -> tuple[list[Plan], list[Profile]]:
     """One pass. With no plans, it adds to the survey and follows what the first chunk suggests."""
     with ThreadPoolExecutor(2, "ingest") as pool:
-        raws = (list(map(RawColumn, chunk)) for chunk in _ahead(upload.chunks(), pool))
+        raws = _ahead(upload.chunks(), pool)
         chunks = raws if plans else survey.watch(raws)
         if (chunk := next(chunks, None)) is None:
             raise InputError(f"{upload.first.filename}: The file has no rows of data.")

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from measurefit.arrays import Floats
-from measurefit.tables import buffers
+from measurefit.tables import buffers, tallies
 from measurefit.tables.buffers import NUMBER, TEXT, VECTOR, Arrow
 from measurefit.tables.cells.words import CASES, TRUTH, gaps_of, read_word
 from measurefit.tables.conversion import Unreadable, convert, quantities
@@ -17,6 +17,8 @@ from measurefit.tables.raw import RawColumn
 from measurefit.tables.schema import Column, ColumnType, Form, Frequency
 
 _TOP = 5
+_FEW_LEVELS = 32
+_NO_LEVELS = np.frombuffer(b"")
 _SERIAL_ROWS, _SHUFFLED_SERIAL_ROWS, _SERIAL_SPREAD = 10, 20, 1.5
 _SENTENCE_WORDS, _PARAGRAPH_WORDS = 3, 8
 
@@ -59,7 +61,7 @@ class QuantityProfile(Profile):
     stored_type = NUMBER
     low, high, mean, std, last = math.inf, -math.inf, 0.0, 0.0, math.nan
     whole = unrepeated = rising = falling = True
-    levels: Floats | None = np.empty(0)
+    levels: Floats | None = _NO_LEVELS
     """The different values, until they pass the cap."""
 
     def add(self, raw: RawColumn) -> Arrow:
@@ -67,45 +69,39 @@ class QuantityProfile(Profile):
         if len(unreadable):
             self.unreadable.add(raw, unreadable, self.rows)
         self.rows += len(values)
-        gaps = np.isnan(values)
-        valid = ~gaps if gaps.any() else None
-        if len(filled := values if valid is None else values[valid]):
-            self._add_values(filled)
-        return buffers.from_numpy(values, valid)
+        values = _read_only(values)
+        count, low, high, whole = tallies.extent(values)
+        if count:
+            self.low, self.high, self.whole = min(self.low, low), max(self.high, high), self.whole and whole
+            self._add_levels(values, count)
+            self._add_moments(values, count)
+        return buffers.from_numpy(values, None if count == len(values) else ~np.isnan(values))
 
     def is_repetitive(self) -> bool:
-        return self.levels is not None and len(self.levels) <= min(256, self.rows // 100)
+        return self.levels is not None and len(self.levels) <= min(_FEW_LEVELS, self.rows // 100)
 
-    def _add_values(self, values: Floats) -> None:
-        if self.levels is not None or (self.whole and self.unrepeated):
-            levels = _distinct(values)
-            low, high = float(levels[0]), float(levels[-1])
-            self.unrepeated &= len(levels) == len(values)
-            if self.levels is not None:
-                known = _distinct(np.concatenate([self.levels, levels])) if self.filled else levels
-                self.unrepeated &= len(known) == self.filled + len(values)
-                self.levels = known if len(known) <= self.cap else None
-        else:
-            levels, low, high = values, float(values.min()), float(values.max())
-        self.whole = self.whole and bool((levels == np.rint(levels)).all())
-        if self.whole and self.unrepeated:
+    def _add_levels(self, values: Floats, count: int) -> None:
+        """Only integers with no gap can be serial. Past the cap, repeats are looked for within each run of cells."""
+        self.unrepeated &= self.whole and self.filled + count == self.rows
+        if self.levels is not None or self.unrepeated:
+            known = _NO_LEVELS if self.levels is None else self.levels
+            levels = tallies.distinct(known, values, len(known) + count if self.unrepeated else self.cap)
+            self.unrepeated &= len(levels) == len(known) + count
+            self.levels = _read_only(levels) if self.levels is not None and len(levels) <= self.cap else None
+        if self.unrepeated:
             self.rising &= not self.last >= values[0] and bool((values[1:] > values[:-1]).all())
             self.falling &= not self.last <= values[0] and bool((values[1:] < values[:-1]).all())
-        self.low, self.high, self.last = min(self.low, low), max(self.high, high), float(values[-1])
-        self._add_moments(values)
+            self.last = float(values[-1])
 
-    def _add_moments(self, values: Floats) -> None:
+    def _add_moments(self, values: Floats, count: int) -> None:
         """Chan's update, in units of a power of two that keep the squares of huge and tiny numbers in range."""
         unit = math.ldexp(0.5, math.frexp(max(self.high, -self.low))[1])
-        scaled, before = values / unit, self.filled / (self.filled + len(values))
-        mean = float(scaled.sum()) / len(values)
-        scaled -= mean
-        scaled *= scaled
-        shift, variance = mean - self.mean / unit, float(scaled.sum()) / len(values)
+        mean, variance = tallies.moments(values, count, unit)
+        shift, before = mean - self.mean / unit, self.filled / (self.filled + count)
         variance = before * (self.std / unit) ** 2 + (1 - before) * (variance + before * shift**2)
         self.mean = min(max((mean - before * shift) * unit, self.low), self.high)
         self.std = min(math.sqrt(variance) * unit, self.high / 2 - self.low / 2)
-        self.filled += len(values)
+        self.filled += count
 
     def column(self, declared: bool) -> Column:
         if not self.filled:
@@ -126,12 +122,11 @@ class QuantityProfile(Profile):
         )
 
 
-def _distinct(values: Floats) -> Floats:
-    ordered = np.sort(values)
-    first = np.empty(len(values), np.bool_)
-    first[0] = True
-    np.not_equal(ordered[1:], ordered[:-1], out=first[1:])
-    return ordered[first]
+def _read_only(values: Floats) -> Floats:
+    """Arrow's arrays are read-only, and a loop would be compiled once more for those that are not."""
+    view = values.view()
+    view.setflags(write=False)
+    return view
 
 
 class WordProfile(Profile):

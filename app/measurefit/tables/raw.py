@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Set
 from typing import NamedTuple
 
 import numpy as np
@@ -40,22 +41,35 @@ class Spellings(NamedTuple):
     codes: Integers
 
     def counts(self) -> Integers:
-        return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
+        return np.bincount(np.add(self.codes, 1, dtype=np.intp), minlength=len(self.values) + 1)[1:]
 
 
 class RawColumn:
     """Cells as text (which may be dictionary-encoded), numbers, moments or vectors. Null is an empty cell."""
 
-    __slots__ = ("_plain", "_spellings", "array", "is_text")
+    is_text = True
+    decimals: Set[int] | None = None
+    """The counts of digits after the point, where all cells are known to be bare numbers and none to be a code."""
+    _array: Arrow = None
+    _plain: Plain | None = None
+    _spellings: Spellings | None = None
 
     def __init__(self, array: Arrow) -> None:
-        self.array = array
-        self.is_text = array.type not in (NUMBER, MOMENT, VECTOR)
-        self._plain: Plain | None = None
-        self._spellings: Spellings | None = None
+        self._array, self.is_text = array, array.type not in (NUMBER, MOMENT, VECTOR)
+
+    @property
+    def array(self) -> Arrow:
+        return self._array
 
     def __len__(self) -> int:
         return len(self.array)
+
+    def slice(self, start: int, length: int) -> "RawColumn":
+        return RawColumn(self.array.slice(start, length))
+
+    def cell(self, row: int) -> str:
+        """Of text."""
+        return self.array[int(row)].as_py() or ""
 
     def take(self, rows: Integers) -> "RawColumn":
         return self if len(rows) == len(self) else RawColumn(self.array.take(buffers.from_numpy(rows)))

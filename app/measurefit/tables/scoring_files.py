@@ -66,7 +66,7 @@ class FileReader:
     def _batch(
         self, part: Part, chunk: Chunk, needed: list[int], ids: list[int | None], evidence: list[Evidence]
     ) -> Batch:
-        raws = [RawColumn(chunk[position]) for position in needed]
+        raws = [chunk[position] for position in needed]
         columns = self.columns if self.options.decimal else self._with_decimals(part, raws, evidence)
         cells: dict[str, Cells] = {}
         for raw, column, unreadable in zip(raws, columns, self.unreadable, strict=True):
@@ -76,7 +76,7 @@ class FileReader:
             unreadable.add(raw, rows, self.rows)
         for column, position in zip(self.optional, ids, strict=True):
             if position is not None:
-                cells[column.name] = words(RawColumn(chunk[position]), read_id)
+                cells[column.name] = words(chunk[position], read_id)
         self.rows += len(chunk[0])
         return Batch(len(chunk[0]), cells)
 

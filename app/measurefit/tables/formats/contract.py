@@ -8,12 +8,13 @@ from typing import TypeAlias
 from measurefit.limits import Limits
 from measurefit.problems import Notice
 from measurefit.tables import buffers
-from measurefit.tables.buffers import Arrow
 from measurefit.tables.files import File
+from measurefit.tables.raw import RawColumn
 from measurefit.tables.schema import Choices, ColumnType, ReadOptions
 
-Chunk: TypeAlias = list[Arrow]
-"""A run of rows, as one array for each column, of the types that a RawColumn holds."""
+Chunk: TypeAlias = list[RawColumn]
+"""A run of rows."""
+Scan: TypeAlias = Callable[[bytes, str, bool, int], Chunk | None]
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Reading:
     """Whether the table that those names came from had no header."""
     scoring: bool = False
     """Whether an answer is owed for each row, so that a row of gaps has to keep its place."""
+    scan: Scan | None = None
+    """A faster way to split delimited text, for a caller that can afford to import it."""
 
 
 @dataclass
@@ -63,4 +66,4 @@ def chunks_of(rows: Iterable[Sequence[str]], width: int) -> Iterator[Chunk]:
     stream = iter(rows)
     while run := list(islice(stream, chunk_rows(width))):
         cells = buffers.from_texts(list(chain.from_iterable(zip(*run, strict=True))))
-        yield [cells.slice(position * len(run), len(run)) for position in range(width)]
+        yield [RawColumn(cells.slice(position * len(run), len(run))) for position in range(width)]

@@ -16,6 +16,7 @@ from measurefit.tables.formats.contract import Chunk, Format, RawTable, Reading,
 from measurefit.tables.formats.dialect import SEP_LINE, Dialect, find_dialect
 from measurefit.tables.formats.layout import HEAD_ROWS, filled, find_layout, is_quantity
 from measurefit.tables.formats.margins import trim_margins
+from measurefit.tables.raw import RawColumn
 
 _HEAD_BYTES, _HEAD_LINES = 2**17, 8
 _LONGEST_QUOTATION = 16 * MIB
@@ -43,7 +44,7 @@ def read(file: File, reading: Reading) -> RawTable:
     layout = find_layout([cells for cells, _ in records], reading)
     skipped += records[layout.start - 1][1] if layout.start else 0
     body = chain([text[sum(map(len, lines[:skipped])) :]], blocks)
-    splitter = _Splitter(dialect, layout.names, skipped, blank_is_gap=reading.scoring and len(layout.names) == 1)
+    splitter = _Splitter(dialect, layout.names, skipped, reading)
     table = layout.table(splitter.chunks(whole_lines(body, block_bytes(len(layout.names)))))
     table.parse |= {"encoding": encoding, "delimiter": dialect.delimiter}
     splitter.warnings = table.warnings
@@ -59,15 +60,16 @@ def _head(text: str) -> list[str]:
 
 
 class _Splitter:
-    """Arrow splits a block in which each line is one row. Any other block is split line by line."""
+    """The scanner or else Arrow splits a block in which each line is one row. Any other block is split line by line."""
 
-    def __init__(self, dialect: Dialect, names: list[str], lines_before: int, blank_is_gap: bool) -> None:
+    def __init__(self, dialect: Dialect, names: list[str], lines_before: int, reading: Reading) -> None:
         self.dialect, self.width, self.lines_before = dialect, len(names), lines_before
         self.named_width = max((position + 1 for position, name in enumerate(names) if name), default=self.width)
         self.warnings: list[Notice] = []
         self.remarks: list[str] = []
         self.unfinished = ""
-        self.blank_is_gap, self.blanks = blank_is_gap, 0
+        self.blank_is_gap, self.blanks = reading.scoring and self.width == 1, 0
+        self.scan = reading.scan
 
     def chunks(self, blocks: Iterator[str]) -> Iterator[Chunk]:
         for block in blocks:
@@ -88,6 +90,9 @@ class _Splitter:
         delimiter, has_quotes = self.dialect.delimiter, self.dialect.quoted and '"' in block
         if delimiter == " " or self.blank_is_gap or (has_quotes and f'{delimiter} "' in block):
             return None
+        if self.scan and (chunk := self.scan(block.encode(), delimiter, has_quotes, self.width)):
+            self.lines_before += len(chunk[0])
+            return chunk
         # A quotation that is still open at the end of the block swallows one more row, and so shows in the count.
         data = (block + f'""{delimiter * (self.width - 1)}\n' if has_quotes else block).encode()
         lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
@@ -103,7 +108,7 @@ class _Splitter:
         if table.num_columns != self.width or (has_quotes and table.num_rows != lines):
             return None
         self.lines_before += lines - has_quotes
-        return list(map(buffers.in_one_piece, table.slice(0, table.num_rows - has_quotes).columns))
+        return [RawColumn(buffers.in_one_piece(cells)) for cells in table.slice(0, table.num_rows - has_quotes).columns]
 
     def _rows(self, block: str, final: bool) -> Iterator[list[str]]:
         lines, done = lines_of(block), 0

@@ -17,6 +17,7 @@ from measurefit.tables.cells.numbers import PLAIN
 from measurefit.tables.cells.vectors import LARGEST_INDEX
 from measurefit.tables.files import File, whole_lines
 from measurefit.tables.formats.contract import Chunk, Format, RawTable, Reading
+from measurefit.tables.raw import RawColumn
 
 _ENTRY = rf"[0-9]{{1,18}}:{PLAIN}"
 _NOT_DATA = re.compile(r"#.*|\bqid:\S+")
@@ -33,12 +34,12 @@ def read(file: File, reading: Reading) -> RawTable:
             numbers = np.flatnonzero(list(map(bool, stripped))) + lines_before + 1
             lines_before += len(lines)
             if len(numbers):
-                yield _parse(buffers.from_texts(list(filter(None, stripped))), numbers, reading)
+                yield list(map(RawColumn, _parse(buffers.from_texts(list(filter(None, stripped))), numbers, reading)))
 
     return RawTable(["label", "features"], chunks(), {"encoding": encoding})
 
 
-def _parse(lines: Arrow, numbers: Integers, reading: Reading) -> Chunk:
+def _parse(lines: Arrow, numbers: Integers, reading: Reading) -> list[Arrow]:
     split = pc.ascii_split_whitespace(lines)
     tokens, firsts = split.values, buffers.to_numpy(split.offsets, np.int32)
     heads = tokens.take(buffers.from_numpy(firsts[:-1]))

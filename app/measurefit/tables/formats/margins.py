@@ -23,7 +23,7 @@ def trim_margins(table: RawTable, reading: Reading) -> RawTable:
     if not table.parse["header"] or len(table.names) < 2 or not _INDEX_NAME.fullmatch(table.names[0].strip()):
         return replace(table, chunks=chunks)
     first = next(chunks, None)
-    index = first[0].slice(0, 1000).to_pylist() if first else []
+    index = first[0].slice(0, 1000).array.to_pylist() if first else []
     is_index = len(index) == len(set(index)) and all(cell and cell.strip().isdecimal() for cell in index)
     if is_index:
         table.parse["index_column"] = True
@@ -53,8 +53,8 @@ def _rows_of_data(table: RawTable, reading: Reading) -> Iterator[Chunk]:
         if reading.scoring and len(chunk) > 1:
             kept_blank, last_blank = kept_blank + int((blank & ~drop).sum()), int((blank & drop).sum())
         if not drop.all():
-            keep = buffers.from_numpy(~drop)
-            yield [column.filter(keep) for column in chunk] if drop.any() else chunk
+            keep = np.flatnonzero(~drop)
+            yield [column.take(keep) for column in chunk]
         chunk = following
     if kept_blank or last_blank:
         message = f"Rows with no values: {kept_blank:,} scored as gaps, and {last_blank:,} at the end left out."
@@ -65,13 +65,13 @@ def _rows_of_data(table: RawTable, reading: Reading) -> Iterator[Chunk]:
 
 
 def _row(chunk: Chunk, row: int) -> list[str]:
-    return [column[int(row)].as_py() or "" for column in chunk]
+    return [column.cell(row) for column in chunk]
 
 
 def _blank_rows(chunk: Chunk) -> Flags:
     blank = np.ones(len(chunk[0]), np.bool_)
     for column in chunk:
-        blank &= ~buffers.present(column) | buffers.to_flags(pc.ascii_is_space(column))
+        blank &= ~buffers.present(column.array) | buffers.to_flags(pc.ascii_is_space(column.array))
         if not blank.any():
             break
     return blank
@@ -84,7 +84,7 @@ def _header_rows(chunk: Chunk, names: list[str]) -> list[int]:
     for column, name in named:
         # Joined files may each start with a byte-order mark.
         spellings = buffers.from_texts([name, name.strip(), "\ufeff" + name])
-        same &= buffers.to_flags(pc.is_in(column, spellings))
+        same &= buffers.to_flags(pc.is_in(column.array, spellings))
         if not same.any():
             break
     rows: list[int] = np.flatnonzero(same).tolist()
@@ -93,8 +93,8 @@ def _header_rows(chunk: Chunk, names: list[str]) -> list[int]:
 
 def _is_total(chunk: Chunk, row: int) -> bool:
     """Whether the row has the word for a total, which no other row has there, and else only numbers."""
-    cells = ((column, text) for column in chunk if (text := column[int(row)].as_py()))
+    cells = ((column, text) for column in chunk if (text := column.cell(row)))
     column, word = next(cells)
     if not row or not _TOTAL.fullmatch(word.strip()) or not all(is_quantity(text) for _, text in cells):
         return False
-    return bool(pc.sum(pc.is_in(column, buffers.from_texts([word])).cast(pa.int64())).as_py() == 1)
+    return bool(pc.sum(pc.is_in(column.array, buffers.from_texts([word])).cast(pa.int64())).as_py() == 1)

@@ -8,7 +8,7 @@ import pyarrow as pa
 from measurefit.problems import InputError
 from measurefit.tables.files import File
 from measurefit.tables.formats.contract import Chunk, Format, RawTable, Reading, chunk_rows
-from measurefit.tables.raw import from_typed
+from measurefit.tables.raw import RawColumn, from_typed
 
 
 @contextmanager
@@ -36,7 +36,7 @@ def read(file: File, reading: Reading) -> RawTable:
         with held, _reading():
             for batch in table.iter_batches(batch_size=2 * chunk_rows(len(fields))):
                 batch.validate(full=True)
-                yield [from_typed(batch.column(position)) for position in kept]
+                yield [RawColumn(from_typed(batch.column(position))) for position in kept]
 
     return RawTable([fields[position] for position in kept], chunks())
 

@@ -1,0 +1,18 @@
+"""How the reader's loops are compiled. Unlike a solver's, they have to see NaN and to divide exactly."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from numba import njit
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def compiled(function: F) -> F:
+    """Machine code that is cached on disk, runs without the GIL, and may add in any order."""
+    return cast(F, njit(cache=True, nogil=True, fastmath={"reassoc"}, error_model="numpy")(function))
+
+
+def inlined(function: F) -> F:
+    """A step of a compiled loop. It allocates nothing, and so need not count references, which is slow."""
+    return cast(F, njit(forceinline=True, _nrt=False, fastmath=False, error_model="numpy")(function))
