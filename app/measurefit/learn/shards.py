@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from threading import RLock
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from measurefit.arrays import Floats, Integers, SparseRows
+from measurefit.arrays import Flags, Floats, Integers, SparseRows
 
 T = TypeVar("T")
 
@@ -74,10 +75,16 @@ class Shard:
 
     def members(self, parts: tuple[int, ...]) -> Integers:
         """The positions of the rows in these parts."""
-        return self.cached(("members", parts), lambda: np.flatnonzero(np.isin(self.parts, parts)).astype(np.int32))
+        return self.cached(("members", parts), lambda: np.flatnonzero(inside(self.parts, parts)).astype(np.int32))
 
     def signs(self, rows: Rows) -> Integers:
         """For every row: 1 if positive, -1 if negative, and 0 if it is not one of `rows`."""
-        inside = self.cached(("inside", rows.parts), lambda: np.isin(self.parts, rows.parts).view(np.int8))
-        signs: Integers = inside * ((self.labels == rows.positive).view(np.int8) * np.int8(2) - np.int8(1))
+        counted = self.cached(("inside", rows.parts), lambda: inside(self.parts, rows.parts).view(np.int8))
+        signs: Integers = counted * ((self.labels == rows.positive).view(np.int8) * np.int8(2) - np.int8(1))
         return signs
+
+
+def inside(parts: Integers, wanted: tuple[int, ...]) -> Flags:
+    """Whether each row's part is one of these. Several times faster than `numpy.isin` for so few."""
+    flags: Flags = reduce(np.logical_or, (parts == part for part in wanted), np.zeros(len(parts), bool))
+    return flags

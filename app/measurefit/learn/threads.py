@@ -1,5 +1,6 @@
 """The executor of one machine."""
 
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
@@ -12,6 +13,9 @@ A = TypeVar("A")
 R = TypeVar("R")
 T = TypeVar("T")
 
+SHORT = 0.002
+"""Seconds. Shorter fits are mostly Python, and threads would only hand the interpreter's lock back and forth."""
+
 
 @dataclass(frozen=True)
 class ThreadExecutor:
@@ -20,6 +24,8 @@ class ThreadExecutor:
     shards: Sequence[Shard]
     monitor: Monitor = field(default_factory=Monitor)
     pool: ThreadPoolExecutor | None = None
+    _seconds: dict[object, float] = field(default_factory=dict)
+    """The processor time that each kind of fit last took."""
 
     @property
     def shard_rows(self) -> Sequence[int]:
@@ -37,7 +43,11 @@ class ThreadExecutor:
     def run_fits(self, fit: Callable[[Executor, A], R], arguments: Sequence[A]) -> list[R]:
         # A fit on the pool that waited for the pool could deadlock it.
         inner = self if len(arguments) == 1 else replace(self, pool=None)
-        return side_by_side(self.pool, lambda argument: fit(inner, argument), arguments)
+        pool, start = self.pool if self._seconds.get(fit, SHORT) >= SHORT else None, time.process_time()
+        results = side_by_side(pool, lambda argument: fit(inner, argument), arguments)
+        # Those hand-overs about double the processor time of a short fit.
+        self._seconds[fit] = (time.process_time() - start) / max(len(arguments), 1) / (1 if pool is None else 2)
+        return results
 
 
 def side_by_side(pool: ThreadPoolExecutor | None, run: Callable[[A], R], items: Sequence[A]) -> list[R]:

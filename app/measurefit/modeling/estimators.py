@@ -156,6 +156,7 @@ class SMLMClassifier(MeasureClassifier):
         basis: str | list[str] = "auto",
         smoothing: float | list[float] | None = None,
         ridge: float | list[float] | None = None,
+        prune: float | None = None,
         max_columns: int | None = None,
         solver: str = "auto",
         tol: float = 1e-3,

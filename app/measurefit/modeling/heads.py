@@ -17,20 +17,24 @@ from measurefit.modeling.search import Search, held_scores
 from measurefit.modeling.validation.plan import Design, Parts, Tuning
 
 
-class Decision(NamedTuple):
-    calibration: Calibration
-    cut: float
-    """The threshold, as a score."""
-
-
 class Tested(NamedTuple):
     logits: Floats
     flagged: Flags
 
 
+class Decision(NamedTuple):
+    calibration: Calibration
+    cut: float
+    """The threshold, as a score."""
+
+    def tested(self, scores: Floats) -> Tested:
+        logits = self.calibration.slope * scores + self.calibration.offset
+        return Tested(logits.astype(np.float32), scores >= self.cut)
+
+
 @dataclass(frozen=True)
 class Settling:
-    """Settle one selection: decide on its held-out scores, then score the test rows or make the final fit."""
+    """Settle one selection: decide on its held-out scores, finish its fit, and score its test rows."""
 
     learner: Learner[Any, Any]
     measure: Measure
@@ -39,13 +43,14 @@ class Settling:
     tuning: list[tuple[Any, Parts]]
     """Each split's fit, with the parts that it has not seen."""
     fit: Any
-    test: Parts | None
+    final: bool
+    tests: list[Parts]
 
 
 class Settled(NamedTuple):
     decision: Decision
-    fit: Any = None
-    tested: Tested | None = None
+    fit: Any
+    tests: list[Tested]
 
 
 def decide(scores: Floats, positive: Flags, measure: Measure) -> Decision:
@@ -66,34 +71,34 @@ def settle(executor: Executor, work: Settling) -> Settled:
         # Constant models differ only by their folds' class shares, which is no ground for a threshold.
         scores = np.full_like(scores, scores.mean())
     decision = decide(scores, flags, work.measure)
-    if work.test is None:
-        return Settled(decision, fit=learner.fit(executor, work.rows, work.candidate, work.fit, final=True))
-    scores, _ = held_scores(executor, learner, work.fit, Rows(positive, work.test))
-    logits = decision.calibration.slope * scores + decision.calibration.offset
-    return Settled(decision, tested=Tested(logits, scores >= decision.cut))
+    if work.final:
+        fit = learner.fit(executor, work.rows, work.candidate, work.fit, final=True)
+    else:
+        fit = None if work.fit is None else learner.simplified(executor, work.fit)
+    tests = [decision.tested(held_scores(executor, learner, fit, Rows(positive, test))[0]) for test in work.tests]
+    return Settled(decision, fit if work.final else None, tests)
 
 
 def settle_all(search: Search, design: Design, heads: list[int]) -> tuple[list[Settled], list[list[Tested]]]:
     """For each head, its final fit, and its scores in each check."""
-    selections: list[tuple[int, Tuning, Parts, Parts | None]] = [
-        (head, design.tuning, design.train, None) for head in heads
-    ]
-    selections += [(head, *check) for head in heads for check in design.checks]
-    chosen = [search.chosen((head, tuning)) for head, tuning, _, _ in selections]
-    search.run(
-        {
-            key: []
-            for (head, _, train, test), candidate in zip(selections, chosen, strict=True)
-            if test is not None and (key := (Rows(head, train), candidate)) not in search.fits
-        }
-    )
+    # A check of the final model's own recipe, as with a given test set, is made on the final model itself.
+    final = design.tuning, design.train
+    tests: dict[tuple[Tuning, Parts], list[Parts]] = {final: []}
+    for check in design.checks:
+        tests.setdefault(check[:2], []).append(check.test)
+    keys = [(head, recipe) for recipe in tests for head in heads]
+    chosen = {(head, recipe): (Rows(head, recipe[1]), search.chosen((head, recipe[0]))) for head, recipe in keys}
+    search.run({fit: [] for (_, recipe), fit in chosen.items() if recipe != final and fit not in search.fits})
     work = []
-    for (head, tuning, train, test), candidate in zip(selections, chosen, strict=True):
-        fits = [(search.fits[Rows(head, split.train), candidate], split.held) for split in tuning]
-        fit = search.fits.get((Rows(head, train), candidate), fits[-1][0] if test is None else None)
-        work.append(Settling(search.learner, search.measure, Rows(head, train), candidate, fits, fit, test))
+    for (head, recipe), (rows, candidate) in chosen.items():
+        fits = [(search.fits[Rows(head, split.train), candidate], split.held) for split in recipe[0]]
+        fit = search.fits.get((rows, candidate), fits[-1][0])
+        work.append(
+            Settling(search.learner, search.measure, rows, candidate, fits, fit, recipe == final, tests[recipe])
+        )
     # Over several shards the final fit is best left all the workers, so it goes alone.
     stages = [work[: len(heads)], work[len(heads) :]] if len(search.executor.shard_rows) > 1 else [work]
-    settled = [result for stage in stages if stage for result in search.executor.run_fits(settle, stage)]
-    tested = iter([each.tested for each in settled if each.tested is not None])
-    return settled[: len(heads)], [[next(tested) for _ in design.checks] for _ in heads]
+    results = (result for stage in stages if stage for result in search.executor.run_fits(settle, stage))
+    settled = dict(zip(keys, results, strict=True))
+    tested = [[settled[head, c[:2]].tests[tests[c[:2]].index(c.test)] for c in design.checks] for head in heads]
+    return [settled[head, final] for head in heads], tested

@@ -122,6 +122,9 @@ class Learner(Protocol[Candidate, Fit]):
     def scores(self, executor: Executor, fit: Fit, parts: tuple[int, ...]) -> Floats:
         """The scores of the rows in `parts`, in table order."""
 
+    def simplified(self, executor: Executor, fit: Fit) -> Fit:
+        """A fit that tuning chose, made as small as a final one is, so that the metrics are of the same recipe."""
+
     def features_used(self, fit: Fit) -> Integers | None:
         """What the fit reads, where that differs between candidates; else None."""
 

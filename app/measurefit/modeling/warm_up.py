@@ -18,6 +18,7 @@ from measurefit.tables.stored import StoredTable
 
 REQUESTS: list[dict[str, Any]] = [
     {"measure": "f1"},
+    {"params": {"C": 1e4, "ridge": 1000}},
     {"measure": "auroc", "params": {"C": 100}},
     {"measure": "f1", "params": {"C": 1, "smoothing": 0, "tol": 0.5}},
     {"algorithm": "lp_mkl", "params": {"C": 1}},
@@ -28,13 +29,14 @@ REQUESTS: list[dict[str, Any]] = [
 
 def warm_up() -> None:
     random = np.random.default_rng(0)
-    a, b, kinds = random.normal(size=90), random.normal(size=90), random.integers(0, 20, 90)
+    numbers, kinds = random.normal(size=(90, 6)).round(3), random.integers(0, 20, 90)
+    labels = numbers[:, 0] * (1 + numbers[:, 1]) + kinds % 2 > 1
     lines = (
-        f"{x:.3f},{y:.3f},k{kind},{int(x + x * y + kind % 2 > 1)}\n" for x, y, kind in zip(a, b, kinds, strict=True)
+        ",".join(map(str, [*row, f"k{kind}", label])) for row, kind, label in zip(numbers, kinds, labels, strict=True)
     )
     with TemporaryDirectory(prefix="measurefit-") as scratch:
         raw, typed = Path(scratch, "rows.csv"), Path(scratch, "rows.parquet")
-        raw.write_text("a,b,kind,label\n" + "".join(lines))
+        raw.write_text("\n".join(["a,b,c,d,e,f,kind,label", *lines]))
         tables = Tables(
             StoredTable("rows", ingest([Source(raw, raw.name)], ReadOptions(), Limits(), typed), lambda: typed)
         )

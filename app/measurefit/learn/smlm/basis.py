@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 
 from measurefit.arrays import Floats, Integers
-from measurefit.learn.shards import Features
+from measurefit.learn.shards import Features, Shard
 from measurefit.learn.smlm import loops
 from measurefit.learn.smlm.ramps import Ramps
 
@@ -31,6 +31,11 @@ class Linear(NamedTuple):
             weights[self.sparse_features] = self.sparse_weights
             loops.add_sparse(sparse.starts, sparse.indices, sparse.values, rows, weights, out)
         return out
+
+
+def shard_scores(shard: Shard, argument: tuple[Linear, tuple[int, ...]]) -> Floats:
+    model, parts = argument
+    return model.scores(shard.features, shard.members(parts))
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,8 @@ from measurefit.learn.smlm import loops
 from measurefit.learn.smlm.basis import Basis
 
 CELLS_AT_ONCE = 2**18
+MOST_PRECISE = 100
+"""With more dense terms than this, the product dominates a round, and float32 halves it."""
 
 
 class Sampling(NamedTuple):
@@ -45,9 +47,9 @@ def leverage(shard: Shard, basis: Basis) -> Floats:
         add_leverage(sparse.starts, sparse.indices, sparse.values, 1 / basis.sparse_squares, out)
         stride = max(CELLS_AT_ONCE // max(len(singles.ramps), 1), 16)
         for block in np.split(rows, range(stride, len(rows), stride)):
-            values = np.empty((len(singles.ramps), len(block)), np.float32)
+            values = np.empty((len(singles.ramps), len(block)))
             singles.fill(features, block, np.ones(len(block)), values)
-            out[block] += (1 / singles.ramp_squares) @ np.square(values, dtype=float)
+            out[block] += (1 / singles.ramp_squares) @ np.square(values, out=values)
         return out.astype(np.float32)
 
     return shard.cached(("leverage", basis.shape), compute)
@@ -69,7 +71,7 @@ def gram(shard: Shard, basis: Basis, terms: Integers, rows: Integers, weights: F
     stride = max(CELLS_AT_ONCE // len(dense), loops.BLOCK)
     for start in range(0, len(rows), stride):
         block, roots = rows[start : start + stride], np.sqrt(weights[start : start + stride])
-        values = np.empty((len(dense), len(block)), np.float32)
+        values = np.empty((len(dense), len(block)), np.float64 if len(dense) <= MOST_PRECISE else np.float32)
         values[0] = roots
         chosen.fill(shard.features, block, roots, values[1:])
         products += values @ values.T
@@ -90,7 +92,7 @@ def group_sums(
     stride = max(CELLS_AT_ONCE // len(terms), loops.BLOCK)
     for start in range(0, len(rows), stride):
         block, weight, group = rows[start : start + stride], weights[start : start + stride], groups[start:]
-        values = np.empty((len(ramp_terms), len(block)), np.float32)
+        values = np.empty((len(ramp_terms), len(block)))
         chosen.fill(shard.features, block, weight, values)
         add_to_groups(sparse.starts, sparse.indices, sparse.values, places, block, weight, values, group, out)
     return out

@@ -1,66 +1,75 @@
 """The hot loops. Terms are computed from the features a block of rows at a time, and never stored.
 
 The additive basis has nine terms for each number column, so storing it would take nine times the memory and
-the bandwidth. `rows` is always ascending, and terms on one feature are neighbours, so that a feature is fetched once.
+the bandwidth.
 """
 
 import numpy as np
 
 from measurefit.arrays import Floats, Integers
-from measurefit.learn.compiled import compiled
+from measurefit.learn.compiled import borrowing, compiled
 
-BLOCK = 512
-
-
-@compiled
-def fetch(column: Floats, rows: Integers, out: Floats) -> None:
-    for i in range(len(rows)):
-        out[i] = column[np.uint32(rows[i])]  # unsigned, or numba tests each index for a wrap-around
+BLOCK, SLOTS = 256, 64
 
 
 @compiled
-def load_factors(dense: Floats, rows: Integers, features: Integers, term: int, x: Floats, y: Floats) -> None:
-    """Make x and y hold the features of a term's factors, given that they hold the previous term's."""
-    if term == 0 or features[term, 0] != features[term - 1, 0]:
-        fetch(dense[features[term, 0]], rows, x)
-    if features[term, 1] >= 0 and (term == 0 or features[term, 1] != features[term - 1, 1]):
-        fetch(dense[features[term, 1]], rows, y)
+def ramp(x: float, low: float, high: float, origin: float) -> float:
+    return min(max(x, low), high) - origin
+
+
+@borrowing
+def fetch(dense: Floats, feature: int, rows: Integers, held: Floats, tags: Integers, slot: int) -> None:
+    if feature >= 0 and tags[slot] != feature:
+        tags[slot] = feature
+        for i in range(len(rows)):
+            held[slot, i] = dense[feature, np.uint32(rows[i])]  # unsigned, or numba tests each for a wrap-around
+
+
+@compiled
+def slots_of(first: int, second: int) -> tuple[int, int]:
+    """Where a block of rows holds a term's features, in a direct-mapped cache whose tags are the features."""
+    a, b = first % SLOTS, second % SLOTS
+    return a, SLOTS if a == b else b
 
 
 @compiled
 def add_ramps(dense: Floats, rows: Integers, features: Integers, bounds: Floats, weights: Floats, out: Floats) -> None:
     """out += Σ weight · term."""
-    x, y = np.empty(BLOCK), np.empty(BLOCK)
+    x, tags = np.empty((SLOTS + 1, BLOCK)), np.empty(SLOTS + 1, np.int64)
     for start in range(0, len(rows), BLOCK):
-        block, total = rows[start : start + BLOCK], out[start : start + BLOCK]
+        block, total, tags[:] = rows[start : start + BLOCK], out[start : start + BLOCK], -1
         for k in range(len(features)):
-            load_factors(dense, block, features, k, x, y)
+            a, b = slots_of(features[k, 0], features[k, 1])
+            fetch(dense, features[k, 0], block, x, tags, a)
+            fetch(dense, features[k, 1], block, x, tags, b)
             low, high, origin, weight = bounds[k, 0, 0], bounds[k, 0, 1], bounds[k, 0, 2], weights[k]
             if features[k, 1] < 0:
                 for i in range(len(block)):
-                    total[i] += weight * (min(max(x[i], low), high) - origin)
+                    total[i] += weight * ramp(x[a, i], low, high, origin)
             else:
                 low2, high2, origin2 = bounds[k, 1, 0], bounds[k, 1, 1], bounds[k, 1, 2]
                 for i in range(len(block)):
-                    total[i] += weight * (min(max(x[i], low), high) - origin) * (min(max(y[i], low2), high2) - origin2)
+                    total[i] += weight * ramp(x[a, i], low, high, origin) * ramp(x[b, i], low2, high2, origin2)
 
 
 @compiled
 def sum_ramps(dense: Floats, rows: Integers, features: Integers, bounds: Floats, weights: Floats, out: Floats) -> None:
     """For each term, out += Σ over rows of weight · term."""
-    x, y = np.empty(BLOCK), np.empty(BLOCK)
+    x, tags = np.empty((SLOTS + 1, BLOCK)), np.empty(SLOTS + 1, np.int64)
     for start in range(0, len(rows), BLOCK):
-        block, weight = rows[start : start + BLOCK], weights[start : start + BLOCK]
+        block, weight, tags[:] = rows[start : start + BLOCK], weights[start : start + BLOCK], -1
         for k in range(len(features)):
-            load_factors(dense, block, features, k, x, y)
+            a, b = slots_of(features[k, 0], features[k, 1])
+            fetch(dense, features[k, 0], block, x, tags, a)
+            fetch(dense, features[k, 1], block, x, tags, b)
             low, high, origin, total = bounds[k, 0, 0], bounds[k, 0, 1], bounds[k, 0, 2], 0.0
             if features[k, 1] < 0:
                 for i in range(len(block)):
-                    total += weight[i] * (min(max(x[i], low), high) - origin)
+                    total += weight[i] * ramp(x[a, i], low, high, origin)
             else:
                 low2, high2, origin2 = bounds[k, 1, 0], bounds[k, 1, 1], bounds[k, 1, 2]
                 for i in range(len(block)):
-                    total += weight[i] * (min(max(x[i], low), high) - origin) * (min(max(y[i], low2), high2) - origin2)
+                    total += weight[i] * ramp(x[a, i], low, high, origin) * ramp(x[b, i], low2, high2, origin2)
             out[k] += total
 
 
@@ -76,21 +85,22 @@ def fill_ramps(
     out: Floats,
 ) -> None:
     """out[k, i] = weight of row i · (term k − its centre) · its scale."""
-    x, y = np.empty(BLOCK), np.empty(BLOCK)
+    x, tags = np.empty((SLOTS + 1, BLOCK)), np.empty(SLOTS + 1, np.int64)
     for start in range(0, len(rows), BLOCK):
-        block, weight = rows[start : start + BLOCK], weights[start : start + BLOCK]
+        block, weight, tags[:] = rows[start : start + BLOCK], weights[start : start + BLOCK], -1
         for k in range(len(features)):
-            load_factors(dense, block, features, k, x, y)
-            low, high, origin = bounds[k, 0, 0], bounds[k, 0, 1], bounds[k, 0, 2]
-            line, centre, scale = out[k, start : start + BLOCK], centres[k], scales[k]
+            a, b = slots_of(features[k, 0], features[k, 1])
+            fetch(dense, features[k, 0], block, x, tags, a)
+            fetch(dense, features[k, 1], block, x, tags, b)
+            low, high, origin, centre, scale = bounds[k, 0, 0], bounds[k, 0, 1], bounds[k, 0, 2], centres[k], scales[k]
             if features[k, 1] < 0:
                 for i in range(len(block)):
-                    line[i] = weight[i] * scale * (min(max(x[i], low), high) - origin - centre)
+                    out[k, np.uint64(start + i)] = weight[i] * scale * (ramp(x[a, i], low, high, origin) - centre)
             else:
                 low2, high2, origin2 = bounds[k, 1, 0], bounds[k, 1, 1], bounds[k, 1, 2]
                 for i in range(len(block)):
-                    product = (min(max(x[i], low), high) - origin) * (min(max(y[i], low2), high2) - origin2)
-                    line[i] = weight[i] * scale * (product - centre)
+                    product = ramp(x[a, i], low, high, origin) * ramp(x[b, i], low2, high2, origin2)
+                    out[k, np.uint64(start + i)] = weight[i] * scale * (product - centre)
 
 
 @compiled

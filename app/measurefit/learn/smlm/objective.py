@@ -59,13 +59,20 @@ class Loss(Protocol):
 
     def smoothed(self, smoothing: float) -> Self: ...
 
-    def best_constant(self) -> float | None:
-        """The best score for all rows alike, or None if adding a constant changes nothing."""
+    @property
+    def has_intercept(self) -> bool:
+        """False where adding a constant to every score changes nothing."""
+
+    def best_constant(self) -> float:
+        """The best score for all rows alike."""
 
     def row_prices(self) -> tuple[float, float]:
         """Weights for a positive and a negative row such that Σ weight · z zᵀ / μ bounds the Hessian."""
 
     def value(self, executor: Executor, rows: Rows, model: Linear) -> float: ...
+
+    def value_of(self, positives: Floats, negatives: Floats) -> float:
+        """The loss of scores that are at hand."""
 
     def derivatives(self, executor: Executor, rows: Rows, model: Linear) -> Derivatives: ...
 

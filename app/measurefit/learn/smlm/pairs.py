@@ -4,7 +4,8 @@ There are too many to list, so they are found by their gradient: one weighted Gr
 it for all pairs at once. Labels choose them, so each fit finds its own, on its own rows.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -15,14 +16,15 @@ from measurefit.learn.smlm.basis import Basis, inner_quantiles
 from measurefit.learn.smlm.curvature import draw_rows, gram
 from measurefit.learn.smlm.objective import Derivatives, Objective
 from measurefit.learn.smlm.ramps import HIGH, LOW, ORIGIN, Ramps
-import os
+from measurefit.learn.smlm.solvers.newton import Position
 
-PAIR_SCALE = float(os.environ.get("PS", 2.0))
+PAIR_SCALE = 2.0
 """A pair's value runs from 0 to this, which makes it a little dearer than a standardised term."""
-MOST_FEATURES = int(os.environ.get("MF", 50))
+MOST_FEATURES = 50
 """Screening is quadratic in this number."""
-NEWCOMERS = int(os.environ.get("NEW", 20))
-SCREENING_FLOPS = 1e8
+NEWCOMERS = 30
+SCREENING_FLOPS = 5e7
+TYPICAL_SQUARE = 0.25
 
 
 def conditions_of(dense: Floats) -> Ramps:
@@ -55,31 +57,67 @@ def strongest(conditions: Ramps, basis: Basis, gradient: Floats) -> Ramps:
     return conditions.take(np.flatnonzero(np.isin(features, np.argsort(-strength, kind="stable")[:MOST_FEATURES])))
 
 
-def promising_pairs(
-    executor: Executor,
-    objective: Objective,
-    weights: Floats,
-    mass: float,
-    conditions: Ramps,
-    known: Integers,
-    price: float,
-) -> Integers:
-    """pairs × 2: pairs not yet `known` that are worth their price. Condition i + len(conditions) is i reversed."""
-    basis, count = as_basis(conditions), len(conditions)
-    rate = np.clip(SCREENING_FLOPS / count**2, 2_000, 20_000) / max(mass, 1e-100)
-    derivatives = objective.loss.derivatives(executor, objective.rows, objective.basis.linear(weights))
-    sums = executor.map_reduce(shard_products, (derivatives, basis, float(rate)), add)
-    # A reversed condition is one less the condition, so its products follow from the same sums.
-    lift = np.block([[np.zeros((count, 1)), np.eye(count)], [np.ones((count, 1)), -np.eye(count)]])
-    features = np.tile(conditions.features[:, 0], 2)
-    pull = (PAIR_SCALE * np.abs(lift @ sums @ lift.T) * (features[:, None] != features)).astype(np.float32)
-    pull[known[:, 0], known[:, 1]] = pull[known[:, 1], known[:, 0]] = 0
-    # One partner for each condition, or near-copies of the strongest pair would take every place.
-    best = pull.max(axis=1)
-    first = np.argsort(-best, kind="stable")[:NEWCOMERS]
-    first = first[best[first] > price]
-    found = {(min(pair), max(pair)) for pair in zip(first.tolist(), pull[first].argmax(axis=1).tolist(), strict=True)}
-    return np.array(sorted(found), np.int64).reshape(-1, 2)
+@dataclass(frozen=True)
+class Pairs:
+    """The pairs that one fit has taken in."""
+
+    conditions: Ramps
+    chosen: Integers
+    """pairs × 2. Condition i + len(conditions) is i reversed: it falls from 1 to 0."""
+    ramps: Ramps
+    scales: Floats
+
+    @classmethod
+    def none(cls, conditions: Ramps) -> Self:
+        return cls(conditions, np.empty((0, 2), np.int64), conditions.take(np.empty(0, np.int64)), np.empty(0))
+
+    def added_to(self, basis: Basis) -> Basis:
+        return Basis(
+            basis.shape,
+            basis.sparse_squares,
+            Ramps.join([basis.ramps, self.ramps]),
+            np.concatenate([basis.centres, np.zeros(len(self.scales))]),
+            np.concatenate([basis.scales, self.scales]),
+            np.concatenate([basis.ramp_squares, np.full(len(self.scales), TYPICAL_SQUARE)]),
+        )
+
+    def renewed(self, executor: Executor, objective: Objective, at: Position, price: float) -> tuple[Self, Position]:
+        """Take in pairs that are worth this price, and let go of those that are not."""
+        # At the empty model single terms have not had their turn.
+        if len(self.conditions) < 2 or not at.weights[1:].any():
+            return self, at
+        if not len(found := self.promising(executor, objective, at, price)):
+            return self, at
+        kept, first = (
+            (np.abs(at.survey.slopes.gradient) > price) | (at.weights != 0),
+            len(at.weights) - len(self.chosen),
+        )
+        kept[:first] = True
+        chosen = np.concatenate([self.chosen[kept[first:]], found])
+        falling, sources = np.divmod(chosen, len(self.conditions))
+        bounds = self.conditions.bounds[sources, 0]
+        bounds[..., ORIGIN] = np.where(falling, bounds[..., HIGH], bounds[..., LOW])
+        scales = PAIR_SCALE / ((bounds[..., HIGH] - bounds[..., LOW]) * (1 - 2 * falling)).prod(axis=1)
+        ramps = Ramps(self.conditions.features[sources, 0], bounds)
+        return type(self)(self.conditions, chosen, ramps, scales), at.with_terms(kept, len(found))
+
+    def promising(self, executor: Executor, objective: Objective, at: Position, price: float) -> Integers:
+        count, features = len(self.conditions), np.tile(self.conditions.features[:, 0], 2)
+        rate = min(max(SCREENING_FLOPS / count**2, 2_000), 10_000) / max(2 * at.survey.slopes.mass, 1e-100)
+        derivatives = objective.loss.derivatives(executor, objective.rows, objective.basis.linear(at.weights))
+        sums = executor.map_reduce(shard_products, (derivatives, as_basis(self.conditions), rate), add)
+        for _ in range(2):  # a reversed condition is one less the condition, so its products follow from the same sums
+            sums = np.concatenate([sums[1:], sums[:1] - sums[1:]]).T
+        pull = (PAIR_SCALE * np.abs(sums) * (features[:, None] != features)).astype(np.float32)
+        pull[self.chosen, self.chosen[:, ::-1]] = 0
+        # One partner for each condition, or near-copies of the strongest pair would take every place.
+        best = pull.max(axis=1)
+        first = np.argsort(-best, kind="stable")[:NEWCOMERS]
+        first = first[best[first] > price]
+        found = {
+            (min(pair), max(pair)) for pair in zip(first.tolist(), pull[first].argmax(axis=1).tolist(), strict=True)
+        }
+        return np.array(sorted(found), np.int64).reshape(-1, 2)
 
 
 def shard_products(shard: Shard, argument: tuple[Derivatives, Basis, float]) -> Floats:
@@ -91,18 +129,3 @@ def shard_products(shard: Shard, argument: tuple[Derivatives, Basis, float]) -> 
         sums.append(gram(shard, basis, np.arange(len(basis)), rows[places], np.abs(values[places]) * weights))
     difference: Floats = sums[1] - sums[0]
     return difference
-
-
-def with_pairs(basis: Basis, conditions: Ramps, pairs: Integers) -> Basis:
-    """The basis with a term for each pair after its own."""
-    reversed_, sources = np.divmod(pairs, len(conditions))
-    bounds = conditions.bounds[sources, 0]
-    bounds[..., ORIGIN] = np.where(reversed_, bounds[..., HIGH], bounds[..., LOW])
-    scales = PAIR_SCALE / ((bounds[..., HIGH] - bounds[..., LOW]) * (1 - 2 * reversed_)).prod(axis=1)
-    return replace(
-        basis,
-        ramps=Ramps.join([basis.ramps, Ramps(conditions.features[sources, 0], bounds)]),
-        centres=np.concatenate([basis.centres, np.zeros(len(pairs))]),
-        scales=np.concatenate([basis.scales, scales]),
-        ramp_squares=np.concatenate([basis.ramp_squares, np.full(len(pairs), 0.25)]),
-    )

@@ -12,6 +12,7 @@ from measurefit.modeling.encoding.calendar import PARTS, calendar_part
 from measurefit.modeling.encoding.words import words_of
 from measurefit.modeling.learner import Feature
 from measurefit.tables.batch import Batch, Words
+from measurefit.tables.names import fold
 
 
 def numbers_in(batch: Batch, column: str) -> Floats:
@@ -117,9 +118,18 @@ class Category:
     def places(self) -> dict[str, int]:
         return {level: place for place, level in enumerate(self.levels)}
 
+    @cached_property
+    def folded_places(self) -> dict[str, int]:
+        return {fold(level): place for level, place in reversed(self.places.items())}
+
+    def place(self, value: str) -> int:
+        """A value that training never saw is matched without regard to case."""
+        exact = self.places.get(value)
+        return self.folded_places.get(fold(value), len(self.levels) + 1) if exact is None else exact
+
     def codes(self, batch: Batch) -> Integers:
-        cells, gap, place = words_in(batch, self.column), len(self.levels), self.places.get
-        return np.array([*(place(value, gap + 1) for value in cells.values), gap], np.int32)[cells.codes]
+        cells = words_in(batch, self.column)
+        return np.array([*map(self.place, cells.values), len(self.levels)], np.int32)[cells.codes]
 
     def unknown(self, batch: Batch) -> list[str]:
         """The batch's values that are scored as "other"."""
@@ -127,7 +137,7 @@ class Category:
         if self.places.keys() >= set(cells.values):
             return []
         present = (cells.values[code] for code in np.unique(cells.codes) if code >= 0)
-        return [value for value in present if value not in self.places]
+        return [value for value in present if self.place(value) > len(self.levels)]
 
     def feature(self, index: int) -> Feature:
         if index < len(self.levels):

@@ -1,57 +1,42 @@
-"""One SMLM fit: the objective for a candidate, the solver for it, and the limit on columns."""
+"""One SMLM fit: the objective for a candidate, the walk down to its price, and the limit on columns."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
-from measurefit.arrays import Floats, Integers
+from measurefit.arrays import Flags, Floats, Integers
 from measurefit.learn.class_counts import class_counts
 from measurefit.learn.executor import Executor
 from measurefit.learn.measures import Measure
 from measurefit.learn.shards import Rows
-from measurefit.learn.smlm.basis import Basis, Linear, Shape
-from measurefit.learn.smlm.losses.of_measure import loss_of
+from measurefit.learn.smlm.basis import Basis, Linear
+from measurefit.learn.smlm.losses.of_measure import default_smoothing, loss_of
 from measurefit.learn.smlm.objective import Objective, Solution
-from measurefit.learn.smlm.pairs import promising_pairs, strongest, with_pairs
+from measurefit.learn.smlm.pairs import Pairs, strongest
+from measurefit.learn.smlm.pruning import best_columns, pruned, sensitivity
 from measurefit.learn.smlm.ramps import Ramps
 from measurefit.learn.smlm.solvers.continuation import continuation
 from measurefit.learn.smlm.solvers.cutting_plane import cutting_plane
 from measurefit.learn.smlm.solvers.fista import fista
 from measurefit.learn.smlm.solvers.newton import Position, newton, position_at
+from measurefit.modeling.smlm.candidates import STRIDE, Candidate, Recipe
 from measurefit.modeling.smlm.params import SmlmParams
 
-TUNING_TOL = {"newton": 2e-3, "exact": 2e-2}
-STRIDE = 3
-FISTA_ROUNDS = {True: 3000, False: 150}
-
-
-class Recipe(NamedTuple):
-    """All of a candidate but its C."""
-
-    shape: Shape
-    pairs: bool
-    smoothing: float
-    ridge: float
-    """As a multiple of λ."""
-
-
-class Candidate(NamedTuple):
-    recipe: Recipe
-    C: float
-    price: float
-    """λ: what C comes to on all training rows. Folds share it, so that their scores are on the final model's scale."""
+SMOOTH_TUNING_TOL, EXACT_TUNING_TOL = 4e-3, 3e-2
+FISTA_ROUNDS, FISTA_TUNING_ROUNDS = 3000, 150
+MOST_STOPS = 8
 
 
 @dataclass(frozen=True)
 class Fit:
     candidate: Candidate
     rows: Rows
-    model: Linear
-    solution: Solution
+    pairs: Pairs
+    weights: Floats
+    """Where a path goes on from, as is the position: the solution before any limit on columns."""
     position: Position | None
-    conditions: Ramps
-    pairs: Integers
+    solution: Solution
+    model: Linear
 
 
 @dataclass(frozen=True)
@@ -63,82 +48,99 @@ class Trainer:
     feature_columns: Integers
     dense_width: int
 
-    def solver(self, recipe: Recipe) -> str:
-        if self.params.solver != "auto":
-            return self.params.solver
-        return "cutting_plane" if recipe.smoothing == 0 and self.measure.exact_loss == "tuples" else "newton"
-
-    def objective(self, executor: Executor, rows: Rows, recipe: Recipe, price: float, fit: Fit | None) -> Objective:
+    def objective(self, executor: Executor, rows: Rows, recipe: Recipe, price: float, pairs: Pairs | None) -> Objective:
         basis = next(basis for basis in self.bases if basis.shape == recipe.shape)
-        if fit is not None and len(fit.pairs):
-            basis = with_pairs(basis, fit.conditions, fit.pairs)
+        basis = basis if pairs is None else pairs.added_to(basis)
         [counts] = class_counts(executor, rows.parts, [rows.positive])
         loss, prices = loss_of(self.measure, *counts, recipe.smoothing), np.full(len(basis), price)
         # A ranking measure's hinge needs an intercept to be that measure's loss, even where the model keeps none.
-        free = (self.params.fit_intercept or self.measure.ranks) and loss.best_constant() is not None
-        prices[0] = 0.0 if free else np.inf
+        prices[0] = 0.0 if (self.params.fit_intercept or self.measure.ranks) and loss.has_intercept else np.inf
         return Objective(loss, rows, basis, prices, recipe.ridge * price)
+
+    def smooth(self, recipe: Recipe) -> Recipe:
+        return recipe._replace(smoothing=recipe.smoothing or default_smoothing(self.measure) / 2)
 
     def empty(self, executor: Executor, rows: Rows, recipe: Recipe) -> Fit:
         """The best model with no terms, as the fit at the least price that keeps it so."""
-        objective = self.objective(executor, rows, recipe._replace(smoothing=recipe.smoothing or 1.0), 1.0, None)
+        objective = self.objective(executor, rows, self.smooth(recipe), 1.0, None)
         weights = np.zeros(len(objective.basis))
-        weights[0] = (objective.loss.best_constant() or 0.0) if objective.prices[0] == 0 else 0.0
+        if self.objective(executor, rows, recipe, 1.0, None).prices[0] == 0:
+            weights[0] = objective.loss.best_constant()
         survey = objective.survey(executor, weights)
-        price = float(np.abs(survey.slopes.gradient[1:]).max(initial=1e-30))
-        conditions = strongest(self.conditions, objective.basis, survey.slopes.gradient)
-        solution, position = (
-            Solution(weights, survey.value, survey.value, 1),
-            Position(weights, survey, np.zeros(1, int)),
-        )
-        model = objective.basis.linear(weights)
-        return Fit(Candidate(recipe, 0.0, price), rows, model, solution, position, conditions, np.empty((0, 2), int))
+        candidate = Candidate(recipe, 0.0, float(np.abs(survey.slopes.gradient[1:]).max(initial=1e-30)))
+        pairs = Pairs.none(strongest(self.conditions, objective.basis, survey.slopes.gradient))
+        position, solution = Position(weights, survey, np.zeros(1, int)), Solution(weights, survey.value, 0.0, 1)
+        return Fit(candidate, rows, pairs, weights, position, solution, objective.basis.linear(weights))
+
+    def final_fit(self, executor: Executor, rows: Rows, candidate: Candidate, tuned: Fit | None) -> Fit:
+        """It starts afresh, so that the model's params alone give it again. Out of time, a fold's fit may be better."""
+        fit = self.fit(executor, rows, candidate, None, final=True)
+        if tuned is not None and executor.monitor.out_of_time():
+            objective = self.objective(executor, rows, candidate.recipe, candidate.price, tuned.pairs)
+            if (value := objective.value(executor, tuned.solution.weights)) < fit.solution.objective:
+                return replace(tuned, rows=rows, solution=tuned.solution._replace(objective=value, lower_bound=0.0))
+        return fit
 
     def fit(self, executor: Executor, rows: Rows, candidate: Candidate, start: Fit | None, *, final: bool) -> Fit:
-        fit = start
-        if fit is None or fit.rows != rows or fit.candidate.recipe != candidate.recipe or final:
-            fit = self.empty(executor, rows, candidate.recipe)
-        if self.solver(candidate.recipe) == "newton" and candidate.recipe.smoothing > 0:
-            steps = int(np.log(fit.candidate.price / candidate.price) / np.log(STRIDE) - 0.25)
-            for step in range(min(steps, 8), 0, -1):
-                fit = self.advance(executor, fit, candidate._replace(price=candidate.price * STRIDE**step), final=False)
-        return self.advance(executor, fit, candidate, final=final)
-
-    def advance(self, executor: Executor, fit: Fit, candidate: Candidate, *, final: bool) -> Fit:
-        recipe, position, weights = candidate.recipe, fit.position, fit.solution.weights
-        objective = self.objective(executor, fit.rows, recipe, candidate.price, fit)
-        if recipe.pairs and len(fit.conditions) > 1 and position is not None and weights[1:].any():
-            mass = 2 * position.survey.slopes.mass
-            found = promising_pairs(executor, objective, weights, mass, fit.conditions, fit.pairs, candidate.price)
-            if len(found):
-                fit = replace(fit, pairs=np.concatenate([fit.pairs, found]))
-                objective = self.objective(executor, fit.rows, recipe, candidate.price, fit)
-                weights = np.concatenate([weights, np.zeros(len(found))])
-                gradient = np.concatenate([position.survey.slopes.gradient, np.full(len(found), 1e30)])
-                survey = position.survey._replace(slopes=position.survey.slopes._replace(gradient=gradient))
-                position = position_at(executor, objective, weights, replace(position, survey=survey))
-        solution, position = self.solve(executor, objective, recipe, weights, position, final)
-        model = objective.basis.linear(solution.weights)
-        if not self.params.fit_intercept:
-            model = model._replace(intercept=0.0)
-        return replace(fit, candidate=candidate, model=model, solution=solution, position=position)
+        recipe = candidate.recipe
+        fit = start if start is not None and start.candidate.recipe == recipe else self.empty(executor, rows, recipe)
+        prices = [candidate.price]
+        if recipe.is_smooth_newton:
+            # Newton is at its best from a near start, and pairs are found on the way down.
+            stops = int(np.log(fit.candidate.price / candidate.price) / np.log(STRIDE) - 0.4)
+            prices = [candidate.price * STRIDE**stop for stop in range(min(max(stops, 0), MOST_STOPS), -1, -1)]
+        pairs, weights, position, rounds = fit.pairs, fit.weights, fit.position, 0
+        for price in prices:
+            objective = self.objective(executor, rows, recipe, price, pairs)
+            if recipe.pairs and position is not None:
+                pairs, position = pairs.renewed(executor, objective, position, price)
+                objective, weights = self.objective(executor, rows, recipe, price, pairs), position.weights
+            solution, position = self.solve(
+                executor, objective, recipe, weights, position, final and price == prices[-1]
+            )
+            weights, rounds = solution.weights, rounds + solution.rounds
+        if (allowed := self.allowed_terms(executor, objective, recipe, weights)) is not None:
+            limited = replace(objective, prices=np.where(allowed, objective.prices, np.inf))
+            solution, _ = self.solve(executor, limited, recipe, weights * allowed, None, final)
+            rounds += solution.rounds
+        model = self.model_of(objective, solution.weights)
+        return Fit(candidate, rows, pairs, weights, position, solution._replace(rounds=rounds), model)
 
     def solve(
-        self,
-        executor: Executor,
-        objective: Objective,
-        recipe: Recipe,
-        weights: Floats,
-        position: Position | None,
-        final: bool,
+        self, executor: Executor, objective: Objective, recipe: Recipe, start: Floats, at: Position | None, final: bool
     ) -> tuple[Solution, Position | None]:
-        solver = self.solver(recipe)
-        smooth = solver == "newton" and recipe.smoothing > 0
-        tol = self.params.tol if final else max(self.params.tol, TUNING_TOL["newton" if smooth else "exact"])
-        if smooth:
-            return newton(executor, objective, position or position_at(executor, objective, weights), tol, prove=final)
-        if solver == "newton":
-            return continuation(executor, objective, weights, tol), None
-        if solver == "fista":
-            return fista(executor, objective, weights, tol, FISTA_ROUNDS[final]), None
-        return cutting_plane(executor, objective, weights, tol), None
+        loose = SMOOTH_TUNING_TOL if recipe.is_smooth_newton else EXACT_TUNING_TOL
+        tol = self.params.tol if final else max(self.params.tol, loose)
+        if recipe.is_smooth_newton:
+            return newton(executor, objective, at or position_at(executor, objective, start), tol, prove=final)
+        if recipe.solver == "newton":
+            return continuation(executor, objective, start, tol), None
+        if recipe.solver == "fista":
+            return fista(executor, objective, start, tol, FISTA_ROUNDS if final else FISTA_TUNING_ROUNDS), None
+        return cutting_plane(executor, objective, start, tol), None
+
+    def allowed_terms(self, executor: Executor, objective: Objective, recipe: Recipe, weights: Floats) -> Flags | None:
+        """The terms of the columns that matter most, if the weights read more columns than they may."""
+        if (most := self.params.max_columns) is None:
+            return None
+        basis, columns = objective.basis, np.full((len(objective.basis), 2), -1)
+        columns[1 : basis.first_ramp, 0] = self.feature_columns[self.dense_width :]
+        columns[basis.first_ramp :] = np.where(basis.ramps.features < 0, -1, self.feature_columns[basis.ramps.features])
+        if len(np.setdiff1d(columns[weights != 0], [-1])) <= most:
+            return None
+        [counts] = class_counts(executor, objective.rows.parts, [objective.rows.positive])
+        smooth = replace(objective, loss=loss_of(self.measure, *counts, self.smooth(recipe).smoothing))
+        kept = best_columns(*sensitivity(executor, smooth, weights), weights, columns, most)
+        return np.asarray(np.isin(columns, [-1, *kept]).all(axis=1))
+
+    def simplified(self, executor: Executor, fit: Fit) -> Fit:
+        recipe = fit.candidate.recipe
+        if not recipe.prune:
+            return fit
+        objective = self.objective(executor, fit.rows, self.smooth(recipe), fit.candidate.price, fit.pairs)
+        weights = pruned(executor, objective, fit.solution.weights, recipe.prune * fit.solution.objective)
+        return replace(fit, model=self.model_of(objective, weights))
+
+    def model_of(self, objective: Objective, weights: Floats) -> Linear:
+        model = objective.basis.linear(weights)
+        return model if self.params.fit_intercept else model._replace(intercept=0.0)

@@ -7,7 +7,7 @@ the true one (by at most μ/2^18) and its plane is below the true loss, so the d
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -57,6 +57,7 @@ class PairHinge:
     positives: int
     negatives: int
     smoothing: float
+    has_intercept: ClassVar[bool] = False
 
     @property
     def spacing(self) -> float:
@@ -72,14 +73,18 @@ class PairHinge:
     def row_prices(self) -> tuple[float, float]:
         return 2 / self.positives, 2 / self.negatives
 
-    def best_constant(self) -> None:
-        return None
+    def best_constant(self) -> float:
+        return 0.0
 
     def grids(self, executor: Executor, rows: Rows, model: Linear) -> tuple[Grid, Grid]:
         return executor.map_reduce(shard_grids, (self.spacing, rows, model), merge_both)
 
     def value(self, executor: Executor, rows: Rows, model: Linear) -> float:
         up, down = self.grids(executor, rows, model)
+        return meet(*up, *down)[1] * self.smoothing / self.pairs
+
+    def value_of(self, positives: Floats, negatives: Floats) -> float:
+        up, down = grid_of(positives - 1, self.spacing), grid_of(negatives, self.spacing)
         return meet(*up, *down)[1] * self.smoothing / self.pairs
 
     def derivatives(self, executor: Executor, rows: Rows, model: Linear) -> GridDerivatives:

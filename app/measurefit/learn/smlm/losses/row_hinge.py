@@ -4,7 +4,7 @@ h(z) = u·(z + μ(1 − u)/2) with slope u = clip(½ + z/μ, 0, 1). It lies abov
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -24,6 +24,7 @@ class RowHinge:
     positives: int
     negatives: int
     smoothing: float
+    has_intercept: ClassVar[bool] = True
 
     def smoothed(self, smoothing: float) -> Self:
         return replace(self, smoothing=smoothing)
@@ -41,6 +42,10 @@ class RowHinge:
 
     def value(self, executor: Executor, rows: Rows, model: Linear) -> float:
         return executor.map_reduce(shard_value, (self, rows, model), add)
+
+    def value_of(self, positives: Floats, negatives: Floats) -> float:
+        sides = (positives, 1.0, self.miss_price), (negatives, -1.0, self.alarm_price)
+        return sum(row_hinges(np.zeros(len(side[0]), np.int32), *side, float(self.smoothing))[3] for side in sides)
 
     def derivatives(self, executor: Executor, rows: Rows, model: Linear) -> "RowDerivatives":
         return RowDerivatives(self, rows, model)

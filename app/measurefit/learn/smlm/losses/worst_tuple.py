@@ -68,12 +68,23 @@ class WorstTuple:
     def row_prices(self) -> tuple[float, float]:
         return 1 / self.scale, 1 / self.scale
 
-    def best_constant(self) -> float | None:
-        return None if self.measure.ranks else -1.0
+    @property
+    def has_intercept(self) -> bool:
+        return not self.measure.ranks
+
+    def best_constant(self) -> float:
+        return -1.0
 
     def worst(self, executor: Executor, rows: Rows, model: Linear) -> tuple[float, float, Flips]:
+        value, delta, sides = self.worst_of(executor.map_reduce(shard_margins, (rows, model), concatenate))
+        return value, delta, Flips(rows, model, sides, self.scale)
+
+    def value_of(self, positives: Floats, negatives: Floats) -> float:
+        return self.worst_of(Margins(positives, -negatives))[0]
+
+    def worst_of(self, margins: Margins) -> tuple[float, float, tuple[Flip, Flip]]:
         """R, the worst tuple's Δ, and its flips in each class."""
-        up, down = map(np.sort, executor.map_reduce(shard_margins, (rows, model), concatenate))
+        up, down = map(np.sort, margins)
         if isinstance(self.measure, FBeta):
             misses, alarms, delta = worst_f_tuple(up, down, self.measure.beta**2)
         else:
@@ -82,7 +93,7 @@ class WorstTuple:
             misses = alarms = int(np.count_nonzero(up[:most] + down[:most] < 2))
             delta = 2 * misses / self.scale
         value = delta - (up[:misses].sum() + down[:alarms].sum()) / self.scale
-        return float(value), delta, Flips(rows, model, (lowest(up, misses), lowest(down, alarms)), self.scale)
+        return float(value), delta, (lowest(up, misses), lowest(down, alarms))
 
     def value(self, executor: Executor, rows: Rows, model: Linear) -> float:
         return self.worst(executor, rows, model)[0]

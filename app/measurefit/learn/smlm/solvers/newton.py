@@ -9,15 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from measurefit.arrays import Floats, Integers
+from measurefit.arrays import Flags, Floats, Integers
 from measurefit.learn.executor import Executor
-from measurefit.learn.smlm.curvature import Sampling
-from measurefit.learn.smlm.objective import Objective, Solution, Survey
+from measurefit.learn.smlm.curvature import MOST_PRECISE, Sampling
+from measurefit.learn.smlm.objective import Objective, Slopes, Solution, Survey
 from measurefit.learn.smlm.solvers.small_lasso import small_lasso
 
 MOST_STEPS = 200
 MOST_NEWCOMERS = 1000
-ROWS_PER_TERM = 25
+ROWS_PER_TERM = 18
+GROWTH = 0.4
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,18 @@ class Position:
     terms: Integers
     """Those that the survey's Hessian covers."""
     damping: float = 1e-4
+
+    def with_terms(self, kept: Flags, added: int) -> "Position":
+        """For a basis that has only the `kept` terms, and then some new ones, which the next survey will take in."""
+
+        def widened(slopes: Slopes) -> Slopes:
+            return slopes._replace(gradient=np.concatenate([slopes.gradient[kept], np.full(added, 1e20)]))
+
+        inside, survey = kept[self.terms], self.survey
+        hessian = survey.hessian if survey.hessian is None or inside.all() else survey.hessian[inside][:, inside]
+        survey = survey._replace(slopes=widened(survey.slopes), balanced=widened(survey.balanced), hessian=hessian)
+        terms = (kept.cumsum() - 1)[self.terms[inside]]
+        return Position(np.concatenate([self.weights[kept], np.zeros(added)]), survey, terms, self.damping)
 
 
 class Step(NamedTuple):
@@ -53,29 +66,31 @@ def surveyed(executor: Executor, objective: Objective, weights: Floats, near: Po
 
 
 def working_set(objective: Objective, weights: Floats, gradient: Floats) -> Integers:
-    """The constant, the terms in use, and as many again of those nearest to entering, now or at the next λ."""
+    """The constant, the terms in use, and some of those nearest to entering, now or at the next λ."""
     used = weights != 0
     used[0] = True
     urgency = np.abs(gradient) / np.maximum(objective.prices, 1e-300)
     waiting = np.flatnonzero((urgency > 0.4) & ~used)
-    room = min(int(used.sum()) + 30, MOST_NEWCOMERS)
+    room = min(int(GROWTH * np.count_nonzero(used)) + 40, MOST_NEWCOMERS)
     if len(waiting) > room:
         # Rounded, or the last bits of a sum would decide between equal terms, and so would the sharding.
-        waiting = waiting[np.argsort(-urgency[waiting].astype(np.float32), kind="stable")[:room]]
+        rounded = urgency[waiting].astype(np.float32)
+        least = np.partition(rounded, -room)[-room]
+        waiting = np.concatenate([waiting[rounded > least], waiting[rounded == least]])[:room]
     used[waiting] = True
     return np.flatnonzero(used)
 
 
 def newton_step(objective: Objective, at: Position, tol: float) -> Step:
     assert at.survey.hessian is not None
-    terms, hessian, prices = at.terms, at.survey.hessian.copy(), objective.prices[at.terms]
+    terms, hessian, prices = at.terms, at.survey.hessian.copy(order="C"), objective.prices[at.terms]
     old, ridges = at.weights[terms], objective.ridge * (terms > 0)
     gradient = at.survey.slopes.gradient[terms] + ridges * old
     # Terms are collinear, and may have no row on the curved part of the hinge, so the Hessian alone is singular.
     diagonal = np.einsum("ii->i", hessian)
     diagonal[:] = np.abs(diagonal) + ridges + at.damping * objective.basis.squares()[terms]
     prices, slack = np.minimum(prices, 1e100), 0.1 * tol * float(np.min(objective.prices[1:], initial=1.0))
-    for rounding in 10.0 ** np.arange(-6, 3):  # it was summed in float32, which can leave it slightly indefinite
+    for rounding in 10.0 ** np.arange(-10 if len(terms) <= MOST_PRECISE else -6, 3):  # it can be slightly indefinite
         diagonal *= 1 + rounding
         new, definite = small_lasso(hessian, gradient, prices, old, slack)
         if definite:

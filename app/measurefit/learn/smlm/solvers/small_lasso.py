@@ -7,7 +7,7 @@ are nearly collinear and would take thousands, so sweeps alternate with a direct
 import numpy as np
 
 from measurefit.arrays import Floats, Integers
-from measurefit.learn.compiled import compiled
+from measurefit.learn.compiled import borrowing, compiled
 
 
 @compiled
@@ -24,14 +24,14 @@ def small_lasso(hessian: Floats, gradient: Floats, prices: Floats, start: Floats
     return x, True
 
 
-@compiled
+@borrowing
 def shift(hessian: Floats, j: int, to: float, x: Floats, g: Floats) -> None:
     change, x[j] = to - x[j], to
     for k in range(len(g)):
         g[k] += change * hessian[j, k]
 
 
-@compiled
+@borrowing
 def sweep(hessian: Floats, prices: Floats, x: Floats, g: Floats) -> float:
     """One pass of coordinate descent. Returns the largest violation that it met."""
     worst = 0.0
@@ -81,7 +81,7 @@ def solve_on_signs(hessian: Floats, prices: Floats, x: Floats, g: Floats) -> boo
     return True
 
 
-@compiled
+@borrowing
 def cholesky(hessian: Floats, used: Integers, factor: Floats) -> bool:
     """Fill in the upper triangular U with UᵀU = H on the used terms, if there is one."""
     for a in range(len(used)):
@@ -101,7 +101,7 @@ def cholesky(hessian: Floats, used: Integers, factor: Floats) -> bool:
     return True
 
 
-@compiled
+@borrowing
 def substitute(factor: Floats, count: int, right: Floats, out: Floats) -> None:
     """Solve UᵀU out = right."""
     for a in range(count):
@@ -118,7 +118,7 @@ def substitute(factor: Floats, count: int, right: Floats, out: Floats) -> None:
         out[a] = (out[a] - total) / factor[a, a]
 
 
-@compiled
+@borrowing
 def remove(factor: Floats, count: int, gone: int) -> None:
     """Drop a column of U, and rotate rows until it is triangular again."""
     for a in range(count):

@@ -1,0 +1,89 @@
+"""Fewer terms, or fewer columns, for nearly the same scores.
+
+Both drop what the rest can best stand in for, and move the other weights to make up for it (Hassibi and Stork's
+optimal brain surgeon). Changes in score are measured where the loss is curved, and a little on every other row,
+or a term that pushes rows far past the margin would seem free to drop.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from measurefit.arrays import Floats, Integers
+from measurefit.learn.compiled import compiled
+from measurefit.learn.executor import Executor
+from measurefit.learn.smlm.curvature import Sampling
+from measurefit.learn.smlm.objective import Objective
+
+FLAT = 1e4
+"""A smoothing so wide that every row is on the curved part."""
+EVERY_ROW = 0.003
+ROWS_PER_TERM = 30
+MOST_TERMS = 2_000
+
+
+def sensitivity(executor: Executor, objective: Objective, weights: Floats) -> tuple[Integers, Floats]:
+    """The terms in use, with the constant, and a matrix H such that moving their weights by d costs ½dᵀHd."""
+    terms = np.union1d([0], np.flatnonzero(weights))
+    total = np.zeros((len(terms), len(terms)))
+    for width, share in ((objective.loss.smoothing, 1.0), (FLAT, EVERY_ROW * FLAT)):
+        wide = replace(objective, loss=objective.loss.smoothed(width))
+        rate = ROWS_PER_TERM * max(len(terms), 40) / max(wide.survey(executor, weights).importance, 1e-100)
+        hessian = wide.survey(executor, weights, Sampling(terms, rate)).hessian
+        assert hessian is not None
+        total += share * hessian
+    diagonal = np.einsum("ii->i", total)
+    diagonal += 3e-5 * np.abs(diagonal) + 1e-9 * objective.basis.squares()[terms]
+    if objective.prices[0] > 0:
+        return terms[1:], total[1:, 1:].copy()
+    return terms, total
+
+
+def pruned(executor: Executor, objective: Objective, weights: Floats, allowance: float) -> Floats:
+    """Weights with as few terms as keep the cost of the change within the `allowance`."""
+    if not 1 < np.count_nonzero(weights[1:]) <= MOST_TERMS:
+        return weights
+    terms, hessian = sensitivity(executor, objective, weights)
+    kept, result = weights[terms], np.zeros_like(weights)
+    drop_cheapest(np.linalg.inv(hessian), kept, int(terms[0] == 0), allowance)
+    result[terms] = kept
+    return result
+
+
+@compiled
+def drop_cheapest(inverse: Floats, weights: Floats, first: int, allowance: float) -> None:
+    """Drop terms from `first` on, in place, while the allowance lasts. One always stays."""
+    column = np.empty(len(weights))
+    for _ in range(len(weights) - first - 1):
+        cheapest, least = -1, np.inf
+        for j in range(first, len(weights)):
+            if weights[j] != 0 and inverse[j, j] > 0 and weights[j] ** 2 / inverse[j, j] < least:
+                cheapest, least = j, weights[j] ** 2 / inverse[j, j]
+        allowance -= least / 2
+        if allowance < 0:
+            return
+        pivot, weight = inverse[cheapest, cheapest], weights[cheapest]
+        for j in range(len(weights)):
+            column[j] = inverse[cheapest, j]
+        for i in range(len(weights)):
+            if i < first or weights[i] != 0:
+                share = column[i] / pivot
+                weights[i] -= weight * share
+                for j in range(len(weights)):
+                    inverse[i, j] -= share * column[j]
+        weights[cheapest] = 0.0
+
+
+def best_columns(terms: Integers, hessian: Floats, weights: Floats, columns: Integers, most: int) -> Integers:
+    """The `most` columns that are hardest to do without. `columns` is terms × 2, with -1 for none."""
+    owners, pull = columns[terms], hessian @ weights[terms]
+    left = np.unique(owners[owners >= 0])
+    while len(left) > most:
+        inside = np.flatnonzero((np.isin(owners, left) | (owners < 0)).all(axis=1))
+        inverse = np.linalg.inv(hessian[np.ix_(inside, inside)])
+        refitted = inverse @ pull[inside]
+        groups = [np.flatnonzero((owners[inside] == column).any(axis=1)) for column in left]
+        costs = [refitted[g] @ np.linalg.solve(inverse[np.ix_(g, g)], refitted[g]) for g in groups]
+        # Two near-twins each look spare, so few go at a time, and one by one near the end.
+        left = np.sort(left[np.argsort(costs, kind="stable")[max((len(left) - most) // 4, 1) :]])
+    return left
