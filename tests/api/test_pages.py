@@ -59,12 +59,15 @@ def test_a_newcomer_with_a_key_gets_from_a_file_to_a_report_and_names_stay_text(
         expect(page.get_by_label("Column to predict")).to_have_value(QUOTE)
         page.locator("[name=measure]").select_option("precision_at_k")
         page.get_by_label("Rows that you can check").fill("60")
+        page.get_by_text("Leave out columns").click()
+        page.get_by_role("checkbox", name="charge").check()
         page.get_by_role("button", name="Train").click()
         expect(page.locator("#models")).to_contain_text(f"{QUOTE} is <b>gone</b>", timeout=TRAINING_MILLISECONDS)
         assert fits_a_phone(page)
 
         page.locator("#models").get_by_role("link", name="Report").click()
         [model] = server.client.get("/v1/models").json()["items"]
+        assert "charge" not in model["columns_used"]
         expect(page.locator("h1")).to_contain_text(f"{QUOTE} is “<b>gone</b>”")
         expect(page.locator("#headline")).to_contain_text("top 60 of 600 rows")
         expect(page.locator("#headline strong")).to_have_text(f"{model['metrics']['precision_at_k']['value']:.3f}")
@@ -72,6 +75,7 @@ def test_a_newcomer_with_a_key_gets_from_a_file_to_a_report_and_names_stay_text(
             expect(page.locator("#effects")).to_contain_text(text)
         assert page.locator("script, img").count() == 0
         assert fits_a_phone(page)
+        assert page.locator("#comparison table").bounding_box()["width"] <= 360 - 2 * 16
 
 
 def test_refusals_are_shown_in_words_and_can_be_mended(browser, server):

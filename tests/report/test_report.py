@@ -78,6 +78,15 @@ def test_an_effect_is_the_change_in_the_odds_that_predictions_give(model):
         assert effect.log_odds[0] == pytest.approx(expected, abs=1e-6)
 
 
+def test_a_flag_that_is_seldom_set_has_a_curve(shop):
+    frame = churn(3000).assign(complained=lambda rows: (rows.churned == "yes") * (rows.index < 60) * 1)
+    flagged = shop.train(frame, params={"C": 100, "basis": "linear"})
+    [effect] = (each for each in effects_of(flagged, [0]).shown if each.column == "complained")
+    assert frame.complained.mean() < 0.01
+    assert effect.values.tolist() == [0, 1]
+    assert effect.log_odds[0, 1] > 1
+
+
 def test_a_date_has_a_curve_for_the_part_that_matters(shop):
     days = pd.Series(pd.date_range("2021-01-01", periods=700))
     dated = shop.train(pd.DataFrame({"when": days, "y": days.dt.day_of_week >= 5}), "y", params=QUICK)

@@ -14,7 +14,7 @@ from measurefit.tables.schema import Column
 router = APIRouter(include_in_schema=False)
 
 NEWEST = PageRequest(page_size=10)
-MOST_TARGETS_OFFERED, FEW_CLASSES = 500, 20
+MOST_COLUMNS_OFFERED, FEW_CLASSES = 500, 20
 
 
 @router.get("/")
@@ -39,6 +39,7 @@ def show_overview(service: TheService, dataset: str | None = None, only: str | N
         chosen=chosen,
         gone=dataset is not None and chosen is None,
         targets=_targets(chosen) if chosen else [],
+        offered=chosen.columns[:MOST_COLUMNS_OFFERED] if chosen else [],
         measures=MEASURES,
     )
     return page_response(page)
@@ -48,4 +49,4 @@ def _targets(dataset: Dataset) -> list[Column]:
     """The likeliest first: those with few values, and of those the last in the table."""
     columns = [column for column in reversed(dataset.columns) if column.type != "vector"]
     columns.sort(key=lambda column: (column.distinct != 2, not 2 <= column.distinct <= FEW_CLASSES))
-    return columns[:MOST_TARGETS_OFFERED]
+    return columns[:MOST_COLUMNS_OFFERED]

@@ -10,7 +10,7 @@ import numpy as np
 from measurefit.arrays import Flags, Floats, Integers
 from measurefit.learn.measures import Counts, Measure, Precision, Recall, ratio
 from measurefit.learn.ranking import Ranking, sigmoid
-from measurefit.modeling.comparison import compare
+from measurefit.modeling.comparison import Baseline, compare
 from measurefit.modeling.model import Model
 from measurefit.modeling.summary import Estimate, Goal, OperatingPoint
 from measurefit.modeling.validation.held_out import HeldOut, fold_metrics
@@ -22,6 +22,7 @@ LEAST_ALERTS = 10
 FAR_LOGIT = 30.0
 """Past this, probabilities are too near 0 or 1 for a threshold to tell them apart."""
 LARGE_TIE = 0.1
+MOVED_TOO = " That threshold was then moved to the same goal as this model's."
 GOAL_MISSED = "goal_missed"
 
 
@@ -56,11 +57,7 @@ def at_operating_point(model: Model, goal: Goal) -> Model:
     figures = held.assess([*reported(measure), AlertRate()]).overall
     alert_rate = figures.pop(AlertRate.name).estimate(held.units)
     metrics = {name: figure.estimate(held.units) for name, figure in figures.items()}
-    # The trivial rule has no threshold to move.
-    baselines = [
-        each if each.name == "trivial" else replace(each, held_out=_reflagged(each.held_out, goal))
-        for each in model.baselines
-    ]
+    baselines = [_moved(baseline, goal) for baseline in model.baselines]
     changes |= {
         "operating_point": OperatingPoint(goal=goal, alert_rate=alert_rate),
         "metrics": metrics,
@@ -69,6 +66,13 @@ def at_operating_point(model: Model, goal: Goal) -> Model:
         "warnings": [*(notice for notice in summary.warnings if notice.code != GOAL_MISSED), *_missed(goal, metrics)],
     }
     return replace(model, summary=summary.model_copy(update=changes), held_out=held, baselines=baselines)
+
+
+def _moved(baseline: Baseline, goal: Goal) -> Baseline:
+    if baseline.name == "trivial":
+        return baseline
+    description = baseline.description.removesuffix(MOVED_TOO) + MOVED_TOO
+    return replace(baseline, description=description, held_out=_reflagged(baseline.held_out, goal))
 
 
 def _threshold(held: HeldOut | None, goal: Goal) -> float:

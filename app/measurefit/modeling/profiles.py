@@ -98,6 +98,9 @@ def _profile(column: Column, cells: Cells) -> Profile:
     values = sizes(cells)
     if len(known := np.sort(values[~np.isnan(values)])):
         quantiles = known[np.rint(SHARES * (len(known) - 1)).astype(int)]
+        if quantiles[0] == quantiles[-1]:
+            # A flag that is seldom set would otherwise seem constant.
+            quantiles[[0, -1]] = known[[0, -1]]
     return Profile(column, quantiles, [])
 
 

@@ -16,7 +16,7 @@ from measurefit.modeling.model import Model
 from measurefit.modeling.profiles import GAP, SHARES, Profile
 from measurefit.modeling.sources import taken
 from measurefit.report.charts import Axis, Chart, Line
-from measurefit.report.wording import brief
+from measurefit.report.wording import odds_change
 from measurefit.tables.batch import Cells, Words
 
 MOST_SHOWN, MOST_EXAMINED, MOST_LEVELS_SHOWN = 12, 60, 8
@@ -24,6 +24,7 @@ CELLS_EXAMINED = 2**21
 CURVE_POINTS = 41
 LEAST_EFFECT = 1e-9
 FAR_LOG_ODDS = math.log(1e6)
+CURVELESS = ("text", "vector")
 CYCLES = {"month": range(1, 13), "weekday": range(1, 8), "hour": range(24)}
 
 
@@ -46,6 +47,8 @@ class Effects(NamedTuple):
     """One scale for all, so that they can be compared by eye."""
     examined: int
     """How many columns were varied."""
+    curveless: list[str]
+    """The columns of text and of vectors."""
 
     def chart(self, effect: Effect) -> Chart:
         xs = np.asarray(effect.values, float)
@@ -61,9 +64,10 @@ class Effects(NamedTuple):
 
 def effects_of(model: Model, heads: list[int]) -> Effects:
     if model.profiles is None:
-        return Effects([], _odds_axis([]), 0)
+        return Effects([], _odds_axis([]), 0, [])
     profiles, counts = model.profiles.of(model.columns), model.profiles.counts
-    varied = [each for each in zip(profiles, counts, strict=True) if each[0].column.type not in ("text", "vector")]
+    varied = [each for each in zip(profiles, counts, strict=True) if each[0].column.type not in CURVELESS]
+    curveless = [column.name for column in model.columns if column.type in CURVELESS]
     affordable = int(np.clip(CELLS_EXAMINED // (CURVE_POINTS * max(len(profiles), 1)), 6, MOST_EXAMINED))
     probe = _Probe(model, heads)
     if len(varied) > affordable:
@@ -71,7 +75,7 @@ def effects_of(model: Model, heads: list[int]) -> Effects:
         varied = sorted(varied, key=lambda each: -promise[each[0].column.name])[:affordable]
     found = [effect for profile, tally in varied for effect in probe.effects(profile, tally.astype(float))]
     shown = sorted((each for each in found if each.size > LEAST_EFFECT), key=lambda each: -each.size)[:MOST_SHOWN]
-    return Effects(shown, _odds_axis(shown), len(varied))
+    return Effects(shown, _odds_axis(shown), len(varied), curveless)
 
 
 class _Probe:
@@ -143,11 +147,7 @@ def _spread(log_odds: Floats, weights: Floats) -> float:
 def _odds_axis(effects: list[Effect]) -> Axis:
     low = max(min([-0.25, *(effect.log_odds.min() for effect in effects)]) * 1.08, -FAR_LOG_ODDS)
     high = min(max([0.25, *(effect.log_odds.max() for effect in effects)]) * 1.08, FAR_LOG_ODDS)
-    factor = next(each for each in (1.2, 1.5, 2, 3, 5, 10, 100, 1000) if high - low < 5 * math.log(each))
+    factor = next(each for each in (1.25, 2, 4, 10, 100, 1000) if high - low < 5 * math.log(each))
     step = math.log(factor)
     powers = range(math.ceil(low / step), math.floor(high / step) + 1)
-    return Axis("Odds", low, high, {power * step: _times(factor**power) for power in powers})
-
-
-def _times(factor: float) -> str:
-    return ("×" if factor >= 1 else "÷") + brief(float(f"{max(factor, 1 / factor):.3g}"))
+    return Axis("Odds", low, high, {power * step: odds_change(power * step) for power in powers})

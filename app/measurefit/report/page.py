@@ -1,5 +1,6 @@
 """The report's parts, put together."""
 
+from collections import Counter
 from datetime import datetime
 from typing import NamedTuple
 
@@ -63,9 +64,14 @@ def _weakest(summary: ModelSummary, classes: list[tuple[str, ClassSummary]]) -> 
 
 
 def _leading_terms(terms: list[Term], effects: Effects, most: int) -> list[Term]:
-    """In the order of their columns' effects, because weights in different units cannot be compared."""
+    """Weights in different units cannot be compared, so the columns take turns, in the order of their effects."""
     ranks = {effect.column: rank for rank, effect in reversed(list(enumerate(effects.shown)))}
-    return sorted(terms, key=lambda term: (ranks.get(term.column, len(effects.shown)), -abs(term.weight)))[:most]
+    by_column: dict[str, list[Term]] = {}
+    for term in sorted(terms, key=lambda term: (ranks.get(term.column, len(effects.shown)), -abs(term.weight))):
+        by_column.setdefault(term.column, []).append(term)
+    turns = sorted((turn, place) for place, own in enumerate(by_column.values()) for turn in range(min(len(own), most)))
+    shares = Counter(place for _, place in turns[:most])
+    return [term for place, own in enumerate(by_column.values()) for term in own[: shares[place]]]
 
 
 def _convergence(explanations: list[Explanation]) -> Convergence | None:

@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from measurefit.report import wording
 
-FILTERS = ("clipped", "figure", "percent", "brief", "counted", "measure_title", "measure_terms")
+FILTERS = ("clipped", "figure", "percent", "brief", "counted", "odds_change", "measure_title", "measure_terms")
 
 
 class Html(NamedTuple):

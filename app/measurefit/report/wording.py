@@ -1,5 +1,7 @@
 """Numbers and names as a page shows them."""
 
+import math
+
 from measurefit.learn.measures import MEASURES
 from measurefit.modeling.request import Label
 from measurefit.modeling.summary import ModelSummary
@@ -44,9 +46,14 @@ def clipped(value: Label) -> str:
 
 
 def figure(value: float, sign: str = "") -> str:
-    """Three decimals, or three digits where decimals would show too few or too many."""
-    text = f"{value:{sign}.3f}" if value == 0 or 0.001 <= abs(value) < 100 else f"{value:{sign},.0f}"
-    return (f"{value:{sign}.1e}" if 0 < abs(value) < 0.001 else text).replace("-", "−")
+    """Three decimals, except where that would show too few digits or too many."""
+    form = ".2g" if 0 < abs(value) < 0.001 else ".3f" if abs(value) < 100 else ",.0f"
+    return f"{value:{sign}{form}}".replace("-", "−")
+
+
+def odds_change(log_odds: float) -> str:
+    factor = math.exp(min(log_odds, 700))
+    return "×" + brief(float(f"{factor:.2g}"))
 
 
 def percent(share: float) -> str:
