@@ -82,6 +82,8 @@ def check_model(model: Model) -> None:
     single = summary.positive_label is not None
     if len(model.heads) != (1 if single else len(summary.classes)) or single == (summary.threshold is None):
         raise ValueError("its classes and its scorers differ")
+    if model.profiles and len(model.profiles.levels) != len(model.columns):
+        raise ValueError("its columns and their profiles differ")
     for head in model.heads:
         if head.scorer.features_used().max(initial=-1) >= encoder.dense_width + encoder.sparse_width:
             raise ValueError("a scorer reads a feature that the encoder lacks")
