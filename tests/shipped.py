@@ -89,8 +89,8 @@ def on_text(shop, **fields):
 
 
 JOBS = {
-    "pairs": partial(on_customers, params={"C": 1000}),
-    "segments": partial(on_customers, labels=(False, True), measure="auroc", params={"C": 1000, "basis": "additive"}),
+    "pairs": partial(on_customers, params={"C": 100}),
+    "segments": partial(on_customers, labels=(False, True), measure="auroc", params={"C": 100, "basis": "additive"}),
     "against_rest": partial(on_customers, labels=(1, 2, 3), positive_label=3, params={"C": 100, "basis": "linear"}),
     "classes": partial(on_customers, labels=(10, 20, 30), params={"C": 30, "basis": "additive"}),
     "empty": partial(on_customers, params={"C": 1e-9}),

@@ -4,6 +4,7 @@ import sqlite3
 import subprocess
 from contextlib import closing
 
+import onnxruntime
 import pytest
 
 from tests.servers import MEASUREFIT, assert_problem, churn_csv, environment
@@ -48,11 +49,15 @@ def test_a_wrong_option_is_named(client, model, query, cause):
     assert_problem(client.get(f"/v1/models/{model['id']}/export?{query}"), 422, cause)
 
 
-def test_the_command_exports_what_the_service_does(client, model, command, tmp_path):
+def test_the_command_exports_what_the_service_does(server, client, model, command, tmp_path):
     path = f"/v1/models/{model['id']}/export"
     query = command("export churn.measurefit --format sql --dialect postgres --table new").stdout
     assert query == client.get(f"{path}?format=sql&dialect=postgres&table=new").text
     command("export churn.measurefit --format onnx")
+    session, row = onnxruntime.InferenceSession(tmp_path / "churn.onnx"), {"tenure": 3.0, "plan": "basic", "spend": 9.0}
+    label, probability, score = session.run(None, {name: [[row[name]]] for name in model["columns_used"]})
+    [expected] = server.predict(model["id"], [row])["predictions"]
+    assert {"label": label[0], "probability": probability[0], "score": score[0]} == pytest.approx(expected)
     assert (tmp_path / "churn.onnx").read_bytes() == client.get(f"{path}?format=onnx").content
 
 

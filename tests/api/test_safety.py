@@ -22,6 +22,9 @@ def stranger(guarded):
         yield client
 
 
+PROBES = ("/healthz", "/readyz", "/v2/health/live", "/v2/health/ready")
+
+
 def bearer(key):
     return {"Authorization": f"Bearer {key}"}
 
@@ -48,7 +51,7 @@ def test_every_operation_but_the_health_checks_needs_a_key(guarded, stranger):
         for method in operations:
             for headers in ({}, bearer(FULL[:-1]), {"Authorization": "Bearer"}, {"Authorization": "Basic é".encode()}):
                 response = stranger.request(method, path, headers=headers)
-                assert response.status_code == (200 if path in ("/healthz", "/readyz") else 401), path
+                assert response.status_code == (200 if path.endswith(PROBES) else 401), path
     assert stranger.get("/docs").is_success
     assert stranger.get("/docs-assets/swagger-ui.css").is_success
     assert stranger.get("/v1/jobs", headers=bearer(SECOND) | {"Host": "models.example.test"}).is_success
@@ -65,12 +68,15 @@ def test_a_browser_is_asked_for_the_key_by_http_basic(stranger):
 def test_a_predict_key_can_predict_and_nothing_else(guarded, stranger):
     model_id = guarded.train(guarded.upload(churn_csv()))["id"]
     rows = {"rows": [{"tenure": 1, "plan": "plus", "spend": 3}]}
+    inputs = [
+        {"name": name, "datatype": "BYTES", "shape": [1], "data": [str(x)]} for name, x in rows["rows"][0].items()
+    ]
+    tensors = {"inputs": inputs}
     for path, operations in stranger.get("/openapi.json").json()["paths"].items():
         for method in operations:
-            response = stranger.request(
-                method, path.replace("{model_id}", model_id), json=rows, headers=bearer(PREDICT)
-            )
-            assert response.status_code == (200 if path.endswith(("/predict", "/healthz", "/readyz")) else 403), path
+            url, is_v2 = path.replace("{model_id}", model_id), path.startswith("/v2")
+            response = stranger.request(method, url, json=tensors if is_v2 else rows, headers=bearer(PREDICT))
+            assert response.status_code == (200 if is_v2 or path.endswith(("/predict", *PROBES)) else 403), path
 
 
 def test_each_limit_is_refused_by_name(guarded):

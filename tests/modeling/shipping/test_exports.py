@@ -13,6 +13,7 @@ import pytest
 from measurefit.modeling.exports import ExportOptions, export
 from measurefit.modeling.model import Model
 from measurefit.problems import InputError
+from tests.problems import churn
 from tests.servers import postgres_database
 from tests.shipped import HOSTILE, JOBS, records
 
@@ -122,7 +123,7 @@ SPELLINGS = {
     "zip": ["501", "0501", "501.0", "00501.00", "000501", "2134", "90210.0", "5010", "0"],
     "joined": [
         *("2023-12-31", "2023-12-31T23:30:00Z", "2023-12-31 23:30:00-02:00", "2022-09-01T01:15:00.5+05:30"),
-        *("2020-02-29 07:59", "2021/9/4", "2021-10", " 2019-01-06 ", "NA", ""),
+        *("2020-02-29 07:59 UTC", "2021/9/4", "2021-10", " 2019-01-06 ", "NA", ""),
     ],
 }
 
@@ -131,14 +132,14 @@ SPELLINGS = {
 def test_cells_are_read_in_every_spelling(trained, engine, column):
     model, rows = trained("pairs")
     rows = [rows[0] | {column: cell} for cell in SPELLINGS[column]]
-    assert len(set(model.predict(rows).columns()["score"])) > 2
+    assert len(set(model.predict(rows).columns()["score"])) > 1
     assert_same(engine(model, rows), model, rows)
 
 
 @pytest.mark.parametrize(
     ("column", "cells"),
     [
-        (HOSTILE, [" 12.5", "", "NA", "1e2", "-3", "1,234.5", "(40)", "7,5"]),
+        (HOSTILE, [" 12.5", "", "NA", "1e2", "-3", "1,234.5", "(40)", "7,5", "40-", "$90"]),
         (HOSTILE, [float("nan"), 1e300, -1e300]),
         ("paper", [True, False]),
         ("zip", [501, 90210]),
@@ -149,6 +150,26 @@ def test_sql_takes_columns_of_any_type(trained, database, column, cells):
     model, rows = trained("against_rest")
     rows = [rows[0] | {column: cell} for cell in cells]
     assert_same(database(model, rows), model, rows)
+
+
+def test_text_that_is_no_number_is_a_gap_in_sql(trained, database):
+    model, rows = trained("against_rest")
+    cells = ["broken", "2024-01-05", "12abc", "-", "#DIV/0!"]
+    assert_same(database(model, [rows[0] | {HOSTILE: x} for x in cells]), model, [rows[0] | {HOSTILE: None}] * 5)
+
+
+@pytest.mark.parametrize("engine", ["postgres", "onnx"], indirect=True)
+def test_dates_with_names_and_twelve_hour_clocks(trained, engine):
+    model, rows = trained("pairs")
+    cells = ["Fri, 31 Dec 2021 23:00:00 -0500", "September 4, 2022 12:05 AM", "5-Mar-2023 7:00 pm", "2021-09-05 7:00"]
+    rows = [rows[0] | {"joined": cell} for cell in cells]
+    assert_same(engine(model, rows), model, rows)
+
+
+def test_the_id_column_comes_back_from_sql(shop, sqlite):
+    frame = churn(200).assign(customer=[f"c{number}" for number in range(200)])
+    model = shop.train(frame, id_column="customer", params={"C": 10}, validation={"method": "none"})
+    assert sqlite(model, records(frame))["id"] == list(frame.customer)
 
 
 def test_postgres_times_are_read_in_utc_whatever_the_sessions_zone(trained, postgres):

@@ -7,7 +7,7 @@ from itertools import product
 from measurefit.modeling.encoding.blocks import Category
 from measurefit.modeling.exports.rules import caseless_spellings, twins
 from measurefit.modeling.exports.sql.query import Query, Sql, among, case
-from measurefit.tables.cells.numbers import gap_numbers
+from measurefit.tables.cells.numbers import PLAIN, gap_numbers
 from measurefit.tables.cells.words import TRUTH, USUAL_GAPS
 from measurefit.tables.names import fold
 from measurefit.tables.schema import Column
@@ -18,7 +18,9 @@ TEMPLATES = {
         # CAST would keep only 15 digits of a real.
         "text": f"TRIM(REPLACE(CASE TYPEOF(:x) WHEN 'real' THEN QUOTE(:x) ELSE :x END, CHAR(160), ' '), CHAR{PADDING})",
         "is_text": "TYPEOF(:x) = 'text'",
-        "moment": "CASE WHEN :x LIKE '____-__-__%' THEN DATETIME(UPPER(:x)) END",
+        # The comparison holds only if all of the text is a number. CAST alone would read its start.
+        "number": "CASE WHEN CAST(:x AS REAL) = :x THEN CAST(:x AS REAL) END",
+        "moment": "CASE WHEN :x LIKE '____-__-__%' THEN DATETIME(:x) END",
         "year": "CAST(STRFTIME('%Y', :x) AS INTEGER)",
         "month": "CAST(STRFTIME('%m', :x) AS INTEGER)",
         "weekday": "(CAST(STRFTIME('%w', :x) AS INTEGER) + 6) % 7 + 1",
@@ -28,9 +30,10 @@ TEMPLATES = {
     "postgres": {
         "text": f"TRIM(REPLACE(CAST(:x AS TEXT), CHR(160), ' '), {' || '.join(f'CHR({code})' for code in PADDING)})",
         "is_text": "CAST(PG_TYPEOF(:x) AS TEXT) IN ('text', 'character varying', 'character')",
+        "number": "CASE WHEN :x ~ :plain THEN CAST(:x AS DOUBLE PRECISION) END",
         # A time with no zone is UTC, whatever zone the session has.
-        "moment": "CASE WHEN :x ~ '^[0-9]{4}-.*:.*[+-][0-9]' THEN CAST(:x AS TIMESTAMPTZ) AT TIME ZONE 'UTC' "
-        "WHEN :x ~ '^[0-9]{4}-[0-9]+-[0-9]|[a-zA-Z]{3}.*[0-9]{4}' THEN CAST(:x AS TIMESTAMP) END",
+        "moment": "CASE WHEN :x !~ '^[0-9]{4}-[0-9]+-[0-9]|[A-Z]{3}.*[0-9]{4}' THEN NULL "
+        "WHEN :x ~ ':.*[+-][0-9]' THEN CAST(:x AS TIMESTAMPTZ) AT TIME ZONE 'UTC' ELSE CAST(:x AS TIMESTAMP) END",
         "year": "EXTRACT(YEAR FROM :x)",
         "month": "EXTRACT(MONTH FROM :x)",
         "weekday": "EXTRACT(ISODOW FROM :x)",
@@ -47,7 +50,11 @@ def tidy_text(sql: Query, column: Column) -> Sql:
 def number(sql: Query, column: Column) -> Sql:
     """NULL for a gap, and for text that is no number, as in a file to be scored."""
     form, text = column.form, tidy_text(sql, column)
-    for old, new in [*((sign, "") for sign in (form.unit, " ", "'", ")") if sign), ("(", "-"), ("−", "-")]:
+    for old, new in [
+        *((sign, "") for sign in (*([form.unit] if form.unit else "$€£"), " ", "'", ")") if sign),
+        ("(", "-"),
+        ("−", "-"),
+    ]:
         text = sql("REPLACE(:x, :old, :new)", x=text, old=old, new=new)
     text = sql.define(column.name, sql("LOWER(:x)", x=text))
     if form.decimal == ".":
@@ -61,11 +68,10 @@ def number(sql: Query, column: Column) -> Sql:
             x=text,
             written=written,
         )
-    is_number = sql("LTRIM(:x, '0123456789.,e+-') = '' AND LTRIM(:x, '.,e+-') <> ''", x=text)
-    branches: list[tuple[Sql, object]] = [(is_number, sql("CAST(:x AS DOUBLE PRECISION)", x=plain))]
-    if form.truth:
-        branches += [(among(text, [word for word in TRUTH if TRUTH[word] == truth]), float(truth)) for truth in (0, 1)]
-    value = case(branches, None)
+    plain = sql.define(column.name, plain)
+    signed = sql("CASE WHEN :x LIKE '%-' THEN '-' || RTRIM(:x, '-') ELSE :x END", x=plain)
+    truths = [(among(plain, [word]), float(truth)) for word, truth in TRUTH.items() if form.truth]
+    value = case(truths, sql(TEMPLATES[sql.dialect]["number"], x=signed, plain=f"^{PLAIN}$".replace("\\.", "[.]")))
     for gap in gap_numbers(form.gaps):
         value = sql("NULLIF(:x, :gap)", x=value, gap=gap)
     return sql.define(column.name, value)
@@ -113,7 +119,7 @@ def moment(sql: Query, column: Column) -> tuple[Sql, Sql]:
             widths = {"y": year, "m": month, "d": day}
             pattern = "/".join("_" * widths[field] for field in order) + " %"
             branches.append((sql(":x LIKE :pattern", x=slashed, pattern=pattern), as_iso(sql, text, order, widths)))
-    iso = sql.define(column.name, case(branches, text))
+    iso = sql.define(column.name, sql("REPLACE(REPLACE(UPPER(:x), 'UTC', ''), 'GMT', '')", x=case(branches, text)))
     value = sql.define(column.name, sql(TEMPLATES[sql.dialect]["moment"], x=iso))
     is_gap = among(sql("LOWER(COALESCE(:x, ''))", x=text), lowered(sorted({*USUAL_GAPS, *(column.form.gaps or ())})))
     value = sql.define(column.name, case([(is_gap.copy(), None)], value)) if column.form.gaps else value
