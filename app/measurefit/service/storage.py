@@ -38,9 +38,10 @@ class Storage:
                 )
 
     def put(self, key: str, file: Path) -> None:
-        """Store a copy of `file`. Once this returns, the copy outlasts a power cut."""
+        """Store `file`, which must not be written to again. Once this returns, it outlasts a power cut."""
         with _reaching_storage():
-            self.store.put(key, file, max_concurrency=4)
+            if self.folder is None or not _link(file, self.folder / key):
+                self.store.put(key, file, max_concurrency=4)
             if self.folder is not None:
                 _flush(self.folder / key)
                 _flush((self.folder / key).parent)
@@ -100,6 +101,16 @@ def _reaching_storage() -> Iterator[None]:
     except (BaseError, OSError) as error:
         log.warning("storage unavailable", cause=str(error).partition("\n")[0])
         raise Unavailable("The file storage is unavailable or full; the service's log has the cause.") from error
+
+
+def _link(file: Path, target: Path) -> bool:
+    """On one file system a second name does for a copy, which takes longer than the reading of an upload."""
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.hardlink_to(file)
+    except OSError:
+        return False
+    return True
 
 
 def _flush(path: Path) -> None:
