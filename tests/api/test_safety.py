@@ -4,6 +4,7 @@ import pytest
 from tests.servers import Server, assert_problem, churn_csv
 
 FULL, SECOND, PREDICT = "full-key-1", "full-key-2", "predict-key-1"
+PROBES = ("/healthz", "/readyz", "/v2/health/live", "/v2/health/ready")
 
 
 @pytest.fixture(scope="module")
@@ -20,9 +21,6 @@ def guarded(tmp_path_factory):
 def stranger(guarded):
     with httpx.Client(base_url=guarded.url, trust_env=False) as client:
         yield client
-
-
-PROBES = ("/healthz", "/readyz", "/v2/health/live", "/v2/health/ready")
 
 
 def bearer(key):
