@@ -1,0 +1,41 @@
+"""What a job keeps on a worker's disk and in Redis stays within its setting."""
+
+import subprocess
+
+from measurefit.service.settings import Settings
+from measurefit_workers.journal import Journal
+from tests.servers import MEASUREFIT, environment, eventually
+from tests.workers.jobs import assert_same, outcome, table, upload
+
+
+def test_a_journal_stops_at_its_limit_and_has_room_again_once_rounds_are_dropped(shared_cluster):
+    redis, settings = shared_cluster.redis.client, Settings.model_construct(lease_seconds=0, max_replay_bytes=35_000)
+    journal = Journal(redis, "job_0", settings)
+    for asked in "abcde":
+        journal.keep(asked, asked.encode() * 10_000)
+    journal.drop(["a"])
+    journal.keep("f", b"f" * 10_000)
+    successor = Journal(redis, "job_0", settings)
+    assert [asked for asked in "abcdef" if successor.find(asked) == asked.encode() * 10_000] == ["b", "c", "f"]
+    successor.remove()
+
+
+def test_a_worker_with_room_for_one_shard_encodes_the_others_again(cluster, embedded):
+    for node in cluster.nodes:
+        node.stop()
+    node = cluster.add_node(max_shard_bytes=1).wait_until_ready()
+    frame, counts = table(45_000, numbers=100), []
+    fields = {"shards": 3, "params": {"C": 1e-4, "basis": "linear"}, "validation": {"method": "none"}}
+    job = cluster.api.submit(upload(cluster.api, frame), **fields)
+    state = eventually(
+        lambda: counts.append(len(node.shards())) or ((now := cluster.api.job(job))["finished_at"] and now)
+    )
+    node.stop()
+    assert 0 < max(counts) <= 2, "the one that is kept, and the one that is being written"
+    expected = outcome(embedded, embedded.train(upload(embedded, frame), **fields)["id"], frame)
+    assert_same(outcome(cluster.api, state["model_id"], frame), expected)
+
+
+def test_a_worker_without_a_broker_says_what_to_set(tmp_path):
+    answer = subprocess.run([MEASUREFIT, "worker"], env=environment(data_dir=tmp_path), capture_output=True, text=True)
+    assert (answer.returncode, "MEASUREFIT_BROKER_URL" in answer.stderr) == (1, True)
