@@ -48,7 +48,7 @@ def test_a_category_with_many_values_keeps_its_commonest(shop):
 
 def test_text_becomes_terms_that_read_as_words(shop):
     random = np.random.default_rng(0)
-    filler = ["the", "a", "my", "order", "was", "is", "very", "late", "good", "parcel", "box", "came", "thanks", "please", "today"]
+    filler = ["the", "a", "my", "order", "was", "is", "very", "late", "good", "parcel", "box", "came", "thanks"]
     angry = random.random(300) < 0.3
     notes = [
         " ".join([*random.choice(filler, 8), "REFUND," if flag else "", *random.choice(filler, 3)]) for flag in angry

@@ -12,10 +12,10 @@ from measurefit.arrays import Floats
 from measurefit.learn.executor import Executor, add
 from measurefit.learn.shards import Rows, Shard
 from measurefit.learn.smlm.basis import Basis, Linear
-from measurefit.learn.smlm.curvature import Sampling, draw, gram
+from measurefit.learn.smlm.curvature import Sampling, draw, gram, sample_size
 from measurefit.learn.smlm.objective import scored_classes
 
-TOL, MOST_ROUNDS, MOST_COUPLED, ROWS_PER_TERM = 5e-4, 40, 200, 20
+TOL, MOST_ROUNDS, MOST_COUPLED = 1e-3, 40, 200
 
 
 class Totals(NamedTuple):
@@ -31,7 +31,7 @@ def logistic_regression(executor: Executor, rows: Rows, basis: Basis, positives:
     coupled = np.arange(len(basis))
     if wide := len(basis) > MOST_COUPLED:
         coupled = np.union1d([0], np.argsort(-squares, kind="stable")[: MOST_COUPLED // 4])
-    budget = ROWS_PER_TERM * max(len(coupled), 40)
+    budget = sample_size(len(coupled), positives + negatives)
 
     def survey(weights: Floats, importance: float) -> Totals:
         sampling = Sampling(coupled, budget / max(importance, 1e-100))

@@ -37,6 +37,11 @@ class Drawn(NamedTuple):
     """Σ curvature · leverage of all that were offered. A rate of m / importance draws at most about m rows."""
 
 
+def sample_size(terms: int, rows: int) -> float:
+    """Enough rows to steer by, and more where they cost little beside the pass over all of them."""
+    return max(18 * max(terms, 40), min(rows / 40, 300 * terms))
+
+
 def leverage(shard: Shard, basis: Basis) -> Floats:
     """For each row, Σ term² / the term's mean square."""
 

@@ -12,23 +12,22 @@ import numpy as np
 from measurefit.arrays import Floats, Integers
 from measurefit.learn.compiled import compiled
 from measurefit.learn.executor import Executor
-from measurefit.learn.smlm.curvature import Sampling
+from measurefit.learn.smlm.curvature import Sampling, sample_size
 from measurefit.learn.smlm.objective import Objective
 
 FLAT = 1e4
 """A smoothing so wide that every row is on the curved part."""
 EVERY_ROW = 0.003
-ROWS_PER_TERM = 30
 MOST_TERMS = 2_000
 
 
 def sensitivity(executor: Executor, objective: Objective, weights: Floats) -> tuple[Integers, Floats]:
     """The terms in use, with the constant, and a matrix H such that moving their weights by d costs ½dᵀHd."""
     terms = np.union1d([0], np.flatnonzero(weights))
-    total = np.zeros((len(terms), len(terms)))
+    total, size = np.zeros((len(terms), len(terms))), 2 * sample_size(len(terms), sum(executor.shard_rows))
     for width, share in ((objective.loss.smoothing, 1.0), (FLAT, EVERY_ROW * FLAT)):
         wide = replace(objective, loss=objective.loss.smoothed(width))
-        rate = ROWS_PER_TERM * max(len(terms), 40) / max(wide.survey(executor, weights).importance, 1e-100)
+        rate = size / max(wide.survey(executor, weights).importance, 1e-100)
         hessian = wide.survey(executor, weights, Sampling(terms, rate)).hessian
         assert hessian is not None
         total += share * hessian

@@ -19,6 +19,8 @@ from measurefit.modeling.smlm.params import SmlmParams
 from measurefit.modeling.smlm.scorer import LinearScorer
 from measurefit.modeling.summary import Explanation, SolverReport
 
+FAR = 1.0
+
 
 @dataclass(frozen=True)
 class SmlmLearner:
@@ -43,7 +45,9 @@ class SmlmLearner:
         if isinstance(self.trainer.params.smoothing, list):
             return gain  # each smoothing has its own scale of scores, and so of loss
         loss = loss_of(measure, len(positives), len(negatives), candidate.recipe.smoothing)
-        return gain - loss.value_of(positives, negatives)
+        # Bounded, or one held-out row with an extreme value would outweigh all the others.
+        low, high = negatives[len(negatives) // 2] - FAR, positives[len(positives) // 2] + FAR
+        return gain - loss.value_of(positives.clip(min=low), negatives.clip(max=high))
 
     def fit(self, executor: Executor, rows: Rows, candidate: Candidate, start: Fit | None, *, final: bool) -> Fit:
         if final:

@@ -20,7 +20,6 @@ class Bins(NamedTuple):
 
     places: Integers
     """Each bin's first node."""
-    masses: Floats
     partners: Floats
     """The other class's mass within the band."""
     of_node: Integers
@@ -47,7 +46,7 @@ def binned(up: Grid, down: Grid, width: int) -> tuple[Bins, Bins]:
     def with_partners(places: Integers, masses: Floats, of_node: Integers, partners: Floats) -> Bins:
         kept = partners > 0
         numbers = np.where(kept, kept.cumsum() - 1, -1).astype(np.int32)
-        return Bins(places[kept], masses[kept], partners[kept], numbers[of_node])
+        return Bins(places[kept], partners[kept], numbers[of_node])
 
     # Half a bin apart, so that no two bins are exactly on the band's edge.
     ups, downs = every_bin(up, 0), every_bin(down, width // 2)
@@ -68,9 +67,9 @@ def within_band(places: Integers, others: Integers, values: Floats) -> Floats:
 def pair_hessian(up: Bins, down: Bins, up_sums: Floats, down_sums: Floats) -> Floats:
     """What to add to the rows' Gram matrix, weighted by partners. The sums' first column is the sampled mass."""
     up_means, down_means = (sums / np.maximum(sums[:, :1], 1e-300) for sums in (up_sums, down_sums))
-    up_masses, down_masses = up.masses * up_means[:, 0], down.masses * down_means[:, 0]  # none for an unsampled bin
-    up_weights = up_masses * within_band(up.places, down.places, down_masses) - up.partners * up_sums[:, 0]
-    down_weights = down_masses * within_band(down.places, up.places, up_masses) - down.partners * down_sums[:, 0]
+    up_masses, down_masses = up_sums[:, 0], down_sums[:, 0]
+    up_weights = up_masses * within_band(up.places, down.places, down_masses) - up.partners * up_masses
+    down_weights = down_masses * within_band(down.places, up.places, up_masses) - down.partners * down_masses
     met = within_band(up.places, down.places, down_means * down_masses[:, None])
     half = up_means.T @ (up_means * up_weights[:, None] / 2 - met * up_masses[:, None])
     half += down_means.T @ (down_means * down_weights[:, None] / 2)

@@ -11,13 +11,13 @@ import numpy as np
 
 from measurefit.arrays import Flags, Floats, Integers
 from measurefit.learn.executor import Executor
-from measurefit.learn.smlm.curvature import MOST_PRECISE, Sampling
+from measurefit.learn.smlm.curvature import MOST_PRECISE, Sampling, sample_size
 from measurefit.learn.smlm.objective import Objective, Slopes, Solution, Survey
 from measurefit.learn.smlm.solvers.small_lasso import small_lasso
 
 MOST_STEPS = 200
 MOST_NEWCOMERS = 1000
-ROWS_PER_TERM = 18
+DAMP = 0.3
 GROWTH = 0.4
 
 
@@ -60,18 +60,20 @@ def position_at(executor: Executor, objective: Objective, weights: Floats, near:
 
 
 def surveyed(executor: Executor, objective: Objective, weights: Floats, near: Position, effort: float) -> Position:
-    terms = working_set(objective, weights, near.survey.slopes.gradient)
-    rate = effort * ROWS_PER_TERM * max(len(terms), 40) / max(near.survey.importance, 1e-100)
+    rows = sum(executor.shard_rows)
+    terms = working_set(objective, weights, near.survey.slopes.gradient, rows)
+    rate = effort * sample_size(len(terms), rows) / max(near.survey.importance, 1e-100)
     return Position(weights, objective.survey(executor, weights, Sampling(terms, rate)), terms, near.damping)
 
 
-def working_set(objective: Objective, weights: Floats, gradient: Floats) -> Integers:
+def working_set(objective: Objective, weights: Floats, gradient: Floats, rows: int) -> Integers:
     """The constant, the terms in use, and some of those nearest to entering, now or at the next λ."""
     used = weights != 0
     used[0] = True
     urgency = np.abs(gradient) / np.maximum(objective.prices, 1e-300)
     waiting = np.flatnonzero((urgency > 0.4) & ~used)
-    room = min(int(GROWTH * np.count_nonzero(used)) + 40, MOST_NEWCOMERS)
+    # The more rows, the dearer a round, and the more a larger Hessian is worth to spare one.
+    room = min(int(GROWTH * np.count_nonzero(used) + max(40, 0.4 * rows**0.5)), MOST_NEWCOMERS)
     if len(waiting) > room:
         # Rounded, or the last bits of a sum would decide between equal terms, and so would the sharding.
         rounded = urgency[waiting].astype(np.float32)
@@ -116,13 +118,15 @@ def take_step(
         value, rounds = objective.value(executor, at.weights + stride * step.move), rounds + 1
     if stride < 1:
         trial = surveyed(executor, objective, at.weights + stride * step.move, at, effort)
-        return replace(trial, damping=at.damping * max(4, 1 / stride)), rounds + 1
-    return replace(trial, damping=max(at.damping / 5, 1e-12)), rounds
+        # Rows entered the curved band that the model could not see. Damp the next step to about this one's length.
+        curvature = step.gain / float(step.move**2 @ objective.basis.squares())
+        return replace(trial, damping=max(4 * at.damping, DAMP * curvature / stride)), rounds + 1
+    return replace(trial, damping=max(at.damping / 10, 1e-12)), rounds
 
 
 def is_complete(objective: Objective, at: Position) -> bool:
     """Whether no term outside the working set is clearly worth its price."""
-    wanted = np.abs(at.survey.slopes.gradient) > 1.1 * objective.prices
+    wanted = np.abs(at.survey.slopes.gradient) > 1.3 * objective.prices
     wanted[at.terms] = False
     return not wanted.any()
 
