@@ -31,8 +31,6 @@ class Rival:
     scores: Callable[[pd.DataFrame], np.ndarray]
     threshold: float
     terms: int | None = None
-    validation: float | None = None
-    """Its quality on the tuning folds."""
 
 
 def column_encoder() -> Any:
@@ -47,10 +45,11 @@ def folds_of(y: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
     return list(StratifiedKFold(3, shuffle=True, random_state=0).split(y, y))
 
 
-def tuned(
-    X: Any, y: np.ndarray, measure: str, path: Callable[[Any, np.ndarray], Iterable[Scores]]
-) -> tuple[int, float, float]:
-    """The best place on a path of models, its threshold and its quality. The folds run side by side."""
+Path = Callable[[Any, np.ndarray], Iterable[Scores]]
+
+
+def out_of_fold(X: Any, y: np.ndarray, path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Labels, and the pooled held-out scores of each model on a path. The folds run side by side."""
 
     def held_scores(fold: tuple[np.ndarray, np.ndarray]) -> list[np.ndarray]:
         train, held = (X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows] for rows in fold)
@@ -58,11 +57,18 @@ def tuned(
 
     folds = folds_of(y)
     with threadpool_limits(1), ThreadPoolExecutor(CORES) as pool:
-        pooled = np.hstack(list(pool.map(held_scores, folds)))
-    labels = y[np.concatenate([held for _, held in folds])]
+        return y[np.concatenate([held for _, held in folds])], np.hstack(list(pool.map(held_scores, folds)))
+
+
+def best_of(labels: np.ndarray, pooled: np.ndarray, measure: str) -> tuple[int, float, float]:
+    """The best place on a path, its threshold and its quality."""
     qualities = [tuning_quality(measure, labels, scores) for scores in pooled]
     best = int(np.argmax(qualities))
     return best, best_f1(labels, pooled[best])[1], qualities[best]
+
+
+def tuned(X: Any, y: np.ndarray, measure: str, path: Path) -> tuple[int, float, float]:
+    return best_of(*out_of_fold(X, y, path), measure)
 
 
 def linear_rival(encoder: Any, model: Any, threshold: float) -> Rival:
@@ -70,18 +76,21 @@ def linear_rival(encoder: Any, model: Any, threshold: float) -> Rival:
     return Rival(lambda X: encoder.transform(X) @ weights + intercept, threshold, int(np.count_nonzero(weights)))
 
 
-def liblinear(table: Table, measure: str) -> Rival:
-    """L1 logistic regression by scikit-learn's usual solver for it, in a grid search."""
+def l1_logistic(C: float = 1.0) -> Any:
+    # A large scaling leaves the intercept all but free of the penalty, as it is in the other solvers.
+    return LogisticRegression(C=C, l1_ratio=1, solver="liblinear", intercept_scaling=10, tol=1e-3, random_state=0)
 
-    def fit(X: np.ndarray, y: np.ndarray, C: float) -> Any:
-        # A large scaling leaves the intercept all but free of the penalty, as it is in the other solvers.
-        return LogisticRegression(
-            C=C, l1_ratio=1, solver="liblinear", intercept_scaling=10, tol=1e-3, random_state=0
-        ).fit(X, y)
 
+def liblinear_for_each(table: Table, measures: Iterable[str]) -> list[Rival]:
+    """L1 logistic regression by scikit-learn's usual solver for it. The measures share one search."""
     X = (encoder := column_encoder()).fit_transform(table.X)
-    best, threshold, _ = tuned(X, table.y, measure, lambda X, y: (fit(X, y, C).decision_function for C in COSTS))
-    return linear_rival(encoder, fit(X, table.y, COSTS[best]), threshold)
+    search = out_of_fold(X, table.y, lambda X, y: (l1_logistic(C).fit(X, y).decision_function for C in COSTS))
+    choices = [best_of(*search, measure) for measure in measures]
+    return [linear_rival(encoder, l1_logistic(COSTS[best]).fit(X, table.y), cut) for best, cut, _ in choices]
+
+
+def liblinear(table: Table, measure: str) -> Rival:
+    return liblinear_for_each(table, [measure])[0]
 
 
 def skglm(table: Table, measure: str) -> Rival:
@@ -144,6 +153,6 @@ def lightgbm(table: Table, measure: str, *, tune: bool = False) -> Rival:
             for count in counts:
                 yield lambda held, model=model, count=count: model.predict(held, raw_score=True, num_iteration=count)
 
-    best, threshold, quality = tuned(X := typed(table.X), table.y, measure, path)
+    best, threshold, _ = tuned(X := typed(table.X), table.y, measure, path)
     [scores] = path(X, table.y, [shapes[best // len(counts)]], [counts[best % len(counts)]])
-    return Rival(lambda X: scores(typed(X)), threshold, validation=quality)
+    return Rival(lambda X: scores(typed(X)), threshold)

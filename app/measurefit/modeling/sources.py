@@ -57,7 +57,8 @@ class Source:
         if self.loaded is not None:
             return taken(self.loaded, places), places
         chosen = replace(self, labelled=np.bincount(rows[places], minlength=total) > 0)
-        batches = [b for start, stop in windows for b in chosen.batches(columns, rows[start], rows[stop - 1] + 1)]
+        read = (b for start, stop in windows for b in chosen.batches(columns, rows[start], rows[stop - 1] + 1))
+        batches = [taken(batch, np.arange(batch.rows)) for batch in read]  # a copy, as a view pins its row group
         return taken(joined(batches), places.argsort().argsort()), places
 
 

@@ -13,6 +13,7 @@ from measurefit.learn.compiled import compiled
 from measurefit.learn.shards import Shard
 from measurefit.learn.smlm import loops
 from measurefit.learn.smlm.basis import Basis
+from measurefit.learn.smlm.ramps import ORIGIN
 
 CELLS_AT_ONCE = 2**18
 MOST_PRECISE = 100
@@ -50,11 +51,10 @@ def leverage(shard: Shard, basis: Basis) -> Floats:
         singles = basis.with_ramps(np.flatnonzero(basis.ramps.features[:, 1] < 0))
         out, sparse = np.ones(len(rows)), features.sparse
         add_leverage(sparse.starts, sparse.indices, sparse.values, 1 / basis.sparse_squares, out)
-        stride = max(CELLS_AT_ONCE // max(len(singles.ramps), 1), 16)
-        for block in np.split(rows, range(stride, len(rows), stride)):
-            values = np.empty((len(singles.ramps), len(block)))
-            singles.fill(features, block, np.ones(len(block)), values)
-            out[block] += (1 / singles.ramp_squares) @ np.square(values, out=values)
+        # A term's square is its product with itself.
+        twice, bounds = singles.ramps.features[:, [0, 0]].copy(), singles.ramps.bounds[:, [0, 0]].copy()
+        bounds[..., ORIGIN] += singles.centres[:, None]
+        loops.add_ramps(features.dense, rows, twice, bounds, singles.scales**2 / singles.ramp_squares, out)
         return out.astype(np.float32)
 
     return shard.cached(("leverage", basis.shape), compute)

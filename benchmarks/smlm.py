@@ -1,0 +1,151 @@
+"""Tuned SMLM against L1 logistic regression and LightGBM, in quality and in time."""
+
+import io
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+
+import httpx
+import numpy as np
+import pandas as pd
+
+from benchmarks import rivals
+from benchmarks.scoring import quality
+from benchmarks.service import describe, predict, run_job, serve, timed, train, upload
+from benchmarks.tables import EIGHTEEN, NOISY, Table, is_for_choosing, load, plain_tables
+
+MEASURES = ("f1", "auroc", "prbep")
+MOST_ROWS = 10_000
+TIMED = (
+    *("mfeat", "sick", "abalone", "spambase", "optdigits", "satimage", "bird_strikes", "mammography"),
+    *("letter", "credit_default", "kdd99_40k", "bank_marketing", "adult", "shuttle", "skin"),
+)
+
+
+def ours(client: httpx.Client, dataset_id: str, held: Table, measure: str, **fields: object) -> tuple[float, dict]:
+    model = run_job(client, dataset_id, measure=measure, **fields)
+    answers = predict(client, model, held.csv())
+    return quality(measure, held.y, answers.score.to_numpy(), answers.label), describe(client, model)
+
+
+def theirs(rival: rivals.Rival, held: Table, measure: str) -> float:
+    scores = rival.scores(held.X)
+    return quality(measure, held.y, scores, scores >= rival.threshold)
+
+
+def table_quality(client: httpx.Client, name: str) -> dict:
+    """Means over five folds, three times over below 2,000 rows."""
+    table, trials = load(name, MOST_ROWS), []
+    for fitted, held in table.splits(5, 3 if len(table.y) < 2000 and table.X.shape[1] < 1000 else 1):
+        dataset_id, trees, trial = upload(client, fitted.csv()), rivals.lightgbm(fitted, "f1"), {}
+        for measure, logistic in zip(MEASURES, rivals.liblinear_for_each(fitted, MEASURES), strict=True):
+            trial[measure], model = ours(client, dataset_id, held, measure, validation={"method": "none"})
+            trial[f"{measure} terms"] = len(model["terms"])
+            trial[f"{measure} L1"], trial[f"{measure} LightGBM"] = (theirs(r, held, measure) for r in (logistic, trees))
+        trials.append(trial)
+    return {"table": name, "rows": len(table.y), **pd.DataFrame(trials).mean()}
+
+
+def qualities(names: Iterable[str] | None = None) -> list[dict]:
+    # kdd99_40k stands for kdd99_10pct, of which it is a part.
+    names = names or [name for name in plain_tables() if name != "kdd99_10pct"]
+    with serve() as client:
+        return [table_quality(client, name) for name in names]
+
+
+def by_table(results: list[dict]) -> list[dict]:
+    def cell(row: dict, measure: str) -> str:
+        return " / ".join(f"{row[measure + who]:.3f}" for who in ("", " L1", " LightGBM"))
+
+    return [
+        {"table": row["table"], "rows": row["rows"], "terms (F1)": round(row["f1 terms"])}
+        | {measure.upper(): cell(row, measure) for measure in MEASURES}
+        for row in results
+    ]
+
+
+def leads(results: list[dict]) -> Iterator[dict]:
+    frame = pd.DataFrame(results).set_index("table")
+    groups = {
+        "all": frame.index,
+        "500 rows or more": frame.index[frame.rows >= 500],
+        "not used to choose defaults": [name for name in frame.index if not is_for_choosing(name)],
+        "the 18": EIGHTEEN,
+        "the 11 noisy": NOISY,
+    }
+    for group, names in groups.items():
+        rows = frame[frame.index.isin(names)]
+        for measure in MEASURES:
+            lead = rows[measure] - rows[f"{measure} L1"]
+            yield {
+                "tables": f"{group} ({len(rows)})",
+                "measure": measure.upper(),
+                "mean lead over L1": f"{lead.mean():+.3f}",
+                "median": f"{lead.median():+.3f}",
+                "worst": f"{lead.min():+.3f} ({lead.idxmin()})",
+                "mean lead over LightGBM": f"{(rows[measure] - rows[f'{measure} LightGBM']).mean():+.3f}",
+                "median terms": round(rows[f"{measure} terms"].median()),
+            }
+
+
+def better_of_both(names: Iterable[str] = EIGHTEEN, measure: str = "auroc") -> list[dict]:
+    """Our two algorithms, of which their own held-out metrics pick one, and a tuned LightGBM. Three folds."""
+
+    def trial(client: httpx.Client, fitted: Table, held: Table) -> dict:
+        dataset_id = upload(client, fitted.csv())
+        both = {name: ours(client, dataset_id, held, measure, algorithm=name) for name in ("smlm", "lp_mkl")}
+        picked = max(both.values(), key=lambda result: result[1]["metrics"][measure]["value"])[0]
+        trees = theirs(rivals.lightgbm(fitted, measure, tune=True), held, measure)
+        return {"SMLM": both["smlm"][0], "Lp-MKL": both["lp_mkl"][0], "picked": picked, "tuned LightGBM": trees}
+
+    with serve() as client:
+        return [
+            {"table": name, **pd.DataFrame(trial(client, *split) for split in load(name, MOST_ROWS).splits(3)).mean()}
+            for name in names
+        ]
+
+
+def with_mean(rows: list[dict]) -> list[dict]:
+    return [*rows, {"table": "mean", **pd.DataFrame(rows).mean(numeric_only=True)}]
+
+
+def speed(names: Sequence[str] = TIMED) -> list[dict]:
+    """Each side starts from the bytes of the CSV file. The rivals' time is for F1, and hardly depends on the measure."""
+
+    def rival_seconds(rival: object, content: bytes) -> float:
+        def job() -> None:
+            frame = pd.read_csv(io.BytesIO(content), keep_default_na=False, na_values=[""])
+            rival(Table("", frame.drop(columns="label"), frame.label.to_numpy()), "f1")
+
+        return timed(job, 3)[0]
+
+    peers = {"liblinear": rivals.liblinear, "skglm": rivals.skglm, "LogisticRegressionCV": rivals.logistic_regression_cv}
+    rows = []
+    with serve() as client, warnings.catch_warnings(action="ignore"):
+        for peer in peers.values():  # compiles, and starts worker processes
+            peer(load("pima"), "f1")
+        for table in map(load, names):
+            content = table.csv()
+            own = {m.upper(): timed(partial(train, client, content, measure=m), 3)[0] for m in MEASURES}
+            additive = timed(partial(train, client, content, params={"basis": "additive"}), 3)[0]
+            other = {name: rival_seconds(peer, content) for name, peer in peers.items()}
+            ratios = {"liblinear ÷ F1": other["liblinear"] / own["F1"], "fastest ÷ F1": min(other.values()) / own["F1"]}
+            shape = f"{len(table.y):,} × {table.X.shape[1]}"
+            rows.append({"table": table.name, "size": shape, **own, "F1, additive": additive, **other, **ratios})
+    return rows
+
+
+def chance_level(trials: int = 60) -> list[dict]:
+    """Random labels on 150 rows and 400 columns."""
+    rows = []
+    with serve() as client:
+        for algorithm in ("smlm", "lp_mkl"):
+            estimates = []
+            for random in map(np.random.default_rng, range(trials)):
+                table = Table("", pd.DataFrame(random.normal(size=(150, 400))).add_prefix("c"), random.integers(0, 2, 150))
+                estimates.append(describe(client, train(client, table.csv(), algorithm=algorithm))["metrics"]["auroc"])
+            frame = pd.DataFrame(estimates)
+            covered = int(((frame.low <= 0.5) & (frame.high >= 0.5)).sum())
+            mean = f"{frame.value.mean():.3f} ± {frame.value.sem():.3f}"
+            rows.append({"algorithm": algorithm, "mean AUROC": mean, "intervals that cover 0.5": f"{covered} of {trials}"})
+    return rows
