@@ -103,6 +103,13 @@ def test_a_job_shows_its_progress_and_can_be_cancelled(browser, server):
             server.client.post(f"/v1/jobs/{job['id']}/cancel")
 
 
+def test_batch_predictions_download_from_the_list(browser, server, model, dataset):
+    job = server.client.post(f"/v1/models/{model['id']}/batch-predictions", json={"dataset_id": dataset["id"]}).json()
+    with visit(browser, server) as page, page.expect_download() as download:
+        page.locator("#jobs tr", has_text=job["id"]).get_by_role("link", name="Download").click()
+        assert len(download.value.path().read_text().splitlines()) == 1 + dataset["rows"]
+
+
 def test_a_saved_report_needs_no_server_and_prints_on_a_few_pages(browser, client, model, tmp_path):
     saved = tmp_path / "report.html"
     saved.write_bytes(client.get(f"/v1/models/{model['id']}/report").content)

@@ -79,6 +79,13 @@ def test_a_precision_that_luck_reached_is_not_reported_for_a_single_fold(model):
     assert np.mean(reported) < 0.38
 
 
+def test_a_holdout_of_one_group_is_still_measured(shop):
+    validation = {"group_column": "branch", "fraction": 0.1}
+    grouped = shop.train(churn(2000).assign(branch=np.arange(2000) // 200), params=QUICK, validation=validation)
+    assert len(np.unique(grouped.held_out.units)) == 1
+    assert moved(grouped, alert_rate=0.3).summary.operating_point.alert_rate.value == pytest.approx(0.3, abs=0.08)
+
+
 def test_the_comparison_moves_with_the_threshold(model):
     point = moved(model, threshold=0.8)
     assert point.summary.threshold == 0.8

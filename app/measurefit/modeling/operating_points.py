@@ -147,7 +147,9 @@ def _sides(held: HeldOut) -> Integers:
     """Each row's fold. One fold is cut in halves, which share out each class and keep each group whole."""
     if len(sizes := np.diff(held.fold_edges)) > 1:
         return np.repeat(np.arange(len(sizes)), sizes)
-    units = np.arange(sizes[0]) if held.units is None else np.unique(held.units, return_inverse=True)[1]
+    # A single group has to be cut, or no row would be left to choose on.
+    groups = np.arange(sizes[0]) if held.units is None or np.ptp(held.units) == 0 else held.units
+    units = np.unique(groups, return_inverse=True)[1]
     positives = np.bincount(units, held.labels == held.positives[0])
     order = np.lexsort([np.random.default_rng(0).random(len(positives)), positives])
     return np.asarray(order.argsort() % 2)[units]
