@@ -4,22 +4,19 @@ A whole job is timed over HTTP, upload included, on four fifths of a table, and 
 """
 
 import sys
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import httpx
 import numpy as np
 import pandas as pd
-import psutil
 from sklearn.metrics import accuracy_score
 
 from benchmarks.kernel_rivals import grid_svc, kloft_loop, nystroem_svc, one_svc, usual_gamma
 from benchmarks.rivals import Rival, column_encoder
 from benchmarks.scoring import quality
-from benchmarks.service import describe, predict, run_job, serve, timed, train, upload
+from benchmarks.service import describe, predict, run_job, serve, timed, train, upload, watched_memory
 from benchmarks.tables import Table, load, read_frame
 from measurefit import LpMKLClassifier
 
@@ -117,24 +114,6 @@ def noisy_views() -> list[dict]:
                 | {"least real θ": means[~is_noise].min(), "most noise θ": means[is_noise].max()}
             )
     return rows
-
-
-@contextmanager
-def watched_memory() -> Iterator[list[int]]:
-    """Readings of the resident memory of this process's children, added up."""
-    readings, done = [0], threading.Event()
-
-    def watch() -> None:
-        while not done.wait(0.1):
-            children = (child.as_dict(["memory_info"])["memory_info"] for child in psutil.Process().children(True))
-            readings.append(sum(memory.rss for memory in children if memory))
-
-    (thread := threading.Thread(target=watch)).start()
-    try:
-        yield readings
-    finally:
-        done.set()
-        thread.join()
 
 
 def kdd99_memory() -> list[dict]:

@@ -1,6 +1,7 @@
 """A real server, and the three calls."""
 
 import io
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from typing import Any
 
 import httpx
 import pandas as pd
+import psutil
 
 from tests.servers import Server
 
@@ -59,3 +61,21 @@ def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
         result = work()
         seconds.append(time.perf_counter() - start)
     return sorted(seconds)[len(seconds) // 2], result
+
+
+@contextmanager
+def watched_memory() -> Iterator[list[int]]:
+    """Readings of the resident memory of this process's children, added up."""
+    readings, done = [0], threading.Event()
+
+    def watch() -> None:
+        while not done.wait(0.1):
+            children = (child.as_dict(["memory_info"])["memory_info"] for child in psutil.Process().children(True))
+            readings.append(sum(memory.rss for memory in children if memory))
+
+    (thread := threading.Thread(target=watch)).start()
+    try:
+        yield readings
+    finally:
+        done.set()
+        thread.join()

@@ -11,8 +11,8 @@ import pandas as pd
 
 from benchmarks import rivals
 from benchmarks.scoring import quality
-from benchmarks.service import describe, predict, run_job, serve, timed, train, upload
-from benchmarks.tables import EIGHTEEN, NOISY, Table, is_for_choosing, load, plain_tables
+from benchmarks.service import describe, predict, run_job, serve, timed, train, upload, watched_memory
+from benchmarks.tables import EIGHTEEN, NOISY, Table, data_folder, is_for_choosing, load, plain_tables
 
 MEASURES = ("f1", "auroc", "prbep")
 MOST_ROWS = 10_000
@@ -110,7 +110,7 @@ def with_mean(rows: list[dict]) -> list[dict]:
 
 
 def speed(names: Sequence[str] = TIMED) -> list[dict]:
-    """Each side starts from the bytes of the CSV file. The rivals' time is for F1, and hardly depends on the measure."""
+    """Each side starts from the bytes of the CSV file. The rivals' time is for F1; the measure hardly moves it."""
 
     def rival_seconds(rival: object, content: bytes) -> float:
         def job() -> None:
@@ -119,7 +119,11 @@ def speed(names: Sequence[str] = TIMED) -> list[dict]:
 
         return timed(job, 3)[0]
 
-    peers = {"liblinear": rivals.liblinear, "skglm": rivals.skglm, "LogisticRegressionCV": rivals.logistic_regression_cv}
+    peers = {
+        "liblinear": rivals.liblinear,
+        "skglm": rivals.skglm,
+        "LogisticRegressionCV": rivals.logistic_regression_cv,
+    }
     rows = []
     with serve() as client, warnings.catch_warnings(action="ignore"):
         for peer in peers.values():  # compiles, and starts worker processes
@@ -142,10 +146,33 @@ def chance_level(trials: int = 60) -> list[dict]:
         for algorithm in ("smlm", "lp_mkl"):
             estimates = []
             for random in map(np.random.default_rng, range(trials)):
-                table = Table("", pd.DataFrame(random.normal(size=(150, 400))).add_prefix("c"), random.integers(0, 2, 150))
+                table = Table(
+                    "", pd.DataFrame(random.normal(size=(150, 400))).add_prefix("c"), random.integers(0, 2, 150)
+                )
                 estimates.append(describe(client, train(client, table.csv(), algorithm=algorithm))["metrics"]["auroc"])
             frame = pd.DataFrame(estimates)
             covered = int(((frame.low <= 0.5) & (frame.high >= 0.5)).sum())
             mean = f"{frame.value.mean():.3f} ± {frame.value.sem():.3f}"
-            rows.append({"algorithm": algorithm, "mean AUROC": mean, "intervals that cover 0.5": f"{covered} of {trials}"})
+            rows.append(
+                {"algorithm": algorithm, "mean AUROC": mean, "intervals that cover 0.5": f"{covered} of {trials}"}
+            )
+    return rows
+
+
+def large_files(names: Sequence[str] = ("adult", "kdd99_10pct")) -> list[dict]:
+    """The three calls on a published file as it is, with no field but the target."""
+    rows = []
+    for name in names:
+        with serve() as client, watched_memory() as readings:
+            content = (data_folder() / f"{name}.csv.gz").read_bytes()
+            uploading, dataset_id = timed(partial(upload, client, content, f"{name}.csv.gz"))
+            training, model_id = timed(partial(run_job, client, dataset_id))
+            model = describe(client, model_id)
+        heads = list((model["per_class"] or {"": model}).values())
+        rows.append(
+            {"table": name, "classes": len(model["classes"]), "upload s": uploading, "job s": training}
+            | {"peak MiB, all processes": max(readings) // 2**20, "terms": sum(len(head["terms"]) for head in heads)}
+            | {"largest gap": f"{max(head['solver']['gap'] for head in heads):.0e}"}
+            | {m.upper(): "{value:.3f} ({low:.3f}–{high:.3f})".format(**model["metrics"][m]) for m in MEASURES}
+        )
     return rows

@@ -31,8 +31,10 @@ class Feature:
     def raw(self, value: float) -> float:
         """The shortest decimal that a shard, which holds float32, could not tell from this value."""
         exact, slack = float(value * self.span + self.origin), abs(value) * self.span * 2.0**-23
-        roundings = (0.0, *(float(f"{exact:.{digits}g}") for digits in range(1, 16)))
-        return next((short for short in roundings if abs(short - exact) <= slack < math.inf), exact)
+        if not math.isfinite(exact):
+            return exact
+        roundings = (float(f"{exact:.{digits}g}") if digits else 0.0 for digits in range(16))
+        return next((short for short in roundings if abs(short - exact) <= slack), exact)
 
 
 class Layout(Protocol):

@@ -41,7 +41,7 @@ class Flips(NamedTuple):
     scale: float
 
     def by_class(self, shard: Shard) -> list[tuple[Integers, Floats]]:
-        found = []
+        found: list[tuple[Integers, Floats]] = []
         for scored, sign, flip in zip(scored_classes(shard, self.rows, self.model), (1, -1), self.sides, strict=True):
             margins = sign * scored.scores
             flipped = np.flatnonzero(margins <= flip.cut)

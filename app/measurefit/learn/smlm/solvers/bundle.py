@@ -8,6 +8,7 @@ import numpy as np
 from measurefit.arrays import Flags, Floats, Integers
 
 IDLE_SOLVES = 30
+OPTIONS: dict[str, Any] = {"output_flag": False, "presolve": "off", "solver": "simplex"}
 
 
 class Bundle:
@@ -20,7 +21,7 @@ class Bundle:
         self.gradients: list[Floats] = []
         self.offsets, self.idle = np.empty(0), np.empty(0, np.int64)
         self.programme: Any = highspy.Highs()  # type: ignore[no-untyped-call]
-        for option, value in {"output_flag": False, "presolve": "off", "threads": 1, "solver": "simplex"}.items():
+        for option, value in OPTIONS.items():
             self.programme.setOptionValue(option, value)
         self.programme.addCol(1.0, 0.0, np.inf, 0, np.empty(0, np.int32), np.empty(0))
         self._admit(np.flatnonzero(prices == 0))
