@@ -92,16 +92,19 @@ def cpu_meter(processes: Sequence[psutil.Process]) -> Callable[[], float]:
 
 def cluster_job(cluster: Cluster, dataset_id: str, **fields: object) -> dict:
     row: dict = {}
+    runner: dict = {}
     client, computing = cluster.api.client, [node.celery_process() for node in cluster.nodes]
     running = [process for node in cluster.nodes for process in node.processes() if process not in computing]
     runner_cpu, worker_cpu = cpu_meter(running), cpu_meter(computing)
     redis_cpu = cpu_meter([psutil.Process(cluster.redis.process.pid)])
-    with watched([*computing, *running], row):
+    with watched([*computing, *running], row), watched(running, runner):
         model_id = run_job(client, dataset_id, **fields)
     model = describe(client, model_id)
     [event] = cluster.events("rounds ran", {"id": model["job_id"]})
     cpu = {"runner_cpu": runner_cpu(), "worker_cpu": worker_cpu(), "redis_cpu": redis_cpu()}
-    return row | {"f1": model["metrics"]["f1"]["value"], "rounds": event["rounds"]} | cpu
+    return (
+        row | {"f1": model["metrics"]["f1"]["value"], "rounds": event["rounds"], "runner_mib": runner["peak_mib"]} | cpu
+    )
 
 
 def scale(rows: int) -> list[dict]:
@@ -166,7 +169,7 @@ def projection(results: list[dict], costs: list[dict]) -> list[dict]:
             projected.append(
                 {"rows": rows, "workers": workers, "projected_s": sum(seconds.values()), **seconds}
                 | {"largest_part": max(seconds, key=seconds.__getitem__)}
-                | {"peak_gib": line(runs, "rows", "peak_mib", rows) / 1024}
+                | {"runner_gib": max(line(runs, "rows", "runner_mib", rows), largest["runner_mib"]) / 1024}
             )
     return projected
 

@@ -60,11 +60,10 @@ class Desk:
     # Both sides.
 
     def read(self, round: int, fields: Sequence[str] = ()) -> list[Any]:
-        values: list[Any]
         is_open, *values = self._redis.hmget(self.key, [round, *fields])
         if not is_open:
             raise Closed
-        return values
+        return list(values)
 
     # The workers' side.
 
