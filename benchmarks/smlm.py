@@ -110,7 +110,7 @@ def with_mean(rows: list[dict]) -> list[dict]:
 
 
 def speed(names: Sequence[str] = TIMED) -> list[dict]:
-    """Each side starts from the bytes of the CSV file. The rivals' time is for F1; the measure hardly moves it."""
+    """Each side starts from the bytes of the CSV file. The rivals are timed for F1."""
 
     def rival_seconds(rival: object, content: bytes) -> float:
         def job() -> None:
