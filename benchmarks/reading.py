@@ -1,6 +1,7 @@
 """Reading speed and memory against `pandas.read_csv`, and how they grow with rows and columns.
 
-Each reading runs once in a fresh process, timed after its imports, on a generated file in the page cache.
+Each reading runs once in a fresh process, on a generated file in the page cache. It is timed after its imports and
+after reading a tiny table, as the service does when it starts.
 Ours types the columns, profiles them and writes Parquet; pandas only reads. The upload is the same work through
 a fresh server, with the client on the same machine.
 """
@@ -50,18 +51,22 @@ def _peak_mib(process: int | str = "self") -> float:
     return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())[0]) / 1024
 
 
-def _ours(path: Path) -> tuple[float, float, int]:
-    start = time.perf_counter()
-    info = ingest([Source(path, path.name)], ReadOptions(), Limits(), path.with_suffix(".parquet"))
-    return time.perf_counter() - start, _peak_mib(), info.rows
+def _ours(path: Path) -> int:
+    return ingest([Source(path, path.name)], ReadOptions(), Limits(), path.with_suffix(".parquet")).rows
 
 
-def _pandas(path: Path) -> tuple[float, float, int]:
+def _pandas(path: Path) -> int:
     import pandas as pd
 
+    return len(pd.read_csv(path))
+
+
+def _timed(read: Callable[[Path], int], path: Path) -> tuple[float, float, int]:
+    write_table(tiny := path.with_name("tiny.csv"), 10, 5)
+    read(tiny)
     start = time.perf_counter()
-    frame = pd.read_csv(path)
-    return time.perf_counter() - start, _peak_mib(), len(frame)
+    rows = read(path)
+    return time.perf_counter() - start, _peak_mib(), rows
 
 
 def _uploaded(path: Path) -> tuple[float, float]:
@@ -74,9 +79,9 @@ def _uploaded(path: Path) -> tuple[float, float]:
         return time.perf_counter() - start, _peak_mib(server.process.pid)
 
 
-def _in_fresh_process(read: Callable[[Path], tuple[float, float, int]], path: Path) -> tuple[float, float, int]:
+def _in_fresh_process(read: Callable[[Path], int], path: Path) -> tuple[float, float, int]:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(read, path).result()
+        return pool.submit(_timed, read, path).result()
 
 
 def measure(rows: int, columns: int) -> dict[str, Any]:
@@ -84,6 +89,7 @@ def measure(rows: int, columns: int) -> dict[str, Any]:
         path = Path(folder) / "table.csv"
         write_table(path, rows, columns)
         seconds, peak, rows_read = _in_fresh_process(_ours, path)
+        path.with_suffix(".parquet").unlink()
         pandas_seconds, pandas_peak, pandas_rows = _in_fresh_process(_pandas, path)
         upload_seconds, server_peak = _uploaded(path)
         if not rows == rows_read == pandas_rows:

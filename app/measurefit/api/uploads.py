@@ -56,14 +56,19 @@ async def uploaded(request: Request) -> AsyncIterator[list[Source]]:
 
 async def _pour(request: Request, write: Callable[[bytes], object]) -> None:
     """Pass the body to `write` off the loop, in pieces large enough to be worth the change of thread."""
+
+    def write_all(pieces: list[bytes]) -> None:
+        for piece in pieces:
+            write(piece)
+
     pending: list[bytes] = []
     size = 0
     async for chunk in chunks(request, "max_upload_bytes"):
         pending.append(chunk)
-        if (size := size + len(chunk)) >= MIB:
-            await to_thread.run_sync(write, b"".join(pending))
+        if (size := size + len(chunk)) >= 4 * MIB:
+            await to_thread.run_sync(write_all, pending)
             pending, size = [], 0
-    await to_thread.run_sync(write, b"".join(pending))
+    await to_thread.run_sync(write_all, pending)
 
 
 async def _save_parts(request: Request, folder: Path) -> list[Source]:

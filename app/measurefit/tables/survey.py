@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache
 from typing import Any, NamedTuple, get_args
 
 from measurefit.problems import InputError
@@ -26,6 +26,8 @@ class Survey:
         self.evidence = [Evidence() for _ in part.names]
         delimiter: Any = part.table.parse.get("delimiter")
         self.form = Form(date_order=options.date_order, gaps=gap_spellings(options.missing), delimiter=delimiter)
+        # Columns share their forms, which are slow to make and to compare.
+        self._form_with = cache(lambda form=self.form, **changes: form.model_copy(update=changes))
 
     def watch(self, chunks: Iterator[list[RawColumn]]) -> Iterator[list[RawColumn]]:
         """The same chunks, each added to the evidence as it passes."""
@@ -40,8 +42,7 @@ class Survey:
         typed = list(zip(self.names, types, self.evidence, strict=True))
         marks = {mark for _, kind, evidence in typed if kind == "number" for mark in evidence.marks}
         orders = {order for _, kind, evidence in typed if kind == "datetime" for order in evidence.orders}
-        form = lru_cache(maxsize=None)(lambda **changes: self.form.model_copy(update=changes))
-        plans = []
+        form, plans = self._form_with, []
         for name, kind, evidence in typed:
             if evidence.vectors and kind != "vector":
                 raise InputError(f"Column {name!r} holds vectors, so the option `types` cannot make it {kind}.")

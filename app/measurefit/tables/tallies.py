@@ -39,7 +39,7 @@ def moments(values: Floats, count: int, unit: float) -> tuple[float, float]:
 def distinct(known: Floats, values: Floats, most: int) -> Floats:
     """The different numbers in the two arrays, as far as the first one past `most`."""
     room = min(len(known) + len(values), most + 1)
-    bits = int(math.log2(room + 1)) + 3
+    bits = int(math.log2(room + 1)) + 2
     slots, found, count = np.full(1 << bits, np.nan), np.empty(room), 0
     for run in (known, values):
         for value in run:

@@ -27,7 +27,7 @@ _AS_TEXT = pyarrow.csv.ConvertOptions(
 
 def block_bytes(width: int) -> int:
     """Each block costs something for each column, so a wide table gets larger ones."""
-    return min(max(8 * MIB, width * 2**14), 64 * MIB)
+    return min(max(4 * MIB, width * 2**14), 64 * MIB)
 
 
 def read(file: File, reading: Reading) -> RawTable:

@@ -71,7 +71,10 @@ def _row(chunk: Chunk, row: int) -> list[str]:
 def _blank_rows(chunk: Chunk) -> Flags:
     blank = np.ones(len(chunk[0]), np.bool_)
     for column in chunk:
-        blank &= ~buffers.present(column.array) | buffers.to_flags(pc.ascii_is_space(column.array))
+        if column.decimals is None:
+            blank &= ~buffers.present(column.array) | buffers.to_flags(pc.ascii_is_space(column.array))
+        else:
+            blank &= np.isnan(column.plain().values)
         if not blank.any():
             break
     return blank
@@ -79,6 +82,8 @@ def _blank_rows(chunk: Chunk) -> Flags:
 
 def _header_rows(chunk: Chunk, names: list[str]) -> list[int]:
     if len(names) < 2 or not (named := [(column, name) for column, name in zip(chunk, names, strict=True) if name]):
+        return []
+    if any(column.decimals is not None and not is_quantity(name) for column, name in named):
         return []
     same = np.ones(len(chunk[0]), np.bool_)
     for column, name in named:
