@@ -126,6 +126,7 @@ def mkl_panels() -> Panels:
     matrices *= scales[:, None, None]
     kernels = [Kernel("rbf", 0, gamma, scale=scale) for gamma, scale in zip(gammas, scales, strict=True)]
     grams, costs = Grams.of(bank_over(features, kernels), features), np.ones(len(y))
+    next(sublbfgs_gaps(grams, signs, Goal(2.0, 1.0, FLOOR)))  # loads its compiled code
     return {
         f"p = {goal.p:g}": {
             "Newton": newton_curve(partial(mkl.newton, grams, signs, costs, goal, 0 * costs)),

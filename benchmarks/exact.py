@@ -28,6 +28,7 @@ from measurefit.learn.threads import ThreadExecutor
 from measurefit.modeling.sharding import shards_by_size
 
 TABLES = (("german_credit", 1000), ("adult", 40_000), ("kdd99_10pct", 494_021))
+NAMES = ("f1", "prbep", "auroc")
 PRICE, TOL, CAP_SECONDS, MOST_PAIRS = 0.003, 1e-3, 30, 10**6
 
 
@@ -119,14 +120,15 @@ def exact_solvers(tables: Sequence[tuple[str, int]] = TABLES) -> list[dict]:
     one, and the run fails if the objectives disagree. The whole fit is `SMLMClassifier.fit`, which also encodes the
     matrix and fits folds for a threshold."""
     results = []
+    for measure in NAMES:  # so that no time includes loading compiled code
+        SMLMClassifier(measure, C=0.1, basis="linear", smoothing=0).fit(*encoded(tables[0][0], 100))
     with ThreadPoolExecutor(CORES) as pool:
-        # The first table runs twice, so that no time includes loading compiled code.
-        for name, size in [(tables[0][0], 100), *tables]:
+        for name, size in tables:
             X, y = encoded(name, size)
             rows = Encoded.of(X, y)
             executor, shape = ThreadExecutor(shards_of(rows), pool=pool), {"table": name, "rows": len(y)}
-            results += [shape | race(X, y, rows, executor, measure) for measure in ("f1", "prbep", "auroc")]
-    return results[3:]
+            results += [shape | race(X, y, rows, executor, measure) for measure in NAMES]
+    return results
 
 
 if __name__ == "__main__":
