@@ -23,12 +23,17 @@ def cluster(module: Any) -> Tables:
     return {"cluster": results, "rounds": costs, "projection": module.projection(results, costs)}
 
 
+def each(*functions: str, prefix: str = "") -> Callable[[Any], Tables]:
+    return lambda module: {prefix + name: getattr(module, name)() for name in functions}
+
+
 SECTIONS: dict[str, tuple[str, Callable[[Any], Tables]]] = {
     "smlm-quality": ("smlm", smlm_quality),
     "both": ("smlm", lambda m: {"both": m.with_mean(m.better_of_both())}),
     "chance": ("smlm", lambda m: {"chance": m.chance_level()}),
     "smlm-speed": ("smlm", lambda m: {"smlm-speed": m.speed()}),
     "smlm-large": ("smlm", lambda m: {"smlm-large": m.large_files()}),
+    "exact": ("exact", lambda m: {"exact": m.exact_solvers()}),
     "mkl-grid": ("lp_mkl", lambda m: {"mkl-grid": m.against_grid_search()}),
     "mkl-nystroem": ("lp_mkl", lambda m: {"mkl-nystroem": m.against_nystroem()}),
     "mkl-loop": ("lp_mkl", lambda m: {"mkl-loop": m.against_kloft_loop()}),
@@ -38,6 +43,9 @@ SECTIONS: dict[str, tuple[str, Callable[[Any], Tables]]] = {
     "reading": ("reading", lambda m: {"reading": m.run()}),
     "serving": ("serving", lambda m: {"serving": m.against_peers(), "serving-busy": m.during_training()}),
     "cluster": ("cluster", cluster),
+    "protocols": ("papers", each("landings", "intrusions", "images")),
+    "gaps": ("papers", each("smlm_solvers", "mkl_solvers")),
+    "map": ("feature_map", each("start_up", "embedded", "cluster", "command_line", "python", prefix="map-")),
 }
 """Each section's module, and the tables that it gives, by their markers in the page."""
 

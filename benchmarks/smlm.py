@@ -69,7 +69,7 @@ def leads(results: list[dict]) -> Iterator[dict]:
     groups = {
         "all": frame.index,
         "500 rows or more": frame.index[frame.rows >= 500],
-        "not used to choose defaults": [name for name in frame.index if not is_for_choosing(name)],
+        "confirming half": [name for name in frame.index if not is_for_choosing(name)],
         "the 18": EIGHTEEN,
         "the 11 noisy": NOISY,
     }
