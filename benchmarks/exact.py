@@ -121,7 +121,7 @@ def exact_solvers(tables: Sequence[tuple[str, int]] = TABLES) -> list[dict]:
     matrix and fits folds for a threshold."""
     results = []
     for measure in NAMES:  # so that no time includes loading compiled code
-        SMLMClassifier(measure, C=0.1, basis="linear", smoothing=0).fit(*encoded(tables[0][0], 100))
+        SMLMClassifier(measure, C=0.1, basis="linear", smoothing=0).fit(*encoded("german_credit", 100))
     with ThreadPoolExecutor(CORES) as pool:
         for name, size in tables:
             X, y = encoded(name, size)

@@ -50,7 +50,7 @@ def over_http(client: httpx.Client, measures: Sequence[str], each: Input) -> Tim
     content, models = each.content(), {}
     taken, dataset = timed(partial(upload, client, content, each.filename), 3)
     yield "upload", taken
-    for name in measures:
+    for name in measures if each.name in ("small", "large") else measures[:2]:
         taken, model = timed(partial(run_job, client, dataset, measure=name, measure_params=NUMBERS.get(name, {})))
         models.setdefault("SMLM", f"/v1/models/{model}")
         yield f"train SMLM, {name}", taken
@@ -87,7 +87,7 @@ def by_commands(each: Input) -> Times:
             yield "train Lp-MKL", seconds(partial(train, "--out", out, "--algorithm", "lp_mkl"))
         yield "predict the file", seconds(partial(run, MEASUREFIT, "predict", model, file, "--out", out))
         yield "report", seconds(partial(run, MEASUREFIT, "report", model, "--out", out))
-        yield "export the model as SQL", seconds(partial(run, MEASUREFIT, "export", model, "--format", "sql"))
+        yield "export ONNX", seconds(partial(run, MEASUREFIT, "export", model, "--format", "onnx", "--out", out))
 
 
 def in_python(each: Input) -> Times:
@@ -126,7 +126,7 @@ def embedded(share: float = 1.0) -> list[dict]:
     """Seconds over HTTP on the embedded service, with default settings, so a job is tuned and measured on folds. The
     inputs are small (1,000 × 10), large (50,000 × 20), wide (200 × 1,000), sparse (3,000 × 10,000, as LIBSVM) and
     text (2,000 notes of 30 words), and one-vs-rest has four classes. Uploads and single rows are medians, the rest
-    are single runs, and an empty cell is an export that the format cannot express."""
+    are single runs, and an empty cell was not run, or is an export that the format cannot express."""
     with serve() as client:
         return table_of(partial(over_http, client, MEASURES), share)
 
@@ -137,7 +137,7 @@ def cluster(share: float = 1.0) -> list[dict]:
     if not {"MEASUREFIT_TEST_CLUSTER", "MEASUREFIT_TEST_DATABASE_URL"} <= os.environ.keys():
         return []
     with TemporaryDirectory() as folder, Cluster(folder) as running:
-        return table_of(partial(over_http, running.with_nodes(1).api.client, ["f1", "auroc"]), share)
+        return table_of(partial(over_http, running.with_nodes(1).api.client, ["f1"]), share)
 
 
 def command_line(share: float = 1.0) -> list[dict]:
