@@ -39,8 +39,12 @@ class ArrayTable:
         else:
             gaps = np.isnan(matrix)
             missing, known = gaps.sum(axis=0), np.ma.masked_array(matrix, gaps) if gaps.any() else matrix
+            # In units of a power of two, which changes no digit, so that no square overflows or vanishes.
+            units = np.ldexp(0.5, np.frexp(np.ma.filled(abs(known).max(axis=0), 1.0))[1])
+            known = known / units
             spreads = np.ma.filled(np.where(known.max(axis=0) > known.min(axis=0), known.std(axis=0), 0.0), 0.0)
-            profiles = zip(names, missing.tolist(), np.ma.filled(known.mean(axis=0), 0.0), spreads, strict=True)
+            means = np.ma.filled(known.mean(axis=0), 0.0)
+            profiles = zip(names, missing.tolist(), means * units, spreads * units, strict=True)
             columns = [Column(name=n, type="number", missing=m, mean=mean, std=std) for n, m, mean, std in profiles]
         return cls(TableInfo(rows=batch.rows, columns=columns), batch)
 

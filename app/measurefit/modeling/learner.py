@@ -73,6 +73,8 @@ class Setting:
     measure: Measure
     limits: Limits
     seed: int
+    training_sets: tuple[tuple[int, ...], ...]
+    """Every set of parts that some fit will train on."""
 
 
 class Scorer(Protocol):

@@ -8,7 +8,7 @@ from measurefit.arrays import Floats, Integers
 from measurefit.learn.measures import Measure
 from measurefit.limits import Limits
 from measurefit.modeling.encoding.blocks import numbers_in
-from measurefit.modeling.encoding.usable import usable_columns
+from measurefit.modeling.encoding.usable import check_magnitudes, usable_columns
 from measurefit.modeling.request import TrainingRequest
 from measurefit.modeling.sources import Source, joined
 from measurefit.modeling.target import Target, read_target
@@ -48,7 +48,9 @@ class Problem:
 
 def check_request(request: TrainingRequest, tables: Tables, limits: Limits) -> None:
     """Raise `InputError` if the job could not succeed."""
-    make_plan(request.validation, pose(request, tables, limits).population, request.seed)
+    problem = pose(request, tables, limits)
+    check_magnitudes(problem.columns, request.params)
+    make_plan(request.validation, problem.population, request.seed)
 
 
 def pose(request: TrainingRequest, tables: Tables, limits: Limits) -> Problem:

@@ -13,6 +13,7 @@ from measurefit.limits import Limits
 from measurefit.modeling.assembly import assemble, hold
 from measurefit.modeling.baselines import baselines_of
 from measurefit.modeling.encoding.fitting import fit_encoder
+from measurefit.modeling.encoding.usable import check_magnitudes
 from measurefit.modeling.heads import settle_all
 from measurefit.modeling.leakage import leak_warnings
 from measurefit.modeling.learner import Method, Setting
@@ -45,6 +46,7 @@ def train(
 
 def solve(problem: Problem, limits: Limits, monitor: Monitor, open_executor: OpenExecutor) -> Model:
     request, columns, labels = problem.request, problem.columns, problem.population.labels
+    check_magnitudes(columns, request.params)
     cells = len(labels) * sum(CELLS_IN.get(column.type, 1) for column in columns)
     sources = [source.load(columns) if cells <= SMALL_CELLS else source for source in problem.sources]
     raw_sample, places = sources[0].sample(columns, request.seed)
@@ -62,7 +64,8 @@ def solve(problem: Problem, limits: Limits, monitor: Monitor, open_executor: Ope
     features = None if not whole else whole[0] if len(whole) == 1 else Features.stack(whole)
     sample = encoder.encode(raw_sample, np.float32) if features is None else features.take(places)
     warnings += leak_warnings(encoder, sample, labels[places], problem.target.heads)
-    setting = Setting(encoder, len(labels), plan.design.train, sample, problem.measure, limits, request.seed)
+    sets = plan.design.training_sets()
+    setting = Setting(encoder, len(labels), plan.design.train, sample, problem.measure, limits, request.seed, sets)
     method = cast(Method, import_module(f"measurefit.modeling.{request.algorithm}.learner"))
     count = method.shard_count(request.params, setting, request.shards, shards_by_size(len(labels), cells))
     recipes = cut_recipes(count, (sources, columns, encoder) if features is None else features, labels, plan.parts)

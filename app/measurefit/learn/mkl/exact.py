@@ -8,7 +8,7 @@ import numpy as np
 
 from measurefit.arrays import Floats, Integers
 from measurefit.learn.executor import Executor, concatenate
-from measurefit.learn.mkl.grams import Grams
+from measurefit.learn.mkl.grams import Grams, SharedBuild
 from measurefit.learn.mkl.kernels import Bank
 from measurefit.learn.mkl.newton import newton
 from measurefit.learn.mkl.problem import Problem, Progress, Solution
@@ -46,6 +46,14 @@ class Round(NamedTuple):
     """subLBFGS's dual point."""
 
 
+def build_kernels(executor: Executor, bank: Bank) -> bool:
+    """False if the time ran out first."""
+    while not executor.map_reduce(build_step, (bank, executor.monitor.deadline), all):
+        if executor.monitor.out_of_time():
+            return False
+    return True
+
+
 def fit_newton(executor: Executor, bank: Bank, problem: Problem, start: SupportFit | None) -> SupportFit:
     steps = 0
     while True:
@@ -73,6 +81,11 @@ def exact_scores(executor: Executor, bank: Bank, fit: SupportFit, parts: tuple[i
 
 def as_list(results: Sequence[R]) -> list[R]:
     return list(results)
+
+
+def build_step(shard: Shard, task: tuple[Bank, float]) -> bool:
+    bank, deadline = task
+    return planned(shard, bank)[1].advance(deadline)
 
 
 def newton_step(shard: Shard, task: Round) -> SupportFit:
@@ -114,9 +127,12 @@ def by_part(shard: Shard) -> Integers:
     return shard.cached("by part", lambda: np.argsort(shard.parts, kind="stable"))
 
 
+def planned(shard: Shard, bank: Bank) -> tuple[Grams, SharedBuild]:
+    return shard.cached(("grams", bank.key), lambda: Grams.planned(bank, shard.features.take(by_part(shard))))
+
+
 def among_parts(shard: Shard, bank: Bank, parts: tuple[int, ...]) -> tuple[Grams, Integers]:
-    order = by_part(shard)
-    grams, build = shard.cached(("grams", bank.key), lambda: Grams.planned(bank, shard.features.take(order)))
+    order, (grams, build) = by_part(shard), planned(shard, bank)
     build.finish()
     places = np.flatnonzero(np.isin(shard.parts[order], parts))
     return grams.among(places), order[places]

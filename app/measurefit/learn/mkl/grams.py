@@ -1,5 +1,7 @@
 """Whole kernel matrices, and the two things that solvers ask of them: products and rows."""
 
+import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from threading import Lock
@@ -15,6 +17,7 @@ from measurefit.learn.shards import Features
 
 f32 = np.float32
 BLOCK_ROWS = 128
+ROUND_SECONDS = 0.25
 
 
 class SharedBuild:
@@ -24,9 +27,12 @@ class SharedBuild:
         self._build = build
         self._missing = {(start, min(start + block_rows, rows)): Lock() for start in range(0, rows, block_rows)}
 
-    def finish(self) -> None:
+    def finish(self, until: float = math.inf) -> bool:
+        """Build until all is done, or until this `time.time`. Returns whether all is done."""
         for wait in (False, True):
             for block, lock in self._missing.copy().items():
+                if time.time() >= until:
+                    return not self._missing
                 if lock.acquire(wait):
                     try:
                         if block in self._missing:
@@ -34,6 +40,11 @@ class SharedBuild:
                             del self._missing[block]
                     finally:
                         lock.release()
+        return True
+
+    def advance(self, deadline: float) -> bool:
+        """Build for one round, which is short so that a job can be cancelled between two."""
+        return self.finish(min(deadline, time.time() + ROUND_SECONDS))
 
 
 @dataclass(frozen=True)

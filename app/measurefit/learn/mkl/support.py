@@ -81,7 +81,13 @@ def fit_support(
         # The pilot's rows were drawn by cost, so equal costs make it a small copy of the whole problem.
         limits = np.full(len(y), math.sqrt(problem.positive_cost * problem.negative_cost)) if pilot else costs
         tol = max(goal.tol / 2, gap / 20)
-        solution, margins = solve(executor, Grams.of(bank, rows), y, limits, replace(goal, tol=tol), alpha)
+        grams, build = Grams.planned(bank, rows)
+        while not build.advance(math.inf if best is None else goal.deadline):
+            executor.monitor.check()
+            if best is not None and goal.out_of_time():
+                return Attempt(best, crowded=False)
+        solution, margins = solve(executor, grams, y, limits, replace(goal, tol=tol), alpha)
+        del grams, build  # or the next round's matrices would be held beside these
         fit, support = SupportFit.of(working // 2, solution, problem), np.flatnonzero(solution.alpha)
         expansion = Expansion.over_support(bank, rows.take(support), fit.alpha, fit.theta, fit.intercept)
         kept = (solution.alpha != 0) | (margins < KEPT_MARGIN)

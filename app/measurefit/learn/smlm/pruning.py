@@ -5,7 +5,9 @@ optimal brain surgeon). Changes in score are measured where the loss is curved, 
 or a term that pushes rows far past the margin would seem free to drop.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -73,16 +75,35 @@ def drop_cheapest(inverse: Floats, weights: Floats, first: int, allowance: float
         weights[cheapest] = 0.0
 
 
-def best_columns(terms: Integers, hessian: Floats, weights: Floats, columns: Integers, most: int) -> Integers:
-    """The `most` columns that are hardest to do without. `columns` is terms × 2, with -1 for none."""
-    owners, pull = columns[terms], hessian @ weights[terms]
-    left = np.unique(owners[owners >= 0])
+class Reliance(NamedTuple):
+    """How one model leans on the columns."""
+
+    owners: Integers
+    """For each term in use, its two columns, with -1 for none."""
+    hessian: Floats
+    pull: Floats
+
+    @classmethod
+    def of(cls, executor: Executor, objective: Objective, weights: Floats, columns: Integers) -> "Reliance":
+        terms, hessian = sensitivity(executor, objective, weights)
+        return cls(columns[terms], hessian, hessian @ weights[terms])
+
+    def costs(self, left: Integers) -> Floats:
+        """Of losing each of the columns that are `left`."""
+        inside = np.flatnonzero((np.isin(self.owners, left) | (self.owners < 0)).all(axis=1))
+        inverse = np.linalg.inv(self.hessian[np.ix_(inside, inside)])
+        refitted, costs = inverse @ self.pull[inside], np.zeros(len(left))
+        for place in np.flatnonzero(np.isin(left, self.owners)):
+            group = np.flatnonzero((self.owners[inside] == left[place]).any(axis=1))
+            costs[place] = refitted[group] @ np.linalg.solve(inverse[np.ix_(group, group)], refitted[group])
+        return costs
+
+
+def best_columns(models: Sequence[Reliance], most: int) -> Integers:
+    """The `most` columns that these models together can least do without, or all that they read."""
+    left = np.setdiff1d(np.concatenate([model.owners for model in models]), [-1])
     while len(left) > most:
-        inside = np.flatnonzero((np.isin(owners, left) | (owners < 0)).all(axis=1))
-        inverse = np.linalg.inv(hessian[np.ix_(inside, inside)])
-        refitted = inverse @ pull[inside]
-        groups = [np.flatnonzero((owners[inside] == column).any(axis=1)) for column in left]
-        costs = [refitted[g] @ np.linalg.solve(inverse[np.ix_(g, g)], refitted[g]) for g in groups]
+        costs = np.sum([model.costs(left) for model in models], axis=0)
         # Two near-twins each look spare, so few go at a time, and one by one near the end.
         left = np.sort(left[np.argsort(costs, kind="stable")[max((len(left) - most) // 4, 1) :]])
     return left

@@ -2,11 +2,16 @@
 
 from collections.abc import Collection
 
-from measurefit.problems import Notice
+from measurefit.modeling.params import SharedParams
+from measurefit.problems import InputError, Notice
 from measurefit.tables.schema import Column, TableInfo
 
 FEWEST_FOR_ID = 20
 MOST_NOTICES = 20
+LARGEST_UNSCALED, FINEST_UNSCALED, FARTHEST_UNCENTRED = 1e14, 1e-30, 1e6
+"""Shards hold float32. The last is in standard deviations from zero."""
+FINEST = 1e-303
+"""A weight is divided by its column's spread, and must remain a float."""
 
 
 def usable_columns(
@@ -31,6 +36,26 @@ def usable_columns(
         message = f"{more:,} more columns are the same in every row, and are left out."
         notices.append(Notice(code="constant_column", message=message))
     return usable, notices
+
+
+def check_magnitudes(columns: Collection[Column], params: SharedParams) -> None:
+    """Refuse a number column that training, with these parameters, would cut off or round away."""
+    for column in columns:
+        if column.type != "number" or not (spread := column.std):
+            continue
+        centre = abs(column.mean or 0.0)
+        if spread < FINEST:
+            fault = "too small to weigh. Multiply the column by a constant"
+        elif not params.scale and (max(centre, spread) > LARGEST_UNSCALED or spread < FINEST_UNSCALED):
+            fault = f"too {'small' if spread < FINEST_UNSCALED else 'large'} to use unscaled. Leave `scale` on"
+        elif not (params.scale and params.fit_intercept) and centre > FARTHEST_UNCENTRED * spread:
+            fault = "too far from zero to tell apart uncentred. Leave `scale` and `fit_intercept` on"
+        else:
+            continue
+        raise InputError(
+            f"The values of {column.name!r} (mean {column.mean or 0:.3g}, standard deviation {spread:.3g}) are "
+            f"{fault}, or name it in `ignore`."
+        )
 
 
 def is_constant(column: Column, rows: int) -> bool:

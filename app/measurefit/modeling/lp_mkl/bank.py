@@ -144,7 +144,7 @@ def overflows(kernel: Kernel, points: Points) -> bool:
 
 def degeneracy(kernel: Kernel, measured: Moments) -> str | None:
     if not measured.variance > max(1e-6 * measured.diagonal, 1 / LARGEST):
-        return "it is the same for every pair of rows (its columns are constant, or gamma is too small)"
+        return "it is the same for every pair of rows (its columns are constant or need `scale`, or gamma is too small)"
     if kernel.kind in ("rbf", "additive") and measured.elsewhere < 1e-14:
         return "it finds no row like any other (gamma is too large)"
     return None

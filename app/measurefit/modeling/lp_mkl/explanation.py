@@ -49,8 +49,8 @@ def path_warnings(params: LpMklParams, path: Path) -> list[Notice]:
     if params.solver != "sublbfgs" or path == "kernels":
         return []
     message = (
-        "The solver 'sublbfgs' needs whole kernels, which do not fit in memory, so another was used. "
-        "MEASUREFIT_MAX_KERNEL_BYTES raises the limit."
+        "The solver 'sublbfgs' needs whole kernels, which did not fit in the memory or the time, so another was used. "
+        "MEASUREFIT_MAX_KERNEL_BYTES and time_limit raise those limits."
     )
     return [Notice(code="solver_changed", message=message)]
 

@@ -12,7 +12,7 @@ from measurefit.learn.class_counts import class_counts
 from measurefit.learn.executor import Executor, concatenate
 from measurefit.learn.mkl.basis import Expansion
 from measurefit.learn.mkl.distinct import originals
-from measurefit.learn.mkl.exact import SupportFit, exact_scores, fit_newton, fit_sublbfgs
+from measurefit.learn.mkl.exact import SupportFit, build_kernels, exact_scores, fit_newton, fit_sublbfgs
 from measurefit.learn.mkl.landmarks import LandmarkFit, fit_in_memory
 from measurefit.learn.mkl.nystrom import Draw
 from measurefit.learn.mkl.problem import Goal, Problem
@@ -31,6 +31,8 @@ WHOLE_SEARCH_TOL, LARGE_SEARCH_TOL = 0.05, 0.02
 """The gaps at which fits stop while tuning. Newton mostly lands far inside its own."""
 FITS_AT_ONCE = 2
 FEWEST_WORKING_ROWS, SMALL_SUPPORT, INTRICATE_LANDMARKS = 64, 2500, 1024
+HURRIED_LANDMARKS = 64
+"""For a fit that the time limit leaves no time to begin, or whose kernels' build it cuts short."""
 
 Solved: TypeAlias = SupportFit | LandmarkFit
 
@@ -99,10 +101,16 @@ class KernelLearner:
         tol = self.params.tol if final else max(self.params.tol, WHOLE_SEARCH_TOL if self.whole else LARGE_SEARCH_TOL)
         goal = Goal(candidate.p, float(self.params.fit_intercept), tol, executor.monitor.deadline, candidate.smoothing)
         problem = Problem(rows, positive, negative, goal)
+        last = start.solution if start else None
+        unbegun = last is None or (isinstance(last, LandmarkFit) and last.landmarks == HURRIED_LANDMARKS)
+        late = unbegun and executor.monitor.out_of_time() and self.params.landmarks is None
+        hurried = not build_kernels(executor, self.named.bank) if self.whole else late
+        if hurried:
+            return KernelFit(candidate, problem, self.fit_landmarks(executor, problem, HURRIED_LANDMARKS, None))
         if not self.whole:
             return KernelFit(candidate, problem, self.fit_large(executor, problem, candidate, start))
         solve = fit_sublbfgs if self.params.solver == "sublbfgs" else fit_newton
-        warm = start.solution if start and isinstance(start.solution, SupportFit) else None
+        warm = last if isinstance(last, SupportFit) else None
         return KernelFit(candidate, problem, solve(executor, self.named.bank, problem, warm))
 
     def fit_large(self, executor: Executor, problem: Problem, candidate: Candidate, start: KernelFit | None) -> Solved:
@@ -153,10 +161,13 @@ class KernelLearner:
 
     def finish(self, executor: Executor, fit: KernelFit, layout: Layout) -> Outcome:
         expansion, solution = self.expansion(executor, fit), fit.solution
-        path: Path = "kernels" if self.whole else "support" if isinstance(solution, SupportFit) else "landmarks"
+        path: Path = "kernels" if self.whole else "support"
+        candidate = fit.candidate
+        if isinstance(solution, LandmarkFit):
+            path, candidate = "landmarks", candidate._replace(landmarks=solution.landmarks)
         explanation = Explanation(
-            params=params_used(self.params, self.named, fit.candidate, path),
-            solver=solver_report(self.params, fit.candidate, solution.progress, path),
+            params=params_used(self.params, self.named, candidate, path),
+            solver=solver_report(self.params, candidate, solution.progress, path),
             kernels=kernel_weights(executor, self.named, expansion, solution.theta, fit.problem.rows, layout),
         )
         return Outcome(scorer_of(expansion), explanation, self.named.warnings + path_warnings(self.params, path))

@@ -104,27 +104,27 @@ class Support:
         require(all(are_numbers(curve.weights, (len(block),)) for curve in self.curves), "kernels")
 
     @cached_property
-    def _rows(self) -> tuple[Floats, Floats]:
+    def rows_and_squares(self) -> tuple[Floats, Floats]:
         """The dense part in float64, and each row's squared length."""
         dense, block = self.dense.astype(np.float64), self.sparse
         sparse = np.bincount(block.row_numbers(), block.values.astype(np.float64) ** 2, len(block))
         return dense, (dense * dense).sum(axis=0) + sparse
 
     @cached_property
-    def _postings(self) -> SparseRows:
+    def postings(self) -> SparseRows:
         """The sparse part, transposed."""
         block, order = self.sparse, np.argsort(self.sparse.indices, kind="stable")
         starts = np.searchsorted(block.indices[order], np.arange(len(self.sparse_features) + 1))
         return SparseRows(starts, block.row_numbers()[order], block.values[order].astype(np.float64), len(block))
 
     def scores(self, features: Features) -> Floats:
-        (rows, row_squares), dense = self._rows, read_dense(features, self.dense_features) - self.origin
+        (rows, row_squares), dense = self.rows_and_squares, read_dense(features, self.dense_features) - self.origin
         products, squares = dense @ rows, (dense * dense).sum(axis=1)
         if len(self.sparse_features):
             places, found = find(features.sparse.indices + len(features.dense), self.sparse_features)
             owners, values = features.sparse.row_numbers()[found], features.sparse.values[found].clip(-FAR, FAR)
             squares += np.bincount(owners, values.astype(np.float64) ** 2, len(dense))
-            matches = self._postings.take(places)
+            matches = self.postings.take(places)
             lengths = np.diff(matches.starts)
             cells = np.repeat(owners * len(row_squares), lengths) + matches.indices
             products += np.bincount(cells, np.repeat(values, lengths) * matches.values, products.size).reshape(

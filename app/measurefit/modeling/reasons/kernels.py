@@ -27,11 +27,11 @@ def bump_shares(bumps: Bumps, changes: Changes) -> Floats:
     knots = order[np.arange(len(steps)) - (np.cumsum(last - first) - last)[steps]]
     squares = (np.stack([changes.before[steps], changes.after[steps]]) - bumps.knots[knots]) ** 2
     before, after = decayed(squares, bumps.gammas[knots], squares)
-    return np.bincount(steps, (after - before) * bumps.weights[knots], len(first))
+    return np.bincount(steps, (after - before) * bumps.weights[knots], len(first)).astype(float)
 
 
 def support_shares(support: Support, changes: Changes, typical: Features) -> Floats:
-    (rows, row_squares), postings, moves = support._rows, support._postings, changes.moves
+    (rows, row_squares), postings, moves = support.rows_and_squares, support.postings, changes.moves
     count, width = changes.count, len(row_squares)
 
     usual = read_dense(typical, support.dense_features)[0] - support.origin

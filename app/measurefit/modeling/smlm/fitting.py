@@ -13,7 +13,7 @@ from measurefit.learn.smlm.basis import Basis, Linear
 from measurefit.learn.smlm.losses.of_measure import default_smoothing, loss_of
 from measurefit.learn.smlm.objective import Objective, Solution
 from measurefit.learn.smlm.pairs import Pairs, strongest
-from measurefit.learn.smlm.pruning import best_columns, pruned, sensitivity
+from measurefit.learn.smlm.pruning import Reliance, best_columns, pruned
 from measurefit.learn.smlm.ramps import Ramps
 from measurefit.learn.smlm.solvers.continuation import continuation
 from measurefit.learn.smlm.solvers.cutting_plane import cutting_plane
@@ -21,6 +21,7 @@ from measurefit.learn.smlm.solvers.fista import fista
 from measurefit.learn.smlm.solvers.newton import Position, newton, position_at
 from measurefit.modeling.smlm.candidates import STRIDE, Candidate, Recipe
 from measurefit.modeling.smlm.params import SmlmParams
+from measurefit.modeling.validation.plan import Parts
 
 SMOOTH_TUNING_TOL, EXACT_TUNING_TOL = 4e-3, 3e-2
 FISTA_ROUNDS, FISTA_TUNING_ROUNDS = 3000, 150
@@ -47,6 +48,15 @@ class Trainer:
     conditions: Ramps
     feature_columns: Integers
     dense_width: int
+    panels: tuple[tuple[Parts, Integers], ...] = ()
+    """Where classes share a limit on columns: for each set of training parts, the columns that all may read."""
+
+    def columns_of(self, basis: Basis) -> Integers:
+        """terms × 2: the columns that each term reads, with -1 for none."""
+        columns = np.full((len(basis), 2), -1)
+        columns[1 : basis.first_ramp, 0] = self.feature_columns[self.dense_width :]
+        columns[basis.first_ramp :] = np.where(basis.ramps.features < 0, -1, self.feature_columns[basis.ramps.features])
+        return columns
 
     def objective(self, executor: Executor, rows: Rows, recipe: Recipe, price: float, pairs: Pairs | None) -> Objective:
         basis = next(basis for basis in self.bases if basis.shape == recipe.shape)
@@ -55,6 +65,8 @@ class Trainer:
         loss, prices = loss_of(self.measure, *counts, recipe.smoothing), np.full(len(basis), price)
         # A ranking measure's hinge needs an intercept to be that measure's loss, even where the model keeps none.
         prices[0] = 0.0 if (self.params.fit_intercept or self.measure.ranks) and loss.has_intercept else np.inf
+        if self.panels:
+            prices[~reads_only(self.columns_of(basis), dict(self.panels)[rows.parts])] = np.inf
         return Objective(loss, rows, basis, prices, recipe.ridge * price)
 
     def smooth(self, recipe: Recipe) -> Recipe:
@@ -67,8 +79,12 @@ class Trainer:
         if self.objective(executor, rows, recipe, 1.0, None).prices[0] == 0:
             weights[0] = objective.loss.best_constant()
         survey = objective.survey(executor, weights)
-        candidate = Candidate(recipe, 0.0, float(np.abs(survey.slopes.gradient[1:]).max(initial=1e-30)))
-        pairs = Pairs.none(strongest(self.conditions, objective.basis, survey.slopes.gradient))
+        pulls, conditions = np.abs(survey.slopes.gradient) * np.isfinite(objective.prices), self.conditions
+        if self.panels:
+            owners = self.feature_columns[conditions.features[:, :1]]
+            conditions = conditions.take(np.flatnonzero(reads_only(owners, dict(self.panels)[rows.parts])))
+        candidate = Candidate(recipe, 0.0, float(pulls[1:].max(initial=1e-30)))
+        pairs = Pairs.none(strongest(conditions, objective.basis, pulls))
         position, solution = Position(weights, survey, np.zeros(1, int)), Solution(weights, survey.value, 0.0, 1)
         return Fit(candidate, rows, pairs, weights, position, solution, objective.basis.linear(weights))
 
@@ -123,15 +139,12 @@ class Trainer:
         """The terms of the columns that matter most, if the weights read more columns than they may."""
         if (most := self.params.max_columns) is None:
             return None
-        basis, columns = objective.basis, np.full((len(objective.basis), 2), -1)
-        columns[1 : basis.first_ramp, 0] = self.feature_columns[self.dense_width :]
-        columns[basis.first_ramp :] = np.where(basis.ramps.features < 0, -1, self.feature_columns[basis.ramps.features])
+        columns = self.columns_of(objective.basis)
         if len(np.setdiff1d(columns[weights != 0], [-1])) <= most:
             return None
         [counts] = class_counts(executor, objective.rows.parts, [objective.rows.positive])
         smooth = replace(objective, loss=loss_of(self.measure, *counts, self.smooth(recipe).smoothing))
-        kept = best_columns(*sensitivity(executor, smooth, weights), weights, columns, most)
-        return np.asarray(np.isin(columns, [-1, *kept]).all(axis=1))
+        return reads_only(columns, best_columns([Reliance.of(executor, smooth, weights, columns)], most))
 
     def simplified(self, executor: Executor, fit: Fit) -> Fit:
         recipe = fit.candidate.recipe
@@ -144,3 +157,8 @@ class Trainer:
     def model_of(self, objective: Objective, weights: Floats) -> Linear:
         model = objective.basis.linear(weights)
         return model if self.params.fit_intercept else model._replace(intercept=0.0)
+
+
+def reads_only(columns: Integers, allowed: Integers) -> Flags:
+    """For each term, whether all its `columns` are allowed."""
+    return np.asarray(np.isin(columns, [-1, *allowed]).all(axis=1))

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from measurefit.arrays import Floats, Integers
 from measurefit.learn.class_counts import class_counts
 from measurefit.learn.executor import Executor, concatenate
@@ -15,11 +17,14 @@ from measurefit.modeling.learner import Layout, Outcome, Setting
 from measurefit.modeling.params import choices
 from measurefit.modeling.smlm.candidates import Candidate, Path, price_grid, recipes_of
 from measurefit.modeling.smlm.fitting import Fit, Trainer
+from measurefit.modeling.smlm.panels import with_panels
 from measurefit.modeling.smlm.params import SmlmParams
 from measurefit.modeling.smlm.scorer import LinearScorer
 from measurefit.modeling.summary import Explanation, SolverReport
 
 FAR = 1.0
+WIDEST_IN_PAIR = 1e145
+"""A pair's weight is divided by both columns' spreads, and must remain a float."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +93,10 @@ def prepare(params: SmlmParams, setting: Setting, executor: Executor, positives:
     recipes, sample, layout = recipes_of(params, setting.measure), setting.sample, setting.layout
     bases = [build_basis(sample, shape, centred=params.fit_intercept) for shape in sorted({r.shape for r in recipes})]
     conditions = conditions_of(sample.dense if any(recipe.pairs for recipe in recipes) else sample.dense[:0])
+    spans = np.array([layout.feature(int(feature)).span for feature in conditions.features[:, 0]])
+    conditions = conditions.take(np.flatnonzero((spans > 1 / WIDEST_IN_PAIR) & (spans < WIDEST_IN_PAIR)))
     trainer = Trainer(params, setting.measure, bases, conditions, layout.feature_columns(), layout.dense_width)
+    trainer = with_panels(executor, trainer, recipes[0], positives, setting.training_sets)
     problems = [(trainer, Rows(positive, setting.training_parts)) for positive in positives]
     by_class = dict(zip(positives, executor.run_fits(paths_of, problems), strict=True))
     return SmlmLearner(trainer, [by_class.get(positive, []) for positive in range(max(positives) + 1)])

@@ -23,7 +23,7 @@ class SmlmParams(SharedParams):
     """After solving, drop the terms that the others can stand in for, at a cost of up to this share of the
     objective. With `pairs` it is 0.002; otherwise 0."""
     max_columns: Annotated[int, Field(ge=1, le=10**9)] | None = None
-    """The most input columns that the model may read."""
+    """The most input columns that the model may read. The classes of a one-vs-rest model share them."""
 
     @model_validator(mode="after")
     def _suits_the_solver(self) -> Self:

@@ -38,6 +38,11 @@ class Design(NamedTuple):
     """Of the final model."""
     checks: tuple[Check, ...]
 
+    def training_sets(self) -> tuple[Parts, ...]:
+        """Every set of parts that some fit trains on."""
+        recipes = [(self.tuning, self.train), *((check.tuning, check.train) for check in self.checks)]
+        return tuple(sorted({parts for tuning, train in recipes for parts in (train, *(s.train for s in tuning))}))
+
 
 @dataclass(frozen=True)
 class Plan:
