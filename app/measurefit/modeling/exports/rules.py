@@ -1,5 +1,6 @@
 """What every export takes from the reader of cells and from the model's rule."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,8 +32,11 @@ def twins(category: Category) -> list[str]:
 
 
 def eased(threshold: float) -> float:
-    """So that a row exactly at the threshold stays flagged where another engine's exp() differs in the last bit."""
-    return threshold * (1 - 1e-12)
+    """So that a row exactly at the threshold stays flagged where another engine's exp() differs in the last bit.
+
+    The slack is in the odds: near 1, a fixed share of the probability would span rows whose scores are far apart.
+    """
+    return threshold - max(1e-12 * threshold * (1 - threshold), 4 * math.ulp(threshold))
 
 
 def alike(labels: Sequence[Any]) -> list[Any]:
