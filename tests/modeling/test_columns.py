@@ -60,7 +60,7 @@ def test_text_becomes_terms_that_read_as_words(shop):
 
 def test_a_date_becomes_calendar_parts(shop):
     days = pd.Series(pd.date_range("2021-03-01", periods=500)).sample(frac=1, random_state=0)
-    model = shop.train(pd.DataFrame({"when": days, "y": days.dt.dayofweek >= 5}), "y")
+    model = shop.train(pd.DataFrame({"when": days, "y": days.dt.day_of_week >= 5}), "y")
     assert all("weekday(when)" in term.term for term in model.summary.terms)
     assert model.predict({"when": ["2031-05-02", "2031-05-03"]}).columns()["label"] == [False, True]
 

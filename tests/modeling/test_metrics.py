@@ -83,8 +83,10 @@ def test_intervals_cover_the_truth_about_95_times_in_100():
         assert 0.92 <= np.mean([trial[name].low <= value <= trial[name].high for trial in trials]) <= 0.985
 
 
-def test_copies_of_rows_do_not_narrow_the_interval():
+@pytest.mark.parametrize("separation", [0, 100])
+def test_copies_of_rows_do_not_narrow_the_interval(separation):
     y, scores = rows(300, 2)
+    scores += separation * (y - 0.5)
     once, thrice = (
         estimates(held(y, scores)),
         estimates(held(np.tile(y, 3), np.tile(scores, 3), units=np.arange(900) % 300)),

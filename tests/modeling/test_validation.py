@@ -117,13 +117,19 @@ def test_rows_that_merely_coincide_are_learned_from(shop):
 
 
 def test_a_group_column_stops_a_model_from_scoring_on_people_it_has_seen(shop):
-    people = noise(60, 30)
-    visits = people.loc[people.index.repeat(8)].reset_index(names="person")
-    visits.iloc[:, 1:-1] += np.random.default_rng(1).normal(0, 0.05, (480, 30))
-    assert shop.train(visits, "y", ignore=["person"]).summary.metrics["auroc"].value > 0.95
-    grouped = shop.train(visits, "y", validation={"group_column": "person"}).summary
-    assert grouped.metrics["auroc"].low < 0.5
-    assert "person" not in grouped.columns_used
+    def visits(seed):
+        people = noise(60, 30, seed)
+        rows = people.loc[people.index.repeat(8)].reset_index(names="person")
+        rows.iloc[:, 1:-1] += np.random.default_rng(1).normal(0, 0.05, (480, 30))
+        return rows
+
+    fields = {"target": "y", "params": {"basis": "linear"}}
+    assert shop.train(visits(0), ignore=["person"], **fields).summary.metrics["auroc"].value > 0.85
+    grouped = [shop.train(visits(seed), validation={"group_column": "person"}, **fields).summary for seed in range(12)]
+    trials = [summary.metrics["auroc"] for summary in grouped]
+    assert np.mean([trial.value for trial in trials]) == pytest.approx(0.5, abs=0.05)
+    assert sum(trial.low <= 0.5 <= trial.high for trial in trials) >= 11
+    assert all("person" not in summary.columns_used for summary in grouped)
 
 
 @pytest.mark.parametrize("validation", [{"time_column": "day"}, {"ordered": True}])

@@ -17,6 +17,7 @@ SOLVERS = {
     "lp_mkl newton": {"algorithm": "lp_mkl", "params": {"C": [0.1, 1], "p": 2}, **HOLDOUT},
     "lp_mkl sublbfgs": {"algorithm": "lp_mkl", "params": {"C": 1, "p": 2, "solver": "sublbfgs"}, **HOLDOUT},
     "lp_mkl landmarks": {"algorithm": "lp_mkl", "params": {"C": 1, "p": 2, "landmarks": 16}, **HOLDOUT},
+    "lp_mkl smoothed": {"algorithm": "lp_mkl", "params": {"C": 1, "solver": "smoothed", "landmarks": 16}, **HOLDOUT},
 }
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from measurefit.arrays import Flags, Floats, Integers
 from measurefit.learn.measures import Accuracy, Measure
 from measurefit.modeling.summary import Estimate
-from measurefit.modeling.validation.metrics import Figure, Verdicts
+from measurefit.modeling.validation.metrics import Figure, Verdicts, variance
 
 
 class Assessment(NamedTuple):
@@ -51,7 +51,7 @@ class HeldOut:
         overall: dict[str, Figure] = {}
         by_head, seen = [], 0
         for verdicts, counts in zip(self.heads(), present, strict=True):
-            figures = widened(verdicts.figures(measures), self.freedom) if counts else {}
+            figures = widened(verdicts.figures(measures), self.freedom, self.units) if counts else {}
             by_head.append({name: figure.estimate(self.units) for name, figure in figures.items()})
             seen += counts
             for name, figure in figures.items():
@@ -63,14 +63,14 @@ class HeldOut:
         return Assessment(overall, by_head)
 
 
-def widened(figures: dict[str, Figure], freedom: int) -> dict[str, Figure]:
+def widened(figures: dict[str, Figure], freedom: int, units: Integers | None) -> dict[str, Figure]:
     """Folds train on each other, so a chance pattern that two of them share is counted in both. That adds to the
     variance in step with the share of the model that is noise, and doubles it where the labels are random. The share
     is put at freedom / (freedom + z²), where z is AUROC's distance from chance in standard errors."""
     if not freedom:
         return figures
     auroc = figures["auroc"]
-    noise = freedom / (freedom + 9 * auroc.support * max(auroc.value - 0.5, 0) ** 2)
+    noise = freedom / (freedom + max(auroc.value - 0.5, 0) ** 2 / max(variance(auroc.influences, units), 1e-18))
     return {
         name: replace(figure, influences=figure.influences * (1 + noise) ** 0.5) for name, figure in figures.items()
     }

@@ -43,7 +43,10 @@ class Figure:
     def estimate(self, units: Integers | None) -> Estimate:
         """Wilson's interval, for the number of coin tosses that would have this variance."""
         share, spread = min(max(self.value / self.top, 0.0), 1.0), variance(self.influences, units) / self.top**2
-        tosses = share * (1 - share) / spread if spread > 1e-18 and 1e-12 < share < 1 - 1e-12 else self.support
+        if spread > 1e-18 and 1e-12 < share < 1 - 1e-12:
+            tosses = share * (1 - share) / spread
+        else:
+            tosses = self.support * (1.0 if units is None else len(np.unique(units)) / len(units))
         centre = (share + Z**2 / (2 * tosses)) / (1 + Z**2 / tosses)
         reach = Z * np.sqrt(share * (1 - share) / tosses + Z**2 / (4 * tosses**2)) / (1 + Z**2 / tosses)
         low, high = min(max(centre - reach, 0.0), share), max(min(centre + reach, 1.0), share)
