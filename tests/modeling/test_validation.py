@@ -3,7 +3,9 @@ import pandas as pd
 import pytest
 from sklearn.metrics import f1_score, roc_auc_score
 
+from measurefit.modeling.operating_points import at_operating_point
 from measurefit.modeling.request import Validation
+from measurefit.modeling.summary import Goal
 from measurefit.modeling.validation.planning import Population, make_plan
 from measurefit.problems import InputError
 from tests.problems import churn, codes
@@ -137,6 +139,42 @@ def test_time_order_shows_a_pattern_that_has_reversed(shop, validation):
     frame = noise(500, 2).assign(day=pd.date_range("2020-01-01", periods=500))
     frame["y"] = (frame.c0 > 0) ^ (frame.index >= 400)
     assert shop.train(frame, "y", validation=validation, ignore=["day"]).summary.metrics["auroc"].value < 0.1
+
+
+def drifting(rows):
+    """The base rate climbs with a column that was nearly flat at first, so early and late models differ in scale."""
+    random, time = np.random.default_rng(0), np.linspace(0, 1, rows)
+    rate, risk = 5 * np.maximum(time - 0.6, 0) / 0.4 + random.normal(0, 0.05, rows), random.normal(size=rows)
+    chance = 1 / (1 + np.exp(3 - 1.5 * risk - 0.5 * rate - 2 * (time < 0.6) * rate))
+    return pd.DataFrame({"rate": rate.round(3), "risk": risk.round(3), "y": random.random(rows) < chance})
+
+
+@pytest.mark.parametrize("validation", [{}, {"folds": 3}, {"method": "none"}])
+def test_under_drift_the_served_model_is_right_for_the_latest_rows(shop, validation):
+    frame = drifting(6000)
+    fields = {
+        "measure": "precision_at_k",
+        "measure_params": {"share": 0.1},
+        "validation": validation | {"ordered": True},
+    }
+    model, latest = shop.train(frame, "y", **fields), frame[-1500 if "method" in validation else -1200 :]
+    answer = model.predict(latest)
+    assert answer.codes.mean() == pytest.approx(0.1, abs=0.01)
+    assert answer.probabilities.mean() == pytest.approx(latest.y.mean(), abs=0.03)
+    if "method" not in validation:
+        assert at_operating_point(model, Goal(alert_rate=0.05)).predict(latest).codes.mean() == pytest.approx(
+            0.05, abs=0.005
+        )
+        flagged = at_operating_point(model, Goal(min_recall=0.8)).predict(latest).codes == 1
+        assert flagged[latest.y].mean() == pytest.approx(0.8, abs=0.08)
+
+
+def test_a_jump_in_the_base_rate_does_not_empty_the_model(shop):
+    random, time = np.random.default_rng(0), np.linspace(0, 1, 5000)
+    frame = pd.DataFrame({"risk": random.normal(size=5000), "season": time + random.normal(0, 0.01, 5000)}).round(3)
+    frame["y"] = random.logistic(frame.risk + np.where(time < 0.8, -2 - 4 * time, 0.5)) > 0
+    fields = {"measure": "precision_at_k", "measure_params": {"share": 0.1}, "validation": {"ordered": True}}
+    assert "risk" in shop.train(frame, "y", **fields).summary.columns_used
 
 
 def test_a_rare_class_gets_fewer_folds_or_is_refused_with_the_counts(shop):

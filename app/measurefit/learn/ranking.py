@@ -26,7 +26,7 @@ def sigmoid(x: Floats) -> Floats:
 @dataclass(frozen=True)
 class Ranking:
     positives: Floats
-    """Sorted upwards, as are the negatives. Neither is empty."""
+    """Sorted upwards, as are the negatives. Only counts and cuts make sense where one is empty."""
     negatives: Floats
 
     @classmethod

@@ -1,6 +1,7 @@
 """Putting a job's results together as a model that describes itself."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -45,6 +46,13 @@ def assemble(
         for outcome, head in zip(outcomes, target.heads, strict=True)
     ]
     held_out = hold(problem, plan, tested, encoder) if plan.design.checks else None
+    if (
+        held_out
+        and len(finals) == 1
+        and finals[0].latest
+        and plan.design.checks[-1].test == plan.design.tuning[-1].held
+    ):
+        held_out = replace(held_out, served=np.sort(finals[0].latest.logits))
     assessment = held_out.assess(reported(problem.measure)) if held_out else Assessment({}, [{}] * len(heads))
     metrics = {
         name: figure.estimate(held_out.units if held_out else None) for name, figure in assessment.overall.items()

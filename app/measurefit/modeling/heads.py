@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from measurefit.arrays import Flags, Floats
-from measurefit.learn.calibration import Calibration
+from measurefit.learn.calibration import LEAST_SLOPE, Calibration
 from measurefit.learn.executor import Executor
 from measurefit.learn.measures import Measure
 from measurefit.learn.ranking import Ranking
@@ -31,6 +31,16 @@ class Decision(NamedTuple):
         logits = self.calibration.slope * scores + self.calibration.offset
         return Tested(logits.astype(np.float32), scores >= self.cut)
 
+    def carried(self, before: Floats, after: Floats) -> "Decision":
+        """For a model that gives the same rows the scores `after`: as many are flagged, at log-odds of the same mean
+        and spread. Where the data drift, a model that has also seen the latest rows scores on another scale."""
+        slope, spread = self.calibration.slope, float(after.std())
+        stretched = slope * float(before.std()) / spread if np.ptp(after) > 0 else slope
+        stretched = max(stretched, LEAST_SLOPE / max(spread, 1.0))
+        offset = self.calibration.offset + slope * float(before.mean()) - stretched * float(after.mean())
+        cut = Ranking(np.sort(after), after[:0]).cut_flagging(np.count_nonzero(before >= self.cut))
+        return Decision(Calibration(stretched, offset), cut)
+
 
 @dataclass(frozen=True)
 class Settling:
@@ -45,12 +55,15 @@ class Settling:
     fit: Any
     final: bool
     tests: list[Parts]
+    in_time: bool
 
 
 class Settled(NamedTuple):
     decision: Decision
     fit: Any
     tests: list[Tested]
+    latest: Tested | None = None
+    """In time order, how the fit scores the latest rows that it trained on."""
 
 
 def decide(scores: Floats, positive: Flags, measure: Measure) -> Decision:
@@ -63,9 +76,10 @@ def decide(scores: Floats, positive: Flags, measure: Measure) -> Decision:
 
 def settle(executor: Executor, work: Settling) -> Settled:
     learner, positive = work.learner, work.rows.positive
-    held = [held_scores(executor, learner, fit, Rows(positive, parts)) for fit, parts in work.tuning]
+    tuning = work.tuning[-1:] if work.in_time else work.tuning
+    held = [held_scores(executor, learner, fit, Rows(positive, parts)) for fit, parts in tuning]
     # A split whose training rows lacked the class has no scores worth the name.
-    held = [each for each, (fit, _) in zip(held, work.tuning, strict=True) if fit is not None] or held
+    held = [each for each, (fit, _) in zip(held, tuning, strict=True) if fit is not None] or held
     scores, flags = map(np.concatenate, zip(*held, strict=True))
     if all(np.ptp(each) == 0 for each, _ in held if len(each)):
         # Constant models differ only by their folds' class shares, which is no ground for a threshold.
@@ -75,8 +89,13 @@ def settle(executor: Executor, work: Settling) -> Settled:
         fit = learner.fit(executor, work.rows, work.candidate, work.fit, final=True)
     else:
         fit = None if work.fit is None else learner.simplified(executor, work.fit)
+    latest = None
+    if work.in_time and len(scores):
+        after, _ = held_scores(executor, learner, fit, Rows(positive, tuning[0][1]))
+        decision = decision.carried(scores, after)
+        latest = decision.tested(after) if work.final else None
     tests = [decision.tested(held_scores(executor, learner, fit, Rows(positive, test))[0]) for test in work.tests]
-    return Settled(decision, fit if work.final else None, tests)
+    return Settled(decision, fit if work.final else None, tests, latest)
 
 
 def settle_all(search: Search, design: Design, heads: list[int]) -> tuple[list[Settled], list[list[Tested]]]:
@@ -93,9 +112,8 @@ def settle_all(search: Search, design: Design, heads: list[int]) -> tuple[list[S
     for (head, recipe), (rows, candidate) in chosen.items():
         fits = [(search.fits[Rows(head, split.train), candidate], split.held) for split in recipe[0]]
         fit = search.fits.get((rows, candidate), fits[-1][0])
-        work.append(
-            Settling(search.learner, search.measure, rows, candidate, fits, fit, recipe == final, tests[recipe])
-        )
+        ending = recipe == final, tests[recipe], design.in_time
+        work.append(Settling(search.learner, search.measure, rows, candidate, fits, fit, *ending))
     # Over several shards the final fit is best left all the workers, so it goes alone.
     stages = [work[: len(heads)], work[len(heads) :]] if len(search.executor.shard_rows) > 1 else [work]
     results = (result for stage in stages if stage for result in search.executor.run_fits(settle, stage))

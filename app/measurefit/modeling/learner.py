@@ -75,6 +75,8 @@ class Setting:
     seed: int
     training_sets: tuple[tuple[int, ...], ...]
     """Every set of parts that some fit will train on."""
+    in_time: bool
+    """Whether held-out rows are later than the rows that train."""
 
 
 class Scorer(Protocol):

@@ -44,7 +44,7 @@ def at_operating_point(model: Model, goal: Goal) -> Model:
     if held is not None and not model.columns:
         # The folds' models may have found something by chance, but this one gives every row the same score.
         logit = np.log(chance := model.predict_rows([{}]).probabilities[0, 0]) - np.log1p(-chance)
-        held = replace(held, logits=np.full_like(held.logits, logit))
+        held = replace(held, logits=np.full_like(held.logits, logit), served=None)
     threshold = _threshold(held, goal)
     [head] = model.heads
     cut = (_log_odds(threshold) - head.calibration.offset) / head.calibration.slope
@@ -83,7 +83,7 @@ def _threshold(held: HeldOut | None, goal: Goal) -> float:
             f"This model was trained without validation, so it has no held-out rows to choose {goal.name} on. "
             "Give a threshold, or train again with validation."
         )
-    cut, nearest = _choose(held, np.ones(len(held.labels), bool), goal)
+    cut, nearest = _choose(_deciding(held, goal), np.arange(len(held.labels)) >= _first_deciding(held), goal)
     if nearest is not None:
         # Rounded so that it can be asked for as it is.
         rounded = (math.ceil if goal.alert_rate else math.floor)(nearest * 10_000) / 10_000
@@ -91,7 +91,26 @@ def _threshold(held: HeldOut | None, goal: Goal) -> float:
         raise InputError(
             f"{goal.name} {goal.value:g} cannot be reached: on the held-out rows, {cause}. The nearest is {rounded:g}."
         )
-    return float(sigmoid(np.array(cut)))
+    if held.served is not None and goal.alert_rate is None:
+        cut = _flagging_alike(cut, held.logits[0, held.fold_edges[-2] :], held.served)
+    return float(sigmoid(np.array(np.clip(cut, -FAR_LOGIT - 1, FAR_LOGIT + 1))))
+
+
+def _first_deciding(held: HeldOut) -> int:
+    """In time order only the latest fold chooses the served threshold."""
+    return 0 if held.served is None else int(held.fold_edges[-2])
+
+
+def _deciding(held: HeldOut, goal: Goal) -> HeldOut:
+    """An alert rate needs no label, so in time order it is read from the served model's own scores."""
+    if held.served is None or goal.alert_rate is None:
+        return held
+    return replace(held, logits=np.concatenate([held.logits[0, : _first_deciding(held)], held.served])[None])
+
+
+def _flagging_alike(cut: float, logits: Floats, others: Floats) -> float:
+    """The cut that flags as many of the `others`."""
+    return Ranking(np.sort(others).astype(float), others[:0]).cut_flagging(np.count_nonzero(logits >= cut))
 
 
 def _choose(held: HeldOut, rows: Flags, goal: Goal) -> tuple[float, float | None]:
@@ -137,7 +156,10 @@ def _reflagged(held: HeldOut, goal: Goal) -> HeldOut:
     """Each row's verdict comes from a cut that was chosen without it, and without the rest of its fold."""
     logits = held.logits.astype(float).clip(-FAR_LOGIT, FAR_LOGIT)
     if goal.threshold is not None:
-        return replace(held, flagged=logits >= _log_odds(goal.threshold))
+        cut = _log_odds(goal.threshold)
+        if held.served is not None:
+            cut = _flagging_alike(cut, held.served, logits[0, held.fold_edges[-2] :])
+        return replace(held, flagged=logits >= cut)
     sides = _sides(held)
     cuts = np.array([_choose(held, sides != side, goal)[0] for side in range(sides.max() + 1)])
     return replace(held, flagged=logits >= cuts[sides])

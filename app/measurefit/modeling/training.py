@@ -64,8 +64,10 @@ def solve(problem: Problem, limits: Limits, monitor: Monitor, open_executor: Ope
     features = None if not whole else whole[0] if len(whole) == 1 else Features.stack(whole)
     sample = encoder.encode(raw_sample, np.float32) if features is None else features.take(places)
     warnings += leak_warnings(encoder, sample, labels[places], problem.target.heads)
-    sets = plan.design.training_sets()
-    setting = Setting(encoder, len(labels), plan.design.train, sample, problem.measure, limits, request.seed, sets)
+    sets, in_time = plan.design.training_sets(), plan.design.in_time
+    setting = Setting(
+        encoder, len(labels), plan.design.train, sample, problem.measure, limits, request.seed, sets, in_time
+    )
     method = cast(Method, import_module(f"measurefit.modeling.{request.algorithm}.learner"))
     count = method.shard_count(request.params, setting, request.shards, shards_by_size(len(labels), cells))
     recipes = cut_recipes(count, (sources, columns, encoder) if features is None else features, labels, plan.parts)

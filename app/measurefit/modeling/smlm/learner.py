@@ -32,6 +32,7 @@ class SmlmLearner:
     trainer: Trainer
     paths: list[list[Path]]
     """By class; empty for one that is not trained."""
+    in_time: bool
 
     @property
     def expected_trials(self) -> int:
@@ -46,7 +47,10 @@ class SmlmLearner:
     def quality(self, positives: Floats, negatives: Floats, candidate: Candidate) -> float:
         """The measure, less its smoothed loss. The measure alone is flat or erratic along much of a path."""
         measure = self.trainer.measure
-        gain = Ranking(positives, negatives).best_gain(measure) / measure.worst()
+        ranking = Ranking(positives, negatives)
+        gain = ranking.best_gain(measure) / measure.worst()
+        if self.in_time:
+            return gain + ranking.auroc()  # a drifting base rate would swamp the loss, and favour the empty model
         if isinstance(self.trainer.params.smoothing, list):
             return gain  # each smoothing has its own scale of scores, and so of loss
         loss = loss_of(measure, len(positives), len(negatives), candidate.recipe.smoothing)
@@ -99,7 +103,7 @@ def prepare(params: SmlmParams, setting: Setting, executor: Executor, positives:
     trainer = with_panels(executor, trainer, recipes[0], positives, setting.training_sets)
     problems = [(trainer, Rows(positive, setting.training_parts)) for positive in positives]
     by_class = dict(zip(positives, executor.run_fits(paths_of, problems), strict=True))
-    return SmlmLearner(trainer, [by_class.get(positive, []) for positive in range(max(positives) + 1)])
+    return SmlmLearner(trainer, [by_class.get(positive, []) for positive in range(max(positives) + 1)], setting.in_time)
 
 
 def paths_of(executor: Executor, argument: tuple[Trainer, Rows]) -> list[Path]:

@@ -35,6 +35,9 @@ class HeldOut:
     """The rows' groups, where rows are not independent."""
     freedom: int = 0
     """About how many weights a model could fit, where each fold's rows also trained the other folds' models."""
+    served: Floats | None = None
+    """In time order, the served model's own log-odds for the rows of the last fold, sorted. It has trained on them,
+    and so may score on another scale than the model that they tested."""
 
     def __post_init__(self) -> None:
         shape = (len(self.positives), len(self.labels))

@@ -37,6 +37,8 @@ class Design(NamedTuple):
     train: Parts
     """Of the final model."""
     checks: tuple[Check, ...]
+    in_time: bool = False
+    """Whether parts are in time order. The last split of each tuning then holds the latest rows that its fit has."""
 
     def training_sets(self) -> tuple[Parts, ...]:
         """Every set of parts that some fit trains on."""
@@ -80,4 +82,4 @@ def forward_folds(folds: int) -> Design:
     """Parts in time order. Each of the last `folds` tests what was tuned on the one before it."""
     parts = tuple(range(folds + 2))
     checks = tuple(Check(last_held(parts[:test]), parts[:test], (test,)) for test in parts[2:])
-    return Design(tuple(Split(check.train, check.test) for check in checks), parts, checks)
+    return Design(tuple(Split(check.train, check.test) for check in checks), parts, checks, in_time=True)

@@ -116,9 +116,10 @@ def held_out(
         checks = tuple(Check((Split(fitted, (a,)),), fitted, (b,)) for a, b in ((first, second), (second, first)))
     if own_test or TEST in sources:
         checks = (Check(tuning, fitted, (first if own_test else last,)),)
-    return Plan(
-        "holdout" if tested else "none", parts, Design(tuning, (*fitted, first) if own_test else fitted, checks)
-    )
+    trained = (*fitted, first) if own_test else fitted
+    if in_time := population.times is not None and VALIDATION not in sources and len(fitted) > 1:
+        tuning = last_held(trained)  # the final model's choices follow the latest rows, as the tested one's did
+    return Plan("holdout" if tested else "none", parts, Design(tuning, trained, checks, in_time))
 
 
 def tuning_split(population: Population, limiting: int) -> tuple[list[float], Tuning]:
