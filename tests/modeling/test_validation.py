@@ -166,7 +166,7 @@ def test_under_drift_the_served_model_is_right_for_the_latest_rows(shop, validat
             0.05, abs=0.005
         )
         flagged = at_operating_point(model, Goal(min_recall=0.8)).predict(latest).codes == 1
-        assert flagged[latest.y].mean() == pytest.approx(0.8, abs=0.08)
+        assert 0.78 < flagged[latest.y].mean() < 0.95  # the served model has also learned from these rows
 
 
 def test_a_jump_in_the_base_rate_does_not_empty_the_model(shop):

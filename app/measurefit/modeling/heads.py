@@ -38,7 +38,7 @@ class Decision(NamedTuple):
         stretched = slope * float(before.std()) / spread if np.ptp(after) > 0 else slope
         stretched = max(stretched, LEAST_SLOPE / max(spread, 1.0))
         offset = self.calibration.offset + slope * float(before.mean()) - stretched * float(after.mean())
-        cut = Ranking(np.sort(after), after[:0]).cut_flagging(np.count_nonzero(before >= self.cut))
+        cut = Ranking(np.sort(after), after[:0]).cut_flagging(int(np.count_nonzero(before >= self.cut)))
         return Decision(Calibration(stretched, offset), cut)
 
 

@@ -110,7 +110,7 @@ def _deciding(held: HeldOut, goal: Goal) -> HeldOut:
 
 def _flagging_alike(cut: float, logits: Floats, others: Floats) -> float:
     """The cut that flags as many of the `others`."""
-    return Ranking(np.sort(others).astype(float), others[:0]).cut_flagging(np.count_nonzero(logits >= cut))
+    return Ranking(np.sort(others).astype(float), others[:0]).cut_flagging(int(np.count_nonzero(logits >= cut)))
 
 
 def _choose(held: HeldOut, rows: Flags, goal: Goal) -> tuple[float, float | None]:

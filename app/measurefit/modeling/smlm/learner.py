@@ -8,6 +8,7 @@ import numpy as np
 from measurefit.arrays import Floats, Integers
 from measurefit.learn.class_counts import class_counts
 from measurefit.learn.executor import Executor, concatenate
+from measurefit.learn.measures import Auroc
 from measurefit.learn.ranking import Ranking
 from measurefit.learn.shards import Rows
 from measurefit.learn.smlm.basis import build_basis, shard_scores
@@ -39,7 +40,9 @@ class SmlmLearner:
         return max(sum(len(path.candidates) for path in paths) for paths in self.paths)
 
     def propose(self, positive: int, history: Sequence[tuple[Candidate, float]]) -> Candidate | None:
-        return next(filter(None, (path.following(dict(history)) for path in self.paths[positive])), None)
+        # The first terms to enter may be the very ones that drift, so in time order an early fall ends nothing.
+        paths = (path._replace(exhaustive=path.exhaustive or self.in_time) for path in self.paths[positive])
+        return next(filter(None, (path.following(dict(history)) for path in paths)), None)
 
     def choose(self, history: Sequence[tuple[Candidate, float]]) -> Candidate:
         return max(history, key=lambda trial: trial[1])[0]
@@ -47,13 +50,11 @@ class SmlmLearner:
     def quality(self, positives: Floats, negatives: Floats, candidate: Candidate) -> float:
         """The measure, less its smoothed loss. The measure alone is flat or erratic along much of a path."""
         measure = self.trainer.measure
-        ranking = Ranking(positives, negatives)
-        gain = ranking.best_gain(measure) / measure.worst()
-        if self.in_time:
-            return gain + ranking.auroc()  # a drifting base rate would swamp the loss, and favour the empty model
+        gain = Ranking(positives, negatives).best_gain(measure) / measure.worst()
         if isinstance(self.trainer.params.smoothing, list):
             return gain  # each smoothing has its own scale of scores, and so of loss
-        loss = loss_of(measure, len(positives), len(negatives), candidate.recipe.smoothing)
+        # A drifting base rate would swamp any loss but AUROC's, which no shift of the scores moves.
+        loss = loss_of(Auroc() if self.in_time else measure, len(positives), len(negatives), candidate.recipe.smoothing)
         # Bounded, or one held-out row with an extreme value would outweigh all the others.
         low, high = negatives[len(negatives) // 2] - FAR, positives[len(positives) // 2] + FAR
         return gain - loss.value_of(positives.clip(min=low), negatives.clip(max=high))
