@@ -253,3 +253,14 @@ def test_csv_answers_hold_no_formula(shop):
     table = pd.read_csv(io.BytesIO(b"".join(answer.csv())))
     assert (set(table.label), set(table.id)) == ({"'=1+1", "fine"}, {"'@me"})
     np.testing.assert_allclose(table.score, answer.scores[0])
+
+
+@pytest.mark.parametrize("measure", ["f1", "auroc"])
+def test_on_noise_the_search_keeps_few_terms(shop, measure):
+    def terms(seed):
+        random = np.random.default_rng(seed)
+        frame = pd.DataFrame(random.normal(size=(400, 20))).add_prefix("c").assign(y=random.integers(0, 2, 400))
+        params = {"basis": "additive", "C": [1e-9, 1e3]}
+        return len(shop.train(frame, "y", measure=measure, params=params, validation={"method": "none"}).summary.terms)
+
+    assert [terms(seed) for seed in range(3)] == [0, 0, 0]

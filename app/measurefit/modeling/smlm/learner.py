@@ -9,7 +9,7 @@ from measurefit.arrays import Floats, Integers
 from measurefit.learn.class_counts import class_counts
 from measurefit.learn.executor import Executor, concatenate
 from measurefit.learn.measures import Auroc
-from measurefit.learn.ranking import Ranking
+from measurefit.learn.ranking import Ranking, middle_spread
 from measurefit.learn.shards import Rows
 from measurefit.learn.smlm.basis import build_basis, shard_scores
 from measurefit.learn.smlm.losses.of_measure import loss_of
@@ -23,7 +23,7 @@ from measurefit.modeling.smlm.params import SmlmParams
 from measurefit.modeling.smlm.scorer import LinearScorer
 from measurefit.modeling.summary import Explanation, SolverReport
 
-FAR = 1.0
+OUTLIER_SPREADS = 2.0
 WIDEST_IN_PAIR = 1e145
 """A pair's weight is divided by both columns' spreads, and must remain a float."""
 
@@ -55,8 +55,11 @@ class SmlmLearner:
             return gain  # each smoothing has its own scale of scores, and so of loss
         # A drifting base rate would swamp any loss but AUROC's, which no shift of the scores moves.
         loss = loss_of(Auroc() if self.in_time else measure, len(positives), len(negatives), candidate.recipe.smoothing)
-        # Bounded, or one held-out row with an extreme value would outweigh all the others.
-        low, high = negatives[len(negatives) // 2] - FAR, positives[len(positives) // 2] + FAR
+        # Outliers are pulled in, or one extreme held-out row would outweigh all the others. The bounds grow with the
+        # scores' spread, so that a model which is merely overconfident still pays in full.
+        middles = positives[len(positives) // 2], negatives[len(negatives) // 2]
+        reach = 1 + OUTLIER_SPREADS * max(middle_spread(positives), middle_spread(negatives))
+        low, high = min(middles) - reach, max(middles) + reach
         return gain - loss.value_of(positives.clip(min=low), negatives.clip(max=high))
 
     def fit(self, executor: Executor, rows: Rows, candidate: Candidate, start: Fit | None, *, final: bool) -> Fit:
