@@ -20,7 +20,7 @@ from benchmarks.service import describe, predict, run_job, serve, timed, train, 
 from benchmarks.tables import Table, load, read_frame
 from measurefit import LpMKLClassifier
 
-MIDDLE = ("mfeat", "sick", "abalone", "spambase", "optdigits", "satimage", "bird_strikes", "mammography")
+MIDDLE = ("mfeat", "sick", "abalone", "spambase", "optdigits", "satimage", "mammography")
 LARGE = ("adult", "bank_marketing", "credit_default", "shuttle")
 PLAIN = {"algorithm": "lp_mkl", "measure": "accuracy"}
 
