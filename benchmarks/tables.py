@@ -50,7 +50,7 @@ class Table:
         return Table(self.name, self.X.iloc[rows].reset_index(drop=True), self.y[rows])
 
     def csv(self) -> bytes:
-        return self.X.assign(label=self.y).to_csv(index=False).encode()
+        return self.X.copy().assign(label=self.y).to_csv(index=False).encode()
 
     def splits(self, folds: int = 5, repeats: int = 1) -> list[tuple["Table", "Table"]]:
         splitter = RepeatedStratifiedKFold(n_splits=folds, n_repeats=repeats, random_state=0)
