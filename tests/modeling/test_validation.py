@@ -127,10 +127,10 @@ def test_a_group_column_stops_a_model_from_scoring_on_people_it_has_seen(shop):
 
     fields = {"target": "y", "params": {"basis": "linear"}}
     assert shop.train(visits(0), ignore=["person"], **fields).summary.metrics["auroc"].value > 0.85
-    grouped = [shop.train(visits(seed), validation={"group_column": "person"}, **fields).summary for seed in range(12)]
+    grouped = [shop.train(visits(seed), validation={"group_column": "person"}, **fields).summary for seed in range(40)]
     trials = [summary.metrics["auroc"] for summary in grouped]
     assert np.mean([trial.value for trial in trials]) == pytest.approx(0.5, abs=0.05)
-    assert sum(trial.low <= 0.5 <= trial.high for trial in trials) >= 11
+    assert sum(trial.low <= 0.5 <= trial.high for trial in trials) >= 35
     assert all("person" not in summary.columns_used for summary in grouped)
 
 
