@@ -127,6 +127,11 @@ class Ranking:
         return float(np.max(measure.gain(self.blurred(self.trial_cuts()))))
 
 
+def cut_flagging_alike(cut: float, scores: Floats, others: Floats) -> float:
+    """The cut that flags as many of the `others`, another model's scores of the same rows."""
+    return Ranking(np.sort(others).astype(float), others[:0]).cut_flagging(int(np.count_nonzero(scores >= cut)))
+
+
 def share_below(ordered: Floats, scores: Floats) -> Floats:
     """For each score, the share of `ordered` below it, with ties counted as half."""
     return (np.searchsorted(ordered, scores, "left") + np.searchsorted(ordered, scores, "right")) / (2 * len(ordered))

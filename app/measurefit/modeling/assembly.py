@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from measurefit.learn.measures import Measure
+from measurefit.learn.shards import inside
 from measurefit.modeling.comparison import Baseline, compare
 from measurefit.modeling.encoding.encoder import Encoder
 from measurefit.modeling.heads import Settled, Tested
@@ -75,7 +76,7 @@ def assemble(
         positive_label=target.labels[1] if single else None,
         negative_label=target.labels[0] if single else None,
         threshold=heads[0].threshold if single else None,
-        rows=int(np.isin(plan.parts, plan.design.train).sum()),
+        rows=int(inside(plan.parts, plan.design.train).sum()),
         table_rows=len(problem.sources[0]),
         metrics=metrics,
         validation=ValidationSummary(
@@ -106,7 +107,7 @@ def assemble(
 
 
 def hold(problem: Problem, plan: Plan, tested: list[list[Tested]], encoder: Encoder) -> HeldOut:
-    folds = [np.flatnonzero(np.isin(plan.parts, check.test)) for check in plan.design.checks]
+    folds = [np.flatnonzero(inside(plan.parts, check.test)) for check in plan.design.checks]
     rows = np.concatenate(folds)
     logits = np.array([np.concatenate([fold.logits for fold in head]) for head in tested], np.float32)
     if len(tested) == 1:

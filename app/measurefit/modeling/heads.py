@@ -10,7 +10,7 @@ from measurefit.arrays import Flags, Floats
 from measurefit.learn.calibration import LEAST_SLOPE, Calibration
 from measurefit.learn.executor import Executor
 from measurefit.learn.measures import Measure
-from measurefit.learn.ranking import Ranking
+from measurefit.learn.ranking import Ranking, cut_flagging_alike
 from measurefit.learn.shards import Rows
 from measurefit.modeling.learner import Learner
 from measurefit.modeling.search import Search, held_scores
@@ -38,8 +38,7 @@ class Decision(NamedTuple):
         stretched = slope * float(before.std()) / spread if np.ptp(after) > 0 else slope
         stretched = max(stretched, LEAST_SLOPE / max(spread, 1.0))
         offset = self.calibration.offset + slope * float(before.mean()) - stretched * float(after.mean())
-        cut = Ranking(np.sort(after), after[:0]).cut_flagging(int(np.count_nonzero(before >= self.cut)))
-        return Decision(Calibration(stretched, offset), cut)
+        return Decision(Calibration(stretched, offset), cut_flagging_alike(self.cut, before, after))
 
 
 @dataclass(frozen=True)

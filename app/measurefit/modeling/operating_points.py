@@ -9,7 +9,7 @@ import numpy as np
 
 from measurefit.arrays import Flags, Floats, Integers
 from measurefit.learn.measures import Counts, Measure, Precision, Recall, ratio
-from measurefit.learn.ranking import Ranking, sigmoid
+from measurefit.learn.ranking import Ranking, cut_flagging_alike, sigmoid
 from measurefit.modeling.comparison import Baseline, compare
 from measurefit.modeling.model import Model
 from measurefit.modeling.summary import Estimate, Goal, OperatingPoint
@@ -92,7 +92,7 @@ def _threshold(held: HeldOut | None, goal: Goal) -> float:
             f"{goal.name} {goal.value:g} cannot be reached: on the held-out rows, {cause}. The nearest is {rounded:g}."
         )
     if held.served is not None and goal.alert_rate is None:
-        cut = _flagging_alike(cut, held.logits[0, held.fold_edges[-2] :], held.served)
+        cut = cut_flagging_alike(cut, held.logits[0, held.fold_edges[-2] :], held.served)
     return float(sigmoid(np.array(np.clip(cut, -FAR_LOGIT - 1, FAR_LOGIT + 1))))
 
 
@@ -106,11 +106,6 @@ def _deciding(held: HeldOut, goal: Goal) -> HeldOut:
     if held.served is None or goal.alert_rate is None:
         return held
     return replace(held, logits=np.concatenate([held.logits[0, : _first_deciding(held)], held.served])[None])
-
-
-def _flagging_alike(cut: float, logits: Floats, others: Floats) -> float:
-    """The cut that flags as many of the `others`."""
-    return Ranking(np.sort(others).astype(float), others[:0]).cut_flagging(int(np.count_nonzero(logits >= cut)))
 
 
 def _choose(held: HeldOut, rows: Flags, goal: Goal) -> tuple[float, float | None]:
@@ -158,7 +153,7 @@ def _reflagged(held: HeldOut, goal: Goal) -> HeldOut:
     if goal.threshold is not None:
         cut = _log_odds(goal.threshold)
         if held.served is not None:
-            cut = _flagging_alike(cut, held.served, logits[0, held.fold_edges[-2] :])
+            cut = cut_flagging_alike(cut, held.served, logits[0, held.fold_edges[-2] :])
         return replace(held, flagged=logits >= cut)
     sides = _sides(held)
     cuts = np.array([_choose(held, sides != side, goal)[0] for side in range(sides.max() + 1)])
