@@ -29,7 +29,7 @@ def each(*functions: str, prefix: str = "") -> Callable[[Any], Tables]:
 
 SECTIONS: dict[str, tuple[str, Callable[[Any], Tables]]] = {
     "smlm-quality": ("smlm", smlm_quality),
-    "both": ("smlm", lambda m: {"both": m.with_mean(m.better_of_both())}),
+    "both": ("both", lambda m: {"both": m.better_of_both()}),
     "chance": ("smlm", lambda m: {"chance": m.chance_level()}),
     "smlm-speed": ("smlm", lambda m: {"smlm-speed": m.speed()}),
     "smlm-large": ("smlm", lambda m: {"smlm-large": m.large_files()}),

@@ -88,27 +88,6 @@ def leads(results: list[dict]) -> Iterator[dict]:
             }
 
 
-def better_of_both(names: Iterable[str] = EIGHTEEN, measure: str = "auroc") -> list[dict]:
-    """Our two algorithms, of which their own held-out metrics pick one, and a tuned LightGBM. Three folds."""
-
-    def trial(client: httpx.Client, fitted: Table, held: Table) -> dict:
-        dataset_id = upload(client, fitted.csv())
-        both = {name: ours(client, dataset_id, held, measure, algorithm=name) for name in ("smlm", "lp_mkl")}
-        picked = max(both.values(), key=lambda result: result[1]["metrics"][measure]["value"])[0]
-        trees = theirs(rivals.lightgbm(fitted, measure, tune=True), held, measure)
-        return {"SMLM": both["smlm"][0], "Lp-MKL": both["lp_mkl"][0], "picked": picked, "tuned LightGBM": trees}
-
-    with serve() as client:
-        return [
-            {"table": name, **pd.DataFrame(trial(client, *split) for split in load(name, MOST_ROWS).splits(3)).mean()}
-            for name in names
-        ]
-
-
-def with_mean(rows: list[dict]) -> list[dict]:
-    return [*rows, {"table": "mean", **pd.DataFrame(rows).mean(numeric_only=True)}]
-
-
 def speed(names: Sequence[str] = TIMED) -> list[dict]:
     """Each side starts from the bytes of the CSV file. The rivals are timed for F1."""
 
