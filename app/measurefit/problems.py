@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, GetPydanticSchema
+from pydantic_core import core_schema
 
 
 class InputError(ValueError):
@@ -20,6 +21,11 @@ class Record(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
     )
+
+
+def one_of(names: Iterable[str]) -> GetPydanticSchema:
+    """Makes a record's `str` field a `Literal` of the names in a table."""
+    return GetPydanticSchema(lambda *_: core_schema.literal_schema(list(names)))
 
 
 class Notice(Record):

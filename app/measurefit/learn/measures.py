@@ -29,6 +29,8 @@ def ratio(part: Any, whole: Any) -> Any:
 class Measure:
     name: ClassVar[str]
     title: ClassVar[str]
+    meaning: ClassVar[str]
+    """For the reader of a report."""
     higher_is_better: ClassVar[bool] = True
     exact_loss: ClassVar[str] = "rows"
     """The form of the paper's loss: a hinge on `rows`, a hinge on `pairs`, or a search over whole label `tuples`."""
@@ -62,6 +64,7 @@ class Measure:
 @dataclass(frozen=True)
 class Precision(Measure):
     name, title = "precision", "Precision"
+    meaning = "The share of alerts that are right."
 
     def of(self, counts: Counts) -> Any:
         return ratio(counts.hits, counts.hits + counts.alarms)
@@ -70,6 +73,7 @@ class Precision(Measure):
 @dataclass(frozen=True)
 class Recall(Measure):
     name, title = "recall", "Recall"
+    meaning = "The share of positive rows that are caught."
 
     def of(self, counts: Counts) -> Any:
         return ratio(counts.hits, counts.positives)
@@ -78,6 +82,7 @@ class Recall(Measure):
 @dataclass(frozen=True)
 class Accuracy(Measure):
     name, title = "accuracy", "Accuracy"
+    meaning = "The share of rows with the right label."
 
     def of(self, counts: Counts) -> Any:
         return 1 - ratio(counts.misses + counts.alarms, counts.positives + counts.negatives)
@@ -86,6 +91,7 @@ class Accuracy(Measure):
 @dataclass(frozen=True)
 class BalancedAccuracy(Measure):
     name, title = "balanced_accuracy", "Balanced accuracy"
+    meaning = "Accuracy as if the classes were equally common. 0.5 is guessing."
 
     def of(self, counts: Counts) -> Any:
         return (ratio(counts.hits, counts.positives) + 1 - ratio(counts.alarms, counts.negatives)) / 2
@@ -99,6 +105,7 @@ class Cost(Measure):
     """The mean cost of a row."""
 
     name, title, higher_is_better = "cost", "Cost per row", False
+    meaning = "The mean price of misses and false alarms. Lower is better."
     miss_cost: float
     false_alarm_cost: float = 1.0
 
@@ -117,6 +124,7 @@ class Cost(Measure):
 @dataclass(frozen=True)
 class FBeta(Measure):
     name, title, exact_loss = "fbeta", "F-beta", "tuples"
+    meaning = "Balances precision and recall, with more weight on one. 1 is perfect."
     beta: float
 
     def of(self, counts: Counts) -> Any:
@@ -132,6 +140,7 @@ class FBeta(Measure):
 @dataclass(frozen=True)
 class F1(FBeta):
     name, title = "f1", "F1"
+    meaning = "Balances precision and recall. 1 is perfect."
     beta: float = field(default=1.0, init=False)
 
 
@@ -140,6 +149,7 @@ class Auroc(F1):
     """It is read from ranks. Its verdicts, and so its counts and its threshold, are F1's."""
 
     name, title, exact_loss, ranks = "auroc", "AUROC", "pairs", True
+    meaning = "The chance that a positive row outscores a negative one. 0.5 is guessing."
 
     def scale(self, positives: int, negatives: int) -> float:
         return float(positives) * negatives
@@ -150,6 +160,7 @@ class Prbep(F1):
     """Precision where as many rows are flagged as are positive. There it equals recall, and F1."""
 
     name, title, exact_loss, ranks = "prbep", "Precision-recall break-even", "rows", True
+    meaning = "Precision when as many rows are flagged as are positive."
 
     def quota(self, positives: int, negatives: int) -> int:
         return positives
@@ -173,6 +184,7 @@ class AtK(Measure):
 @dataclass(frozen=True)
 class PrecisionAtK(AtK, Precision):
     name, title = "precision_at_k", "Precision at k"
+    meaning = "The share of the highest-scored rows that are positive."
 
     def scale(self, positives: int, negatives: int) -> float:
         return 2 * self.quota(positives, negatives)
@@ -181,6 +193,7 @@ class PrecisionAtK(AtK, Precision):
 @dataclass(frozen=True)
 class RecallAtK(AtK, Recall):
     name, title = "recall_at_k", "Recall at k"
+    meaning = "The share of positive rows that are among the highest-scored."
 
     def scale(self, positives: int, negatives: int) -> float:
         return 2 * positives
