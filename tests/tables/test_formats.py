@@ -4,11 +4,9 @@ import gzip
 import io
 import json
 import lzma
-import zipfile
 from collections import Counter
 from decimal import Decimal
 
-import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -18,6 +16,7 @@ from sklearn.datasets import load_svmlight_file
 from measurefit.limits import Limits
 from measurefit.problems import InputError
 from measurefit.tables.labels import read_labels
+from tests.tables.workbooks import ods, workbook, xlsb, zipped
 
 TABLE = {"size": [1.125, None, 3.0], "zip": ["00123", "12345", None], "day": ["2024-01-31"] * 3, "ok": [True] * 3}
 ROWS = [dict(zip(TABLE, row, strict=True)) for row in zip(*TABLE.values(), strict=True)]
@@ -35,26 +34,8 @@ ARFF = """% A comment
 """
 
 
-def workbook(**sheets):
-    book, file = openpyxl.Workbook(), io.BytesIO()
-    book.remove(book.active)
-    for name, rows in sheets.items():
-        sheet = book.create_sheet(name)
-        for row in rows:
-            sheet.append(row)
-    book.save(file)
-    return file.getvalue()
-
-
 def parquet(table):
     pq.write_table(table, file := io.BytesIO())
-    return file.getvalue()
-
-
-def zipped(members):
-    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, data in members.items():
-            archive.writestr(name, data)
     return file.getvalue()
 
 
@@ -64,6 +45,8 @@ FILES = {
     "parquet": parquet(pa.table(TYPED)),
     "parquet with an index": pd.DataFrame(TYPED, index=[9, 2, 4]).to_parquet(),
     "excel": workbook(Notes=[["Read me"]], Data=[[], [None, *TYPED], *zip([None] * 3, *TYPED.values(), strict=True)]),
+    "ods": ods([TYPED, *zip(*TYPED.values(), strict=True)]),
+    "xlsb": xlsb({number: dict(enumerate(row)) for number, row in enumerate([TABLE, *map(dict.values, ROWS)])}),
     "json array": json.dumps(ROWS, indent=2).encode(),
     "json lines": "\n".join(json.dumps({k: v for k, v in row.items() if v}) for row in ROWS).encode(),
     "json wrapper": json.dumps({"count": 3, "rows": ROWS}).encode(),
@@ -118,6 +101,13 @@ def test_the_sheet_option_takes_a_name_or_a_number(desk):
 
 def test_a_workbook_number_is_not_swayed_by_a_decimal_comma_in_text(desk):
     assert desk.read(workbook(S=[["a", "b"], [1.234, "2,5"], [2, "1.234"]])) == {"a": [1.234, 2], "b": [2.5, 1234]}
+
+
+@pytest.mark.parametrize(("row", "cause"), [(10**6, "stray cell far from its table"), (10, "MAX_UNPACKED_BYTES")])
+def test_a_cell_far_from_the_table_is_refused_and_not_padded_out(desk, row, cause):
+    book = xlsb({0: {0: "a", 1: "b"}, 1: {0: 1, 1: 2}, row: {16_000: 1}})
+    with pytest.raises(InputError, match=cause):
+        desk.upload(book, limits=Limits(max_unpacked_bytes=10**6))
 
 
 def test_a_workbook_error_is_a_gap_with_a_warning(desk):

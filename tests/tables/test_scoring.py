@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 
@@ -88,6 +89,12 @@ def test_dates_in_another_order_need_the_option(desk, reader):
         desk.reader("day,y\n2024-01-31,a\n").read([{"day": "02/03/2024"}])
 
 
+@pytest.mark.parametrize("cell", ["45322", "45322.5"])
+def test_dates_that_lost_their_format_are_not_scored_as_gaps(desk, reader, cell):
+    with pytest.raises(InputError, match=f"'day' holds '{cell}'.*Format the column as dates"):
+        desk.score_file(reader, f"bolts,sealed,zip,day\n4,true,123,{cell}\n")
+
+
 def test_a_file_with_no_header_may_leave_out_only_the_target(desk):
     reader = desk.reader("7,up,tin,0.5\n3,down,zinc,1.5\n4,up,tin,2.5\n", target="column_2")
     expected = {"column_1": [9], "column_3": ["lead"], "column_4": [3.5]}
@@ -120,6 +127,8 @@ def test_an_id_is_echoed_where_present_with_every_digit(desk):
         dict,
         pd.DataFrame,
         pa.table,
+        pl.DataFrame,
+        lambda data: pl.DataFrame(data, dict.fromkeys(data, pl.Object)),
         lambda data: pd.DataFrame(data).convert_dtypes(),
         lambda d: pd.DataFrame(d, dtype=object),
     ],
@@ -129,6 +138,12 @@ def test_a_data_frame_reads_as_its_rows_do(desk, reader, make):
     assert desk.values([reader.read_frame(make(data))], reader.columns) == data
     with pytest.raises(InputError, match="Row 2, column 'bolts': 'broken'"):
         reader.read_frame(make(data | {"bolts": ["1", "broken"]}))
+
+
+@pytest.mark.filterwarnings("ignore:Determining the column names")
+def test_a_frame_that_holds_no_rows_yet_is_refused_by_its_type(reader):
+    with pytest.raises(InputError, match="Cannot read a LazyFrame"):
+        reader.read_frame(pl.LazyFrame([ROW]))
 
 
 def test_scoring_a_file_imports_no_heavy_library(desk):

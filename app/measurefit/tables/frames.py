@@ -1,6 +1,6 @@
 """Data frames to be scored."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ def read_frame(table: Any, columns: Sequence[Column], optional: Sequence[Column]
     keys = (
         list(table) if isinstance(table, Mapping) else getattr(table, "column_names", getattr(table, "columns", None))
     )
-    if keys is None:
+    if keys is None or not isinstance(table, Sized):
         raise InputError(f"Cannot read a {type(table).__name__}. Give a data frame, a dict of lists or a list of rows.")
     keys = list(keys)
     names = list(map(str, keys))
@@ -54,7 +54,7 @@ def _read(series: Any, column: Column, is_id: bool) -> Cells:
 
 
 def _typed_array(series: Any) -> Any:
-    if isinstance(series, list | tuple) or str(getattr(series, "dtype", "")) == "object":
+    if isinstance(series, list | tuple) or str(getattr(series, "dtype", "")).lower() == "object":
         return None
     array = series.to_arrow() if hasattr(series, "to_arrow") else series
     if not isinstance(array, pa.Array | pa.ChunkedArray):

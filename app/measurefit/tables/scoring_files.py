@@ -1,5 +1,6 @@
 """Files to be scored. The columns keep their training types; only the file's way of writing cells may differ."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -17,6 +18,9 @@ from measurefit.tables.raw import RawColumn
 from measurefit.tables.schema import Column, ReadOptions, Source
 from measurefit.tables.scoring import read_id
 from measurefit.tables.uploads import Part, naming, read_parts
+
+_DAY_NUMBER = re.compile(r"[1-6][0-9]{4}([.,][0-9]+)?")
+"""A spreadsheet's count of days, from 1927 to 2091."""
 
 
 class FileReader:
@@ -71,8 +75,8 @@ class FileReader:
         cells: dict[str, Cells] = {}
         for raw, column, unreadable in zip(raws, columns, self.unreadable, strict=True):
             cells[column.name], rows = convert(raw, column)
-            if len(rows) and column.type == "datetime" and not self.options.date_order:
-                self._refuse_other_order(raw, rows, column)
+            if len(rows) and column.type == "datetime":
+                self._refuse_other_dates(raw, rows, column)
             unreadable.add(raw, rows, self.rows)
         for column, position in zip(self.optional, ids, strict=True):
             if position is not None:
@@ -97,10 +101,15 @@ class FileReader:
                 columns[position] = column.with_form(decimal=seen.decimal(column.name, marks, delimiter))
         return columns
 
-    def _refuse_other_order(self, raw: RawColumn, rows: Integers, column: Column) -> None:
+    def _refuse_other_dates(self, raw: RawColumn, rows: Integers, column: Column) -> None:
         """Such a date is no junk: it shows that its neighbours may be misread too."""
         for text in raw.take(rows).spellings().values.to_pylist():
-            if parse_date(tidy(text), column.form.date_order):
+            if _DAY_NUMBER.fullmatch(tidy(text)):
+                raise InputError(
+                    f"Column {column.name!r} holds {text!r}, and training had dates there. A spreadsheet writes a date "
+                    "so once it has lost its format. Format the column as dates, and save the file again."
+                )
+            if not self.options.date_order and parse_date(tidy(text), column.form.date_order):
                 raise InputError(
                     f"Column {column.name!r} holds {text!r}, and training's dates were written another way. Set the "
                     "option `date_order` to `dmy` or `mdy`."

@@ -30,12 +30,16 @@ def read(file: File, reading: Reading) -> RawTable:
                 _check_extent(path, file.budget)
             sheet, warnings = _choose_sheet(CalamineWorkbook.from_filelike(stream), reading)
     except (CalamineError, *DAMAGE, RuntimeError, OSError, UnicodeError) as error:
-        raise InputError(f"The workbook cannot be read: {error}") from None
+        raise InputError(
+            f"The workbook cannot be read ({error}). It may be damaged, have a password, or have a stray cell far from "
+            "its table. Save the sheet as CSV."
+        ) from None
     except BaseException as error:
         # The library's panics are not Exceptions, and their class cannot be imported.
         if type(error).__name__ != "PanicException":
             raise
         raise InputError("The workbook is damaged.") from None
+    file.budget.foresee(sheet.height * sheet.width * _CELL_BYTES)
     rows = _rows(sheet)
     head = list(islice(rows, HEAD_ROWS))
     layout = find_layout(head, reading)
@@ -46,7 +50,7 @@ def read(file: File, reading: Reading) -> RawTable:
 
 
 def _check_extent(path: Path, budget: Budget) -> None:
-    """The library holds the whole rectangle round a sheet's cells, and ends the process if that does not fit."""
+    """Of an xlsx file, before the library takes the memory for the whole rectangle round a sheet's cells."""
     with open_zip(path, budget) as archive:
         for name in archive.namelist():
             if name.endswith(".xml") and "sheet" in name.lower():
