@@ -1,11 +1,8 @@
-import json
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime
 
 import numpy as np
-import onnx
-import onnxruntime
 import pandas as pd
 import psycopg
 import pytest
@@ -13,49 +10,12 @@ import pytest
 from measurefit.modeling.exports import ExportOptions, export
 from measurefit.modeling.model import Model
 from measurefit.problems import InputError
+from tests.engines import run_onnx, run_sql
 from tests.problems import churn
 from tests.servers import postgres_database
 from tests.shipped import HOSTILE, JOBS, records
 
 SQL_JOBS = [job for job in JOBS if "kernel" not in job and job != "text"]
-SQL_TYPES = {bool: "BOOLEAN", int: "BIGINT", float: "DOUBLE PRECISION", str: "TEXT", datetime: "TIMESTAMPTZ"}
-TABLE = 'new "rows"; --'
-
-
-def quoted(name):
-    return '"' + name.replace('"', '""') + '"'
-
-
-def run_sql(connection, dialect, model, rows, **options):
-    """The table's types are those of the rows' values."""
-    rows = [{name: json.dumps(x) if isinstance(x, dict) else x for name, x in row.items()} for row in rows]
-    kinds = {name: next(SQL_TYPES[type(row[name])] for row in rows if row[name] is not None) for name in rows[0]}
-    connection.execute(f"DROP TABLE IF EXISTS {quoted(TABLE)}")
-    connection.execute(f"CREATE TABLE {quoted(TABLE)} ({', '.join(f'{quoted(n)} {kinds[n]}' for n in kinds)})")
-    marks = ", ".join(["?" if dialect == "sqlite" else "%s"] * len(kinds))
-    values = [[row[name] for name in kinds] for row in rows]
-    connection.cursor().executemany(f"INSERT INTO {quoted(TABLE)} VALUES ({marks})", values)
-    query = export(model, ExportOptions(format="sql", dialect=dialect, table=TABLE, **options)).decode()
-    cursor = connection.execute(query)
-    return dict(zip([part[0] for part in cursor.description], map(list, zip(*cursor, strict=True)), strict=True))
-
-
-def run_onnx(model, rows):
-    graph = export(model, ExportOptions(format="onnx"))
-    onnx.checker.check_model(graph, full_check=True)
-    session, feed = onnxruntime.InferenceSession(graph), {}
-    for each in session.get_inputs():
-        cells = [row.get(each.name) for row in rows]
-        if each.type == "tensor(string)":
-            feed[each.name] = np.array([["" if cell is None else str(cell)] for cell in cells], object)
-        elif each.shape[1] > 1:
-            feed[each.name] = np.array([[(x or {}).get(str(i), 0.0) for i in range(each.shape[1])] for x in cells])
-        else:
-            feed[each.name] = np.array(cells, float)[:, None]
-    names = [each.name.removeprefix("model_") for each in session.get_outputs()]
-    results = dict(zip(names, session.run(None, feed), strict=True))
-    by_class = zip(model.summary.classes, results.pop("probabilities", np.empty((0, 0))).T, strict=False)
-    return {name: x.tolist() for name, x in (results | {f"probability_{c}": x for c, x in by_class}).items()}
 
 
 @pytest.fixture(scope="module")
@@ -240,3 +200,17 @@ def test_a_column_that_the_table_lacks_is_an_error_in_sqlite(trained, sqlite):
 def test_what_sql_cannot_express_is_refused_by_name(trained, job, cause):
     with pytest.raises(InputError, match=cause):
         export(trained(job)[0], ExportOptions(format="sql"))
+
+
+@pytest.mark.parametrize(
+    ("job", "kind", "limit", "message"),
+    [
+        ("pairs", "sql", "sql.query.MOST_COLUMNS", r"more than the 3 values .* from '\w+' on"),
+        ("text", "onnx", "onnx.features.MOST_WORDS", "words of the text column 'note'"),
+        ("kernels", "onnx", "onnx.scores.MOST_NUMBERS", "'shop' has the most features"),
+    ],
+)
+def test_a_model_too_large_for_a_format_is_refused_by_its_column(trained, monkeypatch, job, kind, limit, message):
+    monkeypatch.setattr(f"measurefit.modeling.exports.{limit}", 3)
+    with pytest.raises(InputError, match=message):
+        export(trained(job)[0], ExportOptions(format=kind))

@@ -14,6 +14,9 @@ from measurefit.modeling.learner import Feature
 from measurefit.tables.batch import Batch, Words
 from measurefit.tables.names import fold
 
+LARGEST_FEATURE = 1e15
+"""Far past anything in training, and small enough that no product overflows, even in float32."""
+
 
 def numbers_in(batch: Batch, column: str) -> Floats:
     cells = batch.cells[column]
@@ -52,7 +55,6 @@ class Numbers:
     def encode(self, batch: Batch) -> Floats:
         values = raw_numbers(batch, self.columns, self.parts)
         np.copyto(values, self.fill[:, None], where=np.isnan(values))
-        # Far past anything in training, and small enough that no product overflows, even in float32.
         np.minimum(np.maximum(values, self._limits[0], out=values), self._limits[1], out=values)
         values -= self.origin[:, None]
         values /= self.span[:, None]
@@ -61,7 +63,8 @@ class Numbers:
     @cached_property
     def _limits(self) -> Floats:
         with np.errstate(over="ignore"):
-            return np.stack([self.origin - 1e15 * self.span, self.origin + 1e15 * self.span])[:, :, None]
+            reach = LARGEST_FEATURE * self.span
+            return np.stack([self.origin - reach, self.origin + reach])[:, :, None]
 
     def feature(self, index: int) -> Feature:
         column, part = self.columns[index], self.parts[index]
@@ -209,7 +212,7 @@ class Vector:
             places = np.minimum(np.searchsorted(self.indices, cells.indices), len(self) - 1)
         known = (self.indices[places] == cells.indices) & (cells.values != 0) & ~np.isnan(cells.values)
         starts, places = np.concatenate([[0], known.cumsum()])[cells.starts], places[known]
-        values = np.clip(cells.values[known] / self.spans[places], -1e15, 1e15)
+        values = np.clip(cells.values[known] / self.spans[places], -LARGEST_FEATURE, LARGEST_FEATURE)
         return SparseRows(starts, places.astype(np.int32), values, len(self))
 
     def feature(self, index: int) -> Feature:

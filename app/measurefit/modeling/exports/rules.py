@@ -12,8 +12,6 @@ from measurefit.tables.schema import Form
 
 LARGEST_LOGIT = 700.0
 """exp() overflows not far past this, which some engines take for an error."""
-LARGEST_FEATURE = 1e15
-"""The encoder cuts features here."""
 
 
 def caseless_spellings(form: Form) -> dict[str | None, list[str]]:

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from measurefit.modeling.encoding.blocks import Category, GapFlag, Text
+from measurefit.modeling.encoding.blocks import LARGEST_FEATURE, Category, GapFlag, Text
 from measurefit.modeling.encoding.encoder import SparseBlock
 from measurefit.modeling.exports.onnx.dates import read_moment
 from measurefit.modeling.exports.onnx.graph import DOUBLE, ROWS, STRING, Graph, Tensor
 from measurefit.modeling.exports.onnx.strings import any_case, has_word, matches, one_hot
-from measurefit.modeling.exports.rules import LARGEST_FEATURE
 from measurefit.modeling.model import Model
 from measurefit.problems import InputError
 from measurefit.tables.cells.numbers import gap_numbers

@@ -7,8 +7,8 @@ import numpy as np
 
 from measurefit.arrays import Floats
 from measurefit.learn.calibration import Calibration
-from measurefit.modeling.encoding.blocks import Category, GapFlag, Vector
-from measurefit.modeling.exports.rules import LARGEST_FEATURE, LARGEST_LOGIT, alike, eased
+from measurefit.modeling.encoding.blocks import LARGEST_FEATURE, Category, GapFlag, Vector
+from measurefit.modeling.exports.rules import LARGEST_LOGIT, alike, eased
 from measurefit.modeling.exports.sql import cells
 from measurefit.modeling.exports.sql.query import Query, Sql, among, case, literal, total
 from measurefit.modeling.model import Model
