@@ -5,6 +5,8 @@ from sklearn import metrics
 from measurefit.limits import Limits
 from measurefit.modeling.evaluation import evaluate
 from measurefit.modeling.model import Model
+from measurefit.modeling.operating_points import at_operating_point
+from measurefit.modeling.summary import Goal
 from measurefit.problems import InputError
 from tests.problems import Workshop, churn
 
@@ -105,3 +107,42 @@ def test_a_table_that_cannot_measure_the_model_is_refused(model, shop, frame, ca
 def test_models_of_different_classes_are_not_compared(model, shop):
     with pytest.raises(InputError, match="finds no in 'churned'"):
         evaluate(model, shop.table(churn()), Limits(), shop.train(churn(), positive_label="no", params=QUICK))
+
+
+def test_a_score_below_the_validated_one_is_a_warning(model, shop):
+    same = churn(3000, seed=3)
+    for frame, worse in ((same, False), (same.assign(tenure=same.tenure.to_numpy()[::-1]), True)):
+        warnings = evaluate(model, shop.table(frame), Limits()).warnings
+        assert [notice.code for notice in warnings] == ["worse_than_validated"] * worse
+
+
+@pytest.mark.parametrize("from_measure", [True, False])
+def test_a_threshold_that_leaves_its_budget_says_which_top_k_keeps_it(model, shop, from_measure):
+    if from_measure:
+        model = shop.train(churn(2000), params=QUICK, measure="precision_at_k", measure_params={"k": 200})
+    else:
+        model = at_operating_point(model, Goal(alert_rate=0.1))
+    usual = churn(1000, seed=4)
+    newcomers = usual.assign(tenure=usual.tenure // 4)
+    [notice] = model.predict(newcomers).warnings
+    assert (notice.code, "top_k=100" in notice.message) == ("off_budget", True)
+    assert f"flags {100 * model.predict(newcomers).codes.mean():.3g}% of these" in notice.message
+    assert notice in evaluate(model, shop.table(newcomers), Limits()).warnings
+    for quiet in (model.predict(usual), model.predict(newcomers[:20]), model.predict(newcomers, top_k=500)):
+        assert quiet.warnings == []
+
+
+def test_every_class_but_one_can_be_the_positive_side(shop):
+    def kinds(frame):
+        return frame.assign(churned=frame.churned.where(frame.churned == "no", frame.plan))
+
+    model = Model.from_bytes(shop.train(kinds(churn(2000)), params=QUICK, negative_label="No").to_bytes())
+    merged, later = shop.train(churn(2000), params=QUICK), churn(500, seed=1)
+    assert (model.summary.positive_label, model.summary.negative_label) == ("not no", "no")
+    assert model.summary.metrics == merged.summary.metrics
+    flagged = merged.predict(later).codes == 1
+    assert model.predict(later).columns()["label"] == np.where(flagged, "not no", "no").tolist()
+    # A kind that training never saw is positive too.
+    findings = evaluate(model, shop.table(kinds(later).replace({"churned": {"max": "new"}})), Limits())
+    assert findings.metrics["f1"].value == pytest.approx(metrics.f1_score(later.churned == "yes", flagged))
+    assert shop.train(churn(), params=QUICK, negative_label="yes").summary.positive_label == "no"

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from measurefit.arrays import Floats
 from measurefit.learn.executor import Monitor
+from measurefit.modeling.budget import OFF_BUDGET
 from measurefit.modeling.model import Model
 from measurefit.modeling.predictions import Predictions, Rule
 from measurefit.modeling.target import label_text
@@ -52,8 +53,11 @@ class Bulk:
                 ids.extend(id for column in self._id_columns for id in json_values(batch.cells[column.name], column))
                 yield batch, []
 
+        found, whole = self._without_ids.predict_batches(batches(), self.rule), span == (0, self.table.info.rows)
+        # A budget is for the whole table, and one span of a sorted table says nothing about that.
+        warnings = [notice for notice in found.warnings if whole or notice.code != OFF_BUDGET]
         # The ids are echoed as this table has them, which may not be as the training table did.
-        return replace(self._without_ids.predict_batches(batches(), self.rule), ids=ids)
+        return replace(found, ids=ids, warnings=warnings)
 
     def arrow(self, predictions: Predictions) -> Any:
         """A record batch whose column types do not depend on the rows in it."""

@@ -48,7 +48,7 @@ class MeasureClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         classes: list[Label] = [c if isinstance(c, bool | int | float) else str(c) for c in self.classes_.tolist()]
         if request.positive_label is not None and len(classes) > 2:
             raise InputError("positive_label needs two classes. Fit on `y == label` for one class against the rest.")
-        target = target_of("y", classes, places, request.positive_label)
+        target = target_of("y", classes, places, request)
         self._sparse, table = sparse.issparse(X), ArrayTable.of(X, self._names())
         source = Source(table, np.ones(len(y), bool), table.batch)
         population = Population(target.coded(places), target.names, np.zeros(len(y), np.int8))

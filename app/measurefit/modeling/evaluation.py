@@ -6,6 +6,7 @@ import numpy as np
 
 from measurefit.arrays import Integers
 from measurefit.limits import Limits
+from measurefit.modeling.budget import budget_warnings
 from measurefit.modeling.drift import Drift, drift_by_column
 from measurefit.modeling.model import Model
 from measurefit.modeling.operating_points import AlertRate
@@ -62,7 +63,7 @@ def evaluate(model: Model, table: StoredTable, limits: Limits, rival: Model | No
             f"The models answer different questions: this one {_question(summary)}, and the one to compare with "
             f"{_question(rival.summary)}."
         )
-    target = _target_of(summary)
+    target = Target.of_model(summary)
     codes, warnings = target.codes_in(table, limits)
     labels = codes[codes >= 0]
     if labels.min() == labels.max():
@@ -83,9 +84,11 @@ def evaluate(model: Model, table: StoredTable, limits: Limits, rival: Model | No
     profiles = model.profiles
     drift = drift_by_column(profiles.of(model.columns), profiles.counts, reading.counts) if profiles else []
     by_class = zip(summary.classes, assessment.by_head, strict=False)
+    metrics = {name: figure.estimate(None) for name, figure in figures.items()}
+    warnings += _surprises(summary, metrics) + budget_warnings(summary, reading.held_out.flagged[0])
     return Findings(
         rows=len(labels),
-        metrics={name: figure.estimate(None) for name, figure in figures.items()},
+        metrics=metrics,
         alert_rate=alert_rate,
         per_class=None if single else {label_text(label): ClassFigures(metrics=each) for label, each in by_class},
         comparison=comparison,
@@ -118,9 +121,18 @@ def _read(model: Model, source: Source, labels: Integers, target: Target, limits
     return _Reading(HeldOut(labels, np.array([0, len(labels)]), logits, flagged, heads), counts, [*warnings.values()])
 
 
-def _target_of(summary: ModelSummary) -> Target:
-    positive = None if summary.positive_label is None else summary.classes.index(summary.positive_label)
-    return Target(summary.target, summary.classes, positive)
+def _surprises(summary: ModelSummary, metrics: dict[str, Estimate]) -> list[Notice]:
+    """Whether the model does clearly worse here than its validation said."""
+    claimed, found = summary.metrics.get(summary.measure), metrics[summary.measure]
+    if claimed is None or (
+        found.high >= claimed.low if summary.judged_by().higher_is_better else found.low <= claimed.high
+    ):
+        return []
+    message = (
+        f"{summary.measure} is {found.value:.3f} on these rows, and was {claimed.value:.3f} in validation. The "
+        "intervals do not overlap, so these rows differ from the training rows. Train again on rows like them."
+    )
+    return [Notice(code="worse_than_validated", message=message)]
 
 
 def _question(summary: ModelSummary) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from measurefit.arrays import Floats, Integers
+from measurefit.modeling.budget import budget_warnings
 from measurefit.modeling.request import Label
 from measurefit.modeling.summary import ModelSummary
 from measurefit.modeling.target import label_text
@@ -115,6 +116,8 @@ class Predictions(Sequence[dict[str, Any]]):
             codes = (probabilities[0] >= (summary.threshold if rule.threshold is None else rule.threshold)).view(
                 np.int8
             )
+            if rule.threshold is None:
+                warnings = warnings + budget_warnings(summary, codes)
         else:
             codes = np.zeros(scores.shape[1], np.int8)
             codes[np.argsort(-scores[0], kind="stable")[: rule.top_k]] = 1

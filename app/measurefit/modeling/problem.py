@@ -68,7 +68,7 @@ def pose(request: TrainingRequest, tables: Tables, limits: Limits) -> Problem:
         info.column(name)
     columns, warnings = usable_columns(info, barred, {info.column(name).name for name in request.keep})
 
-    target, codes, notices = read_target(tables.train, target_column.name, request.positive_label, limits)
+    target, codes, notices = read_target(tables.train, target_column.name, request, limits)
     if not columns:
         causes = " ".join(notice.message for notice in warnings[:3])
         raise InputError(f"No column is left to predict {target.column!r} from. {causes}".strip())

@@ -104,6 +104,8 @@ class TrainingRequest(Record):
     positive_label: Label | None = None
     """By default 1, true or yes where the target has one, else the rarer of two classes. With more than two
     classes: this one against the rest; without it, a model for each class."""
+    negative_label: Label | None = None
+    """In place of `positive_label`: the one class that is not flagged, such as `normal` among kinds of attack."""
     ignore: list[str] = []
     """Columns that are never used as features."""
     keep: list[str] = []
@@ -118,6 +120,12 @@ class TrainingRequest(Record):
     time_limit: Annotated[float, Field(gt=0, le=30 * 86_400)] = 3600
     """Seconds. At the limit the best model so far is kept, with a warning."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+
+    @model_validator(mode="after")
+    def _names_one_class(self) -> Self:
+        if self.positive_label is not None and self.negative_label is not None:
+            raise ValueError("Give either positive_label or negative_label: the other side is every other class.")
+        return self
 
     @field_validator("params", mode="before")
     @classmethod
