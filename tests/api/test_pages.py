@@ -59,6 +59,7 @@ def test_a_newcomer_with_a_key_gets_from_a_file_to_a_report_and_names_stay_text(
         expect(page.get_by_label("Column to predict")).to_have_value(QUOTE)
         page.locator("[name=measure]").select_option("precision_at_k")
         page.get_by_label("Rows that you can check").fill("60")
+        page.get_by_label("The rows are in time order").check()
         page.get_by_text("Leave out columns").click()
         page.get_by_role("checkbox", name="charge").check()
         page.get_by_role("button", name="Train").click()
@@ -71,6 +72,9 @@ def test_a_newcomer_with_a_key_gets_from_a_file_to_a_report_and_names_stay_text(
         expect(page.locator("h1")).to_contain_text(f"{QUOTE} is “<b>gone</b>”")
         expect(page.locator("#headline")).to_contain_text("top 60 of 600 rows")
         expect(page.locator("#headline strong")).to_have_text(f"{model['metrics']['precision_at_k']['value']:.3f}")
+        expect(page.locator(".lead")).to_contain_text("the latest 120 rows")
+        latest = model["validation"]["periods"][-1]["precision_at_k"]
+        expect(page.locator("#periods tbody tr").first.locator("td").last).to_have_text(f"{latest:.3f}")
         for text in (SCRIPT, FORMULA):
             expect(page.locator("#effects")).to_contain_text(text)
         assert page.locator("script, img").count() == 0

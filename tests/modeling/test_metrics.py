@@ -93,3 +93,20 @@ def test_copies_of_rows_do_not_narrow_the_interval(separation):
     )
     for name in ("f1", "auroc"):
         assert (thrice[name].low, thrice[name].high) == pytest.approx((once[name].low, once[name].high))
+
+
+@pytest.mark.parametrize("wander", [0.0, 0.5])
+def test_in_time_order_an_interval_covers_the_next_period_and_is_no_wider_without_drift(wander):
+    random, periods = np.random.default_rng(0), np.repeat(np.arange(5), 600)
+    covered, plain, widths = [], [], []
+    for _ in range(200):
+        gaps, y = random.normal(1.2, wander, 6), random.integers(0, 2, 3000)
+        scores = random.normal(size=3000) + y * gaps[periods]
+        held = HeldOut(y, np.array([0, 3000]), scores[None], scores[None] > 0.6, np.array([1]), periods=periods)
+        figure, truth = held.assess([measures.Auroc()]).overall["auroc"], norm.cdf(gaps[5] / 2**0.5)
+        found, narrow = figure.estimate(None), figure.as_measured().estimate(None)
+        covered.append(found.low <= truth <= found.high)
+        plain.append(narrow.low <= truth <= narrow.high)
+        widths.append((found.high - found.low) / (narrow.high - narrow.low))
+    assert np.mean(covered) > 0.85
+    assert np.mean(plain) < 0.3 if wander else np.mean(np.array(widths) == 1) > 0.85

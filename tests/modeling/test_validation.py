@@ -190,3 +190,24 @@ def test_without_validation_there_are_no_metrics(shop):
     summary = shop.train(churn(), validation={"method": "none"}).summary
     assert (summary.metrics, summary.validation.folds) == ({}, [])
     assert {"tenure", "plan"} <= set(summary.columns_used)
+
+
+@pytest.mark.parametrize("validation", [{}, {"folds": 3}])
+def test_periods_follow_the_time_column_and_not_the_order_of_the_rows(shop, validation):
+    frame = noise(2000, 2).assign(day=range(2000))
+    frame["y"] = (frame.c0 > 0) ^ (frame.day >= 1920)
+    summary = shop.train(
+        frame.sample(frac=1, random_state=0), "y", validation=validation | {"time_column": "day"}
+    ).summary
+    *earlier, latest = (period["accuracy"] for period in summary.validation.periods)
+    assert min(earlier) > 0.9
+    assert latest == pytest.approx(1 - 80 / (summary.validation.rows / 5), abs=0.06)
+    assert "no_signal" not in codes(shop.train(frame, "y", validation={"ordered": True}))
+
+
+def test_a_table_whose_rate_climbs_is_suspected_of_time_order_but_a_sorted_or_shuffled_one_is_not(shop):
+    frame = drifting(3000)
+    assert "row_order" in codes(shop.train(frame, "y"))
+    assert "row_order" not in codes(shop.train(frame, "y", validation={"ordered": True}))
+    for rows in (frame.sample(frac=1, random_state=0), frame.sort_values("y")):
+        assert "row_order" not in codes(shop.train(rows, "y"))

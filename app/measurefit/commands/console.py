@@ -10,7 +10,8 @@ from rich.table import Table
 from measurefit.modeling.summary import ModelSummary
 from measurefit.problems import Notice
 
-MOST_COLUMNS_SHOWN = 12
+MOST_COLUMNS_SHOWN = 20
+BASELINES = {"trivial": "The trivial rule", "logistic_regression": "Logistic regression"}
 
 # Without markup, a column named "[bold]" is printed as it is.
 results = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
@@ -47,6 +48,14 @@ def show_model(model: ModelSummary) -> None:
             interval = f"{estimate.low:.3f} to {estimate.high:.3f}"
             table.add_row(name, f"{estimate.value:.3f}", interval, style="bold" if name == model.measure else None)
         results.print(table)
+    if periods := [f"{each[model.measure]:.3f}" for each in model.validation.periods if model.measure in each]:
+        results.print(f"By period, oldest first, {model.measure} is {', '.join(periods)}.")
+    for other in model.baselines:
+        lead = other.difference
+        results.print(
+            f"{BASELINES[other.name]} has {model.measure} {other.metric.value:.3f} on the same rows. "
+            f"This model differs by {lead.value:+.3f} ({lead.low:+.3f} to {lead.high:+.3f})."
+        )
     used = model.columns_used
     more = f" and {len(used) - MOST_COLUMNS_SHOWN:,} more" if len(used) > MOST_COLUMNS_SHOWN else ""
     results.print(printable(f"Columns used: {', '.join(used[:MOST_COLUMNS_SHOWN]) or 'none'}{more}"))

@@ -15,10 +15,10 @@ from measurefit.modeling.model import Head, Model
 from measurefit.modeling.problem import Problem
 from measurefit.modeling.profiles import profile_columns
 from measurefit.modeling.search import Choice, Search
-from measurefit.modeling.summary import ClassSummary, Estimate, Explanation, ModelSummary, Trial, ValidationSummary
+from measurefit.modeling.summary import ClassSummary, Estimate, Explanation, ModelSummary, Trial
 from measurefit.modeling.target import label_text
 from measurefit.modeling.typical import typical_row
-from measurefit.modeling.validation.held_out import Assessment, HeldOut, fold_metrics
+from measurefit.modeling.validation.held_out import Assessment, HeldOut, validation_summary
 from measurefit.modeling.validation.metrics import reported
 from measurefit.modeling.validation.plan import Plan
 from measurefit.problems import Notice
@@ -60,7 +60,8 @@ def assemble(
     }
     names = [label_text(target.labels[head]) for head in target.heads]
     warnings = [*problem.warnings, *dict.fromkeys(notice for outcome in outcomes for notice in outcome.warnings)]
-    warnings += unconverged(names, explanations, request.params.tol) + no_signal(metrics)
+    warnings += unconverged(names, explanations, request.params.tol)
+    warnings += no_signal(assessment.overall["auroc"].as_measured().estimate(held_out.units)) if held_out else []
 
     read = set(pruned.column_names)
     used = [column for column in problem.columns if column.name in read]
@@ -79,9 +80,7 @@ def assemble(
         rows=int(inside(plan.parts, plan.design.train).sum()),
         table_rows=len(problem.sources[0]),
         metrics=metrics,
-        validation=ValidationSummary(
-            method=plan.method, rows=len(held_out.labels) if held_out else 0, folds=fold_metrics(assessment.overall)
-        ),
+        validation=validation_summary(plan.method, assessment.overall),
         baselines=compare(assessment.overall[problem.measure.name], baselines, problem.measure) if held_out else [],
         columns_used=[column.name for column in columns],
         id_column=problem.id_column and problem.id_column.name,
@@ -117,9 +116,8 @@ def hold(problem: Problem, plan: Plan, tested: list[list[Tested]], encoder: Enco
     units = None if plan.units is None else plan.units[rows]
     edges = np.cumsum([0, *map(len, folds)])
     freedom = 4 * encoder.dense_width + encoder.sparse_width if plan.method == "cv" else 0
-    return HeldOut(
-        problem.population.labels[rows], edges, logits, flagged, np.array(problem.target.heads), units, freedom
-    )
+    labels, periods = problem.population.labels[rows], None if plan.periods is None else plan.periods[rows]
+    return HeldOut(labels, edges, logits, flagged, np.array(problem.target.heads), units, freedom, periods=periods)
 
 
 def path_of(search: Search, choice: Choice, encoder: Encoder) -> list[Trial]:
@@ -155,11 +153,11 @@ def unconverged(names: Sequence[str], explanations: Sequence[Explanation], tol: 
     return [Notice(code="not_converged", message=message + " The model works, but may not be the optimum.")]
 
 
-def no_signal(metrics: dict[str, Estimate]) -> list[Notice]:
-    if not metrics or metrics["auroc"].low > 0.5:
+def no_signal(auroc: Estimate) -> list[Notice]:
+    if auroc.low > 0.5:
         return []
     message = (
         "The model does no better than the trivial rule that ignores every column: on held-out rows its AUROC is "
-        f"{metrics['auroc'].value:.2f}, and the interval reaches down to chance (0.5)."
+        f"{auroc.value:.2f}, and the interval reaches down to chance (0.5)."
     )
     return [Notice(code="no_signal", message=message)]

@@ -13,7 +13,7 @@ from measurefit.learn.ranking import Ranking, cut_flagging_alike, sigmoid
 from measurefit.modeling.comparison import Baseline, compare
 from measurefit.modeling.model import Model
 from measurefit.modeling.summary import Estimate, Goal, OperatingPoint
-from measurefit.modeling.validation.held_out import HeldOut, fold_metrics
+from measurefit.modeling.validation.held_out import HeldOut, validation_summary
 from measurefit.modeling.validation.metrics import reported
 from measurefit.problems import InputError, Notice
 
@@ -61,7 +61,7 @@ def at_operating_point(model: Model, goal: Goal) -> Model:
     changes |= {
         "operating_point": OperatingPoint(goal=goal, alert_rate=alert_rate),
         "metrics": metrics,
-        "validation": summary.validation.model_copy(update={"folds": fold_metrics(figures)}),
+        "validation": validation_summary(summary.validation.method, figures),
         "baselines": compare(figures[measure.name], baselines, measure),
         "warnings": [*(notice for notice in summary.warnings if notice.code != GOAL_MISSED), *_missed(goal, metrics)],
     }

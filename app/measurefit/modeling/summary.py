@@ -84,6 +84,8 @@ class ValidationSummary(Record):
     """How many held-out rows the metrics come from."""
     folds: list[dict[str, float]]
     """The metrics of each test fold."""
+    periods: list[dict[str, float]] = []
+    """In time order, the metrics of each fifth of the held-out rows, oldest first."""
 
 
 class Comparison(Record):
@@ -136,7 +138,7 @@ class ModelSummary(Explanation):
     target: str
     classes: list[Label]
     positive_label: Label | None
-    """None for one-vs-rest."""
+    """The label of a flagged row: a class, or "not …" where the job gave `negative_label`. None for one-vs-rest."""
     negative_label: Label | None
     """The label of a row that is not flagged: the other class, or "not …" where there are several."""
     threshold: float | None

@@ -2,26 +2,14 @@
 
 import math
 
-from measurefit.learn.measures import MEASURES
+from measurefit.learn.measures import MEASURES, Precision, Recall
 from measurefit.modeling.request import Label
 from measurefit.modeling.summary import ModelSummary
 from measurefit.modeling.target import label_text
 
 LONGEST_NAME = 120
 ALGORITHMS = {"smlm": "Sparse additive model (SMLM)", "lp_mkl": "Kernel model (Lp-MKL)"}
-MEANINGS = {
-    "f1": "Balances precision and recall. 1 is perfect.",
-    "fbeta": "Balances precision and recall, with more weight on one. 1 is perfect.",
-    "auroc": "The chance that a positive row outscores a negative one. 0.5 is guessing.",
-    "prbep": "Precision when as many rows are flagged as are positive.",
-    "accuracy": "The share of rows with the right label.",
-    "balanced_accuracy": "Accuracy as if the classes were equally common. 0.5 is guessing.",
-    "precision": "The share of alerts that are right.",
-    "recall": "The share of positive rows that are caught.",
-    "precision_at_k": "The share of the highest-scored rows that are positive.",
-    "recall_at_k": "The share of positive rows that are among the highest-scored.",
-    "cost": "The mean price of misses and false alarms. Lower is better.",
-}
+MEANINGS = {measure.name: measure.meaning for measure in (*MEASURES.values(), Precision, Recall)}
 
 
 def measure_title(name: str) -> str:

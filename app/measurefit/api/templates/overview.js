@@ -39,10 +39,11 @@ onSubmit(element("#upload"), async ({ file, ...options }) => {
 });
 
 const training = element("#train");
-onSubmit(training, async ({ dataset_id, target, measure, algorithm, positive_label, ...numbers }) => {
+onSubmit(training, async ({ dataset_id, target, measure, algorithm, positive_label, ordered, ...numbers }) => {
   const measure_params = Object.fromEntries(Object.entries(numbers).map(([name, text]) => [name, Number(text)]));
   const ignore = [...training.querySelectorAll("[data-ignore]:checked")].map((box) => box.dataset.ignore);
-  const job = { dataset_id, target, measure, measure_params, algorithm, ignore, positive_label: positive_label || null };
+  const job = { dataset_id, target, measure, measure_params, algorithm, ignore, validation: { ordered: Boolean(ordered) } };
+  if (positive_label) job.positive_label = positive_label;
   await call("/v1/jobs", { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(job) });
   await refreshLists();
   element("#jobs").scrollIntoView({ block: "nearest" });

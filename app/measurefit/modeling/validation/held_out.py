@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from measurefit.arrays import Flags, Floats, Integers
 from measurefit.learn.measures import Accuracy, Measure
-from measurefit.modeling.summary import Estimate
+from measurefit.modeling.summary import Estimate, ValidationSummary
 from measurefit.modeling.validation.metrics import Figure, Verdicts, variance
 
 
@@ -38,6 +38,8 @@ class HeldOut:
     served: Floats | None = None
     """In time order, the served model's own log-odds for the rows of the last fold, sorted. It has trained on them,
     and so may score on another scale than the model that they tested."""
+    periods: Integers | None = None
+    """In time order, which of a few equal stretches of time each row is from."""
 
     def __post_init__(self) -> None:
         shape = (len(self.positives), len(self.labels))
@@ -54,7 +56,7 @@ class HeldOut:
         overall: dict[str, Figure] = {}
         by_head, seen = [], 0
         for verdicts, counts in zip(self.heads(), present, strict=True):
-            figures = widened(verdicts.figures(measures), self.freedom, self.units) if counts else {}
+            figures = widened(verdicts.figures(measures, self.periods), self.freedom, self.units) if counts else {}
             by_head.append({name: figure.estimate(self.units) for name, figure in figures.items()})
             seen += counts
             for name, figure in figures.items():
@@ -62,7 +64,7 @@ class HeldOut:
         if len(self.positives) > 1 and Accuracy() in measures:
             right = np.logical_or.reduce([head.positive & head.flagged for head in self.heads()])
             everyone = Verdicts(np.ones(len(right), bool), self.logits[0], right, self.fold_edges)
-            overall |= everyone.figures([Accuracy()])
+            overall |= everyone.figures([Accuracy()], self.periods)
         return Assessment(overall, by_head)
 
 
@@ -79,7 +81,17 @@ def widened(figures: dict[str, Figure], freedom: int, units: Integers | None) ->
     }
 
 
-def fold_metrics(figures: dict[str, Figure]) -> list[dict[str, float]]:
-    """A fold that lacks a class has no figure for it."""
-    folds = zip(*(figure.by_fold for figure in figures.values()), strict=True)
-    return [{name: float(v) for name, v in zip(figures, fold, strict=True) if np.isfinite(v)} for fold in folds]
+def validation_summary(method: Literal["cv", "holdout", "none"], figures: dict[str, Figure]) -> ValidationSummary:
+    def listed(by_figure: list[Floats]) -> list[dict[str, float]]:
+        """A fold or period that lacks a class has no figure for it."""
+        return [
+            {name: float(value) for name, value in zip(figures, values, strict=True) if np.isfinite(value)}
+            for values in zip(*by_figure, strict=True)
+        ]
+
+    return ValidationSummary(
+        method=method,
+        rows=max((len(figure.influences) for figure in figures.values()), default=0),
+        folds=listed([figure.by_fold for figure in figures.values()]),
+        periods=listed([figure.by_period for figure in figures.values()]),
+    )

@@ -2,10 +2,11 @@
 
 Each metric comes with every row's influence on it (its first-order share of the error). Influences add, so one
 formula gives the interval of a metric, of a mean over classes, of a paired difference, and of grouped rows.
+In time order, what the metric does from one period to the next is added to that.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -16,6 +17,11 @@ from measurefit.learn.ranking import Ranking, share_below
 from measurefit.modeling.summary import Estimate
 
 Z = 1.959964
+PERIODS = 5
+CHANCE_SCATTER = 7.779 / (PERIODS - 1)
+"""Where nothing changes, the periods scatter by less than this many times their due in 90% of tables (χ²)."""
+FEW_PERIODS = (2.776 / Z) ** 2
+"""Student's t in place of Z, for a variance that is known from so few periods."""
 ALWAYS = (F1(), Auroc(), Prbep(), Accuracy(), Precision(), Recall())
 
 
@@ -28,21 +34,29 @@ class Figure:
     support: float
     """How many rows bear on it. That sets the interval where no row differs from another, as at a perfect score."""
     top: float = 1.0
+    by_period: Floats = field(default_factory=lambda: np.empty(0))
+    """In time order, the figure of each period by itself. NaN for a period that lacks a class."""
 
     def blended(self, other: Self, share: float) -> Self:
         """A weighted mean, in which `other` has this share. A running mean needs no array for each class."""
-        folds = (1 - share) * self.by_fold + share * other.by_fold
+
+        def mean(own: Floats, others: Floats) -> Floats:
+            both = (1 - share) * own + share * others
+            return np.where(np.isnan(both), np.fmax(own, others), both)
+
         return type(self)(
             (1 - share) * self.value + share * other.value,
-            np.where(np.isnan(folds), np.fmax(self.by_fold, other.by_fold), folds),
+            mean(self.by_fold, other.by_fold),
             (1 - share) * self.influences + share * other.influences,
             1 / ((1 - share) ** 2 / self.support + share**2 / other.support),
             self.top,
+            mean(self.by_period, other.by_period),
         )
 
     def estimate(self, units: Integers | None) -> Estimate:
         """Wilson's interval, for the number of coin tosses that would have this variance."""
-        share, spread = min(max(self.value / self.top, 0.0), 1.0), variance(self.influences, units) / self.top**2
+        share = min(max(self.value / self.top, 0.0), 1.0)
+        spread = with_drift(variance(self.influences, units), self.by_period - self.value) / self.top**2
         if spread > 1e-18 and 1e-12 < share < 1 - 1e-12:
             tosses = share * (1 - share) / spread
         else:
@@ -52,9 +66,14 @@ class Figure:
         low, high = min(max(centre - reach, 0.0), share), max(min(centre + reach, 1.0), share)
         return Estimate(value=share * self.top, low=low * self.top, high=high * self.top)
 
+    def as_measured(self) -> Self:
+        """As a figure of the held-out rows, which says nothing of later ones."""
+        return replace(self, by_period=np.empty(0))
+
     def less(self, other: Self, units: Integers | None) -> Estimate:
         """The paired difference from another model's figure on the same rows."""
-        change, reach = self.value - other.value, Z * np.sqrt(variance(self.influences - other.influences, units))
+        change, sampling = self.value - other.value, variance(self.influences - other.influences, units)
+        reach = Z * np.sqrt(with_drift(sampling, self.by_period - other.by_period - change))
         return Estimate(value=change, low=change - reach, high=change + reach)
 
 
@@ -62,6 +81,15 @@ def variance(influences: Floats, units: Integers | None) -> float:
     totals = influences if units is None else np.bincount(units, influences)
     count = max(int(np.count_nonzero(totals)), 2)
     return float(totals @ totals) * count / (count - 1)
+
+
+def with_drift(sampling: float, departures: Floats) -> float:
+    """The next period may depart from the whole as the held-out ones did, however many rows each of them had.
+    A period has a fifth of the rows, so chance alone gives it a mean squared departure of 4 times `sampling`."""
+    known = departures[np.isfinite(departures)]
+    if len(known) < 2:
+        return sampling
+    return sampling + FEW_PERIODS * max(float(np.mean(known**2)) - CHANCE_SCATTER * (PERIODS - 1) * sampling, 0.0)
 
 
 @dataclass(frozen=True)
@@ -73,7 +101,20 @@ class Verdicts:
     flagged: Flags
     fold_edges: Integers
 
-    def figures(self, measures: Sequence[Measure]) -> dict[str, Figure]:
+    def figures(self, measures: Sequence[Measure], periods: Integers | None = None) -> dict[str, Figure]:
+        if periods is None:
+            return self._figures(measures)
+        by_period = {measure.name: np.full(PERIODS, np.nan) for measure in measures}
+        for period in range(PERIODS):
+            rows = np.flatnonzero(periods == period)
+            alone = Verdicts(
+                self.positive[rows], self.scores[rows], self.flagged[rows], rows.searchsorted(self.fold_edges)
+            )
+            for name, figure in alone._figures(measures).items() if len(rows) else ():
+                by_period[name][period] = figure.value if np.isfinite(figure.by_fold).any() else np.nan
+        return {name: replace(figure, by_period=by_period[name]) for name, figure in self._figures(measures).items()}
+
+    def _figures(self, measures: Sequence[Measure]) -> dict[str, Figure]:
         """Each fold has its own model, so rows are ranked within their fold only; counts are pooled."""
         folds = [slice(start, end) for start, end in zip(self.fold_edges[:-1], self.fold_edges[1:], strict=True)]
         rankings = [

@@ -55,6 +55,8 @@ class Plan:
     units: Integers | None = None
     """Where rows are not independent, the group of each. Intervals count groups."""
     warnings: list[Notice] = field(default_factory=list)
+    periods: Integers | None = None
+    """int8. Where the test rows are the latest ones, the stretch of time that each of them is from."""
 
 
 def without(parts: Parts, gone: Parts) -> Parts:

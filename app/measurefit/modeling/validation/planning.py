@@ -6,7 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from measurefit.arrays import Floats, Integers
+from measurefit.learn.shards import inside
 from measurefit.modeling.request import Validation
+from measurefit.modeling.validation.metrics import PERIODS
+from measurefit.modeling.validation.order import order_warnings
 from measurefit.modeling.validation.parts import by_time, stratified
 from measurefit.modeling.validation.plan import (
     Check,
@@ -81,7 +84,19 @@ def make_plan(validation: Validation, population: Population, seed: int) -> Plan
         names = ", ".join(population.names[label] for label in tiny[:10])
         message = f"There are fewer than {FEWEST_ROWS} rows of {names}: too few to tune on, or to measure."
         plan = replace(plan, warnings=[*plan.warnings, Notice(code="rare_class", message=message)])
+    if plan.design.checks and len(sources) == 1:
+        if population.times is not None:
+            plan = replace(plan, periods=periods_of(plan, population.times))
+        elif validation.group_column is None:
+            plan = replace(plan, warnings=[*plan.warnings, *order_warnings(population.labels, population.names)])
     return replace(plan, units=population.groups)
+
+
+def periods_of(plan: Plan, times: Floats) -> Integers:
+    tested = inside(plan.parts, tuple(part for check in plan.design.checks for part in check.test))
+    periods = np.zeros(len(times), np.int8)
+    periods[tested] = by_time(times[tested], [1] * PERIODS, None)
+    return periods
 
 
 def folded(validation: Validation, population: Population, limiting: int, seed: int) -> Plan:
