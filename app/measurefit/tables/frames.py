@@ -1,6 +1,6 @@
 """Data frames to be scored."""
 
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ def read_frame(table: Any, columns: Sequence[Column], optional: Sequence[Column]
     keys = (
         list(table) if isinstance(table, Mapping) else getattr(table, "column_names", getattr(table, "columns", None))
     )
-    if keys is None or not isinstance(table, Sized):
+    if keys is None or not hasattr(table, "__len__"):
         raise InputError(f"Cannot read a {type(table).__name__}. Give a data frame, a dict of lists or a list of rows.")
     keys = list(keys)
     names = list(map(str, keys))
