@@ -2,14 +2,15 @@
 
 import math
 
-from measurefit.learn.measures import MEASURES, Precision, Recall
+from measurefit.learn.measures import MEASURES, Measure, Precision, Recall
 from measurefit.modeling.request import Label
 from measurefit.modeling.summary import ModelSummary
 from measurefit.modeling.target import label_text
 
 LONGEST_NAME = 120
 ALGORITHMS = {"smlm": "Sparse additive model (SMLM)", "lp_mkl": "Kernel model (Lp-MKL)"}
-MEANINGS = {measure.name: measure.meaning for measure in (*MEASURES.values(), Precision, Recall)}
+_DESCRIBED: list[type[Measure]] = [*MEASURES.values(), Precision, Recall]
+MEANINGS = {measure.name: measure.meaning for measure in _DESCRIBED}
 
 
 def measure_title(name: str) -> str:
