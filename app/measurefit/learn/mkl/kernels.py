@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import blake2b
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from measurefit.arrays import Floats, Integers, SparseRows
+from measurefit.learn.mkl.formulas import FORMULAS
 from measurefit.learn.shards import Features
-
-Kind: TypeAlias = Literal["rbf", "linear", "poly", "additive"]
 
 RUNGS = 4
 """Gaussians at γ, 4γ, 16γ and 64γ are a ladder: each is the fourth power of the last, so one matrix holds all."""
@@ -80,11 +79,16 @@ class View:
         )
 
 
+def depends_on_distance(kind: str) -> bool:
+    return kind == "additive" or (kind in FORMULAS and FORMULAS[kind].of_distance)
+
+
 @dataclass(frozen=True)
 class Kernel:
     """`scale` times scikit-learn's formula. An additive kernel is the mean of one-feature Gaussians."""
 
-    kind: Kind
+    kind: str
+    """`linear`, `additive` or one of `FORMULAS`."""
     view: int
     gamma: float = 1.0
     degree: int = 1
@@ -94,7 +98,7 @@ class Kernel:
     @property
     def needs_rows(self) -> bool:
         """Whether its part of a score is a sum over rows, and not over single features."""
-        return self.kind in ("rbf", "poly")
+        return self.kind in FORMULAS
 
 
 class Family(NamedTuple):

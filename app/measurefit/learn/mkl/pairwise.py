@@ -7,6 +7,7 @@ import numpy as np
 
 from measurefit.arrays import Floats, Integers
 from measurefit.learn.compiled import compiled
+from measurefit.learn.mkl.formulas import FORMULAS
 from measurefit.learn.mkl.kernels import Kernel, Points
 
 f32 = np.float32
@@ -25,6 +26,10 @@ def evaluate(kernel: Kernel, left: Points, right: Points, out: Floats | None = N
         gaussians(left.squares, right.squares, rate_of(kernel.gamma), out)
     elif kernel.kind == "poly":
         powers(f32(kernel.gamma), f32(kernel.coef0), kernel.degree, out.reshape(-1))
+    elif formula := FORMULAS.get(kernel.kind):  # one with no compiled loop of its own
+        for row, square in zip(out, left.squares, strict=True):
+            between = np.maximum(square + right.squares - 2 * row, 0) if formula.of_distance else row
+            row[:] = formula.curve(kernel.gamma * between.astype(float), kernel.degree, kernel.coef0)
     return out
 
 

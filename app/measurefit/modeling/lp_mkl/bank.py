@@ -7,16 +7,17 @@ from functools import cache
 import numpy as np
 
 from measurefit.arrays import Integers
-from measurefit.learn.mkl.kernels import Bank, Kernel, Points, View
+from measurefit.learn.mkl.kernels import Bank, Kernel, Points, View, depends_on_distance
 from measurefit.learn.mkl.spread import Moments, median_squared_distance, median_variance, moments, view_of
 from measurefit.modeling.learner import Setting
-from measurefit.modeling.lp_mkl.params import KernelSpec, LpMklParams
+from measurefit.modeling.lp_mkl.params import OPTIONS, KernelSpec, LpMklParams
 from measurefit.problems import InputError, Notice
 
 GAUSSIANS = {"rbf, wide": 0.25, "rbf": 1.0, "rbf, narrow": 4.0, "rbf, very narrow": 16.0}
 """Each γ, over the median squared distance."""
 ADDITIVES = {"additive": 1.0, "additive, narrow": 16.0}
 """Each γ, over twice the median variance."""
+DEFAULTS = {"degree": 3, "coef0": 1.0}
 MAX_NUMBERS = 256
 """The default bank has no additive kernels past this: they cost an exponential for each number of each pair."""
 LARGEST = 1e30
@@ -49,7 +50,7 @@ class Views:
     def number(self, spec: KernelSpec) -> int:
         # A Gaussian is the same about any origin, and float32 distances lose their digits far from it.
         additive, features = spec.type == "additive", self.features(spec)
-        centred = self.scale or spec.type in ("rbf", "additive")
+        centred = self.scale or depends_on_distance(spec.type)
         key = (features.tobytes(), centred, additive)
         if key not in self.numbers:
             self.numbers[key] = len(self.views)
@@ -94,8 +95,8 @@ def bank_of(params: LpMklParams, setting: Setting) -> NamedBank:
     """Kernels that can tell no rows apart are dropped, with a warning if the user named them."""
     views = Views(setting, params.scale)
     wanted = default_specs(setting) if params.kernels is None else [(spec, 1.0) for spec in named(params.kernels)]
-    typical = {"rbf": cache(lambda view: median_squared_distance(views.points[view]))}
-    typical["additive"] = cache(lambda view: 2 * median_variance(views.points[view]))
+    of_rows = cache(lambda view: median_squared_distance(views.points[view]))
+    of_features = cache(lambda view: 2 * median_variance(views.points[view]))
     faults: dict[str | None, str] = {}
     usable: list[tuple[KernelSpec, Kernel]] = []
     for spec, factor in wanted:
@@ -104,12 +105,11 @@ def bank_of(params: LpMklParams, setting: Setting) -> NamedBank:
             continue
         view = views.number(spec)
         if spec.gamma is None and spec.type != "linear":
-            unit = width if spec.type == "poly" else typical[spec.type](view)
+            typical = of_features if spec.type == "additive" else of_rows
+            unit = typical(view) if depends_on_distance(spec.type) else width
             spec = spec.model_copy(update={"gamma": factor / unit if 1e-28 < unit < LARGEST else 0.0})
-        if spec.type == "poly":
-            spec = spec.model_copy(
-                update={"degree": spec.degree or 3, "coef0": 1.0 if spec.coef0 is None else spec.coef0}
-            )
+        unset = [option for option in OPTIONS[spec.type] if getattr(spec, option) is None]
+        spec = spec.model_copy(update={option: DEFAULTS[option] for option in unset})
         kernel = Kernel(spec.type, view, spec.gamma or 0.0, spec.degree or 1, spec.coef0 or 0.0)
         if overflows(kernel, views.points[view]):
             faults[spec.name] = "its values are too large on these data (keep scale on, or lower gamma or degree)"
@@ -145,6 +145,6 @@ def overflows(kernel: Kernel, points: Points) -> bool:
 def degeneracy(kernel: Kernel, measured: Moments) -> str | None:
     if not measured.variance > max(1e-6 * measured.diagonal, 1 / LARGEST):
         return "it is the same for every pair of rows (its columns are constant or need `scale`, or gamma is too small)"
-    if kernel.kind in ("rbf", "additive") and measured.elsewhere < 1e-14:
+    if depends_on_distance(kernel.kind) and measured.elsewhere < 1e-14:
         return "it finds no row like any other (gamma is too large)"
     return None

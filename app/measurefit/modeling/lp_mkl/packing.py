@@ -24,8 +24,8 @@ def scorer_of(expansion: Expansion) -> KernelScorer:
             at = knots.at.astype(np.float64) + view.origin[knots.features]
             bumps.append((view.dense[knots.features], at, knots.gammas, weights))
         else:
-            degree = kernel.degree if kernel.kind == "poly" else 0
-            curves.setdefault(kernel.view, []).append(Curve(kernel.gamma, degree, kernel.coef0, weights))
+            curve = Curve(kernel.kind, kernel.gamma, kernel.degree, kernel.coef0, weights)
+            curves.setdefault(kernel.view, []).append(curve)
     supports = []
     for number, shared in curves.items():
         view, points = bank.views[number], basis.centres[number]

@@ -5,15 +5,16 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
+from measurefit.learn.mkl.formulas import FORMULAS
 from measurefit.modeling.params import Searched, SharedParams
-from measurefit.problems import Record
+from measurefit.problems import Record, one_of
 
 MAX_KERNELS, MAX_LANDMARKS = 256, 8192
-OPTIONS = {"rbf": {"gamma"}, "linear": set(), "poly": {"gamma", "degree", "coef0"}, "additive": {"gamma"}}
+OPTIONS = {name: formula.options for name, formula in FORMULAS.items()} | {"linear": (), "additive": ("gamma",)}
 
 
 class KernelSpec(Record):
-    type: Literal["rbf", "linear", "poly", "additive"]
+    type: Annotated[str, one_of(OPTIONS)]
     """`rbf`, `linear` and `poly` have scikit-learn's formulas. `additive` is the mean of one-column Gaussians."""
     columns: Annotated[list[str], Field(min_length=1)] | None = None
     """All columns if omitted."""

@@ -2,18 +2,15 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from measurefit.arrays import Floats, Integers, SparseRows
+from measurefit.learn.mkl.formulas import FAINT, FAR, FORMULAS
 from measurefit.learn.shards import Features
 
 CHUNK_ENTRIES = 2**17
-FAR = 1e25
-"""Feature values are cut here, so that no power of one overflows."""
-FAINT = -100.0
-"""Exponents are cut here: a smaller result adds nothing, and is slow to compute."""
 
 
 @dataclass(frozen=True)
@@ -66,15 +63,26 @@ class Bumps:
 
 @dataclass(frozen=True)
 class Curve:
-    """Σ weight·k(x, row), where k is exp(−gamma·‖x − row‖²) at degree 0, else (gamma·x·row + coef0)^degree."""
+    """Σ weight·k(x, row), where k is one of `FORMULAS`."""
 
+    kind: str
     gamma: float
     degree: int
     coef0: float
     weights: Floats
 
     def __post_init__(self) -> None:
-        require(0 <= self.gamma <= 1e30 and 0 <= self.degree <= 10 and 0 <= self.coef0 <= 1e30, "kernels")
+        require(0 <= self.gamma <= 1e30 and 1 <= self.degree <= 10 and 0 <= self.coef0 <= 1e30, "kernels")
+        if self.kind not in FORMULAS:
+            raise ValueError(f"it has a {self.kind!r} kernel, which may be of a later release")
+
+    @property
+    def of_distance(self) -> bool:
+        return FORMULAS[self.kind].of_distance
+
+    def at(self, between: Any) -> Any:
+        """k, of squared distances or of inner products."""
+        return FORMULAS[self.kind].curve(self.gamma * between, self.degree, self.coef0)
 
 
 @dataclass(frozen=True)
@@ -133,8 +141,8 @@ class Support:
         distances = np.maximum(squares[:, None] + row_squares - 2 * products, 0)
         scores, kernel, gamma = np.zeros(len(dense)), np.empty_like(distances), None
         for curve in self.curves:
-            if curve.degree:
-                scores += (curve.gamma * products + curve.coef0).clip(-FAR, FAR) ** curve.degree @ curve.weights
+            if curve.kind != "rbf":
+                scores += curve.at(distances if curve.of_distance else products) @ curve.weights
                 continue
             if gamma is not None and curve.gamma == 4 * gamma:  # the fourth power of the last kernel
                 np.square(np.square(np.maximum(kernel, 1e-20, out=kernel), out=kernel), out=kernel)

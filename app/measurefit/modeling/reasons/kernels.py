@@ -9,7 +9,7 @@ import numpy as np
 
 from measurefit.arrays import Floats
 from measurefit.learn.shards import Features
-from measurefit.modeling.lp_mkl.scorer import FAR, Bumps, Curve, KernelScorer, Support, decayed, read_dense
+from measurefit.modeling.lp_mkl.scorer import Bumps, Curve, KernelScorer, Support, decayed, read_dense
 from measurefit.modeling.reasons.changes import Changes
 
 
@@ -58,10 +58,10 @@ def support_shares(support: Support, changes: Changes, typical: Features) -> Flo
 
     by_product, by_distance = np.zeros((2, count, width))
     for curve in support.curves:
-        if curve.degree:
-            by_product += curve.weights * power_slopes(curve, products, product_moves)
+        if curve.of_distance:
+            by_distance += curve.weights * chord_slopes(curve, distances, np.maximum(distance_moves, -distances))
         else:
-            by_distance += curve.weights * gaussian_slopes(curve, distances, distance_moves)
+            by_product += curve.weights * chord_slopes(curve, products, product_moves)
     by_product -= 2 * by_distance
     slopes = np.bincount(match_steps, by_product.ravel()[cells] * matches.values, len(moves)).astype(float)
     slopes[dense] = (by_product @ rows.T)[changes.rows[dense], dense_places]
@@ -69,16 +69,9 @@ def support_shares(support: Support, changes: Changes, typical: Features) -> Flo
     return shares
 
 
-def gaussian_slopes(curve: Curve, distances: Floats, moves: Floats) -> Floats:
-    """Of the chord between the two distances, in a form that keeps its precision where they are close."""
-    nearer, apart = np.maximum(distances + np.minimum(moves, 0), 0), np.maximum(np.abs(moves), 1e-100)
-    slopes: Floats = decayed(nearer, curve.gamma, nearer) * np.expm1(-curve.gamma * apart) / apart
-    return slopes
-
-
-def power_slopes(curve: Curve, products: Floats, moves: Floats) -> Floats:
-    """Of the chord between the two inner products."""
-    before, after = ((curve.gamma * each + curve.coef0).clip(-FAR, FAR) for each in (products, products + moves))
-    terms = [before**power * after ** (curve.degree - 1 - power) for power in range(curve.degree)]
-    slopes: Floats = curve.gamma * np.sum(terms, axis=0)
+def chord_slopes(curve: Curve, starts: Floats, moves: Floats) -> Floats:
+    """A chord so short that rounding would swamp its rise is lengthened, which makes it the tangent."""
+    shortest = 1e-7 * (np.abs(starts) + curve.coef0 / max(curve.gamma, 1e-100)) + 1e-100
+    moves = np.where(np.abs(moves) < shortest, shortest, moves)
+    slopes: Floats = (curve.at(starts + moves) - curve.at(starts)) / moves
     return slopes

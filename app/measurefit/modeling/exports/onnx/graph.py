@@ -1,18 +1,33 @@
 """Tensors whose arithmetic writes a graph."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import count
 from typing import Any
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 OPSET, IR_VERSION = 20, 9
 """The first with RegexFullMatch."""
 DOUBLE, INT64, STRING = TensorProto.DOUBLE, TensorProto.INT64, TensorProto.STRING
 ROWS = "rows"
+OPERATORS = {
+    "add": "Add",
+    "subtract": "Sub",
+    "multiply": "Mul",
+    "divide": "Div",
+    "power": "Pow",
+    "negative": "Neg",
+    "exp": "Exp",
+    "log": "Log",
+    "sqrt": "Sqrt",
+    "minimum": "Min",
+    "maximum": "Max",
+}
+"""By the name of NumPy's function."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +65,21 @@ class Tensor:
 
     def take(self, columns: Any) -> "Tensor":
         return self.op("Gather", np.asarray(columns, np.int64), axis=1)
+
+
+def traced(formula: Callable[[Any], Any], doubles: Tensor) -> Tensor:
+    """A formula that was written for NumPy, as nodes of the graph."""
+    result: Tensor = formula(_Traced(doubles)).tensor
+    return result
+
+
+class _Traced(NDArrayOperatorsMixin):
+    def __init__(self, tensor: Tensor) -> None:
+        self.tensor = tensor
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **_: Any) -> "_Traced":
+        operands = [each.tensor if isinstance(each, _Traced) else float(each) for each in inputs]
+        return _Traced(self.tensor.graph.op(OPERATORS[ufunc.__name__], *operands))
 
 
 class Graph:

@@ -6,12 +6,13 @@ import numpy as np
 import orjson
 from onnx import helper
 
+from measurefit.learn.mkl.formulas import FAINT
 from measurefit.learn.smlm.ramps import HIGH, LOW, ORIGIN
 from measurefit.modeling.exports.onnx.features import encoded
-from measurefit.modeling.exports.onnx.graph import DOUBLE, INT64, Graph, Tensor
+from measurefit.modeling.exports.onnx.graph import DOUBLE, INT64, Graph, Tensor, traced
 from measurefit.modeling.exports.rules import LARGEST_LOGIT, alike, eased
 from measurefit.modeling.learner import Scorer
-from measurefit.modeling.lp_mkl.scorer import FAINT, FAR, KernelScorer, Support
+from measurefit.modeling.lp_mkl.scorer import KernelScorer, Support
 from measurefit.modeling.model import Model
 from measurefit.modeling.smlm.scorer import LinearScorer
 from measurefit.problems import InputError
@@ -81,7 +82,7 @@ def kernel_parts(scorer: KernelScorer, features: Tensor) -> Iterator[Tensor | fl
         yield features.take(scorer.slopes.features) @ scorer.slopes.weights
     if len((bumps := scorer.bumps).features):
         apart = features.take(bumps.features) - bumps.knots
-        yield decayed(apart * apart * -bumps.gammas) @ bumps.weights
+        yield (apart * apart * -bumps.gammas).op("Max", FAINT).op("Exp") @ bumps.weights
     for support in scorer.supports:
         yield from support_parts(support, features)
 
@@ -94,12 +95,4 @@ def support_parts(support: Support, features: Tensor) -> Iterator[Tensor]:
     products = points @ rows
     distances = (points.op("ReduceSumSquare", [1]) + (rows * rows).sum(axis=0) - products - products).op("Max", 0.0)
     for curve in support.curves:
-        if curve.degree:
-            base = (products * float(curve.gamma) + float(curve.coef0)).clip(-FAR, FAR)
-            yield base.op("Pow", float(curve.degree)) @ curve.weights
-        else:
-            yield decayed(distances * -float(curve.gamma)) @ curve.weights
-
-
-def decayed(exponents: Tensor) -> Tensor:
-    return exponents.op("Max", FAINT).op("Exp")
+        yield traced(curve.at, distances if curve.of_distance else products) @ curve.weights
