@@ -65,7 +65,7 @@ def smlm_curves(rows: Encoded, measure: str, smoothing: float) -> dict[str, Curv
     objective = linear_objective(rows, shards[0].features, measure, smoothing)
     ours, start = smooth_newton if smoothing else continuation, empty_model(objective)
     optimum = ours(ThreadExecutor(shards), objective, start, FLOOR / 5).lower_bound
-    fista(ThreadExecutor(shards), objective, start, FLOOR, 1)  # loads its compiled code
+    fista(ThreadExecutor(shards), objective, start, FLOOR, 1)  # loads its compiled code, and builds every row
     for name, solve in (("Newton", ours), ("FISTA", partial(fista, most_rounds=10**6))):
         watched, began = Watched(**vars(objective), exact=not smoothing), time.perf_counter()
         solve(ThreadExecutor(shards, Monitor(time.time() + SECONDS)), watched, start, FLOOR)
@@ -100,7 +100,7 @@ def newton_curve(solve: Callable[[int], Solution]) -> Curve:
 
 def sublbfgs_gaps(grams: Grams, signs: np.ndarray, goal: Goal) -> Iterator[float]:
     zeros = np.zeros(len(signs))
-    state = Alternation(Solution(zeros, np.ones(len(grams.slots)), Progress(len(signs), 0.0, 0)), zeros)
+    state = Alternation(Solution(zeros, np.ones(len(grams.matrices.slots)), Progress(len(signs), 0.0, 0)), zeros)
     while True:
         state = alternate(grams, signs, zeros + 1, goal, state)
         yield state.solution.progress.gap

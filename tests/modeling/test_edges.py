@@ -9,7 +9,6 @@ from sklearn.metrics import roc_auc_score
 
 from measurefit import SMLMClassifier
 from measurefit.learn.executor import Monitor
-from measurefit.learn.mkl.grams import SharedBuild
 from measurefit.problems import InputError
 from tests.problems import codes
 
@@ -57,13 +56,6 @@ def test_units_do_not_change_an_estimator(factor):
     assert all(0 < abs(term.weight) < math.inf for term in model.summary_.terms)
     expected = SMLMClassifier(basis="additive", ridge=1, prune=0.002).fit(X, y).predict(X)
     assert np.mean(model.predict(X * factor) == expected) > 0.97
-
-
-def test_a_build_stops_at_its_deadline_and_can_go_on():
-    built = []
-    build = SharedBuild(5, 2, lambda *block: built.append(block))
-    assert (build.advance(deadline=0), built) == (False, [])
-    assert (build.finish(), built) == (True, [(0, 2), (2, 4), (4, 5)])
 
 
 def test_landmarks_stand_in_for_kernels_that_there_is_no_time_to_build(shop):

@@ -5,8 +5,9 @@ import pytest
 from scipy.spatial.distance import pdist
 
 from measurefit.learn.mkl.basis import Expansion
+from measurefit.learn.mkl.building import Allowance, SharedBuild, Unfinished
 from measurefit.learn.mkl.distinct import fingerprints
-from measurefit.learn.mkl.grams import Grams
+from measurefit.learn.mkl.grams import Grams, Matrices
 from measurefit.learn.mkl.kernels import Kernel
 from measurefit.learn.mkl.norms import dual_curvature, dual_weights
 from measurefit.learn.mkl.nystrom import FeatureMap
@@ -21,15 +22,29 @@ def test_products_among_some_rows_match_scikit_learns_kernels():
     bank, alpha = bank_over(features), np.random.default_rng(0).normal(size=len(rows))
     assert len(bank.families) == len(MIXED) - 1
     expected = [matrix(kernel, X[rows], X[rows]) @ alpha for kernel in MIXED]
-    np.testing.assert_allclose(Grams.of(bank, features).among(rows).products(alpha), expected, atol=1e-4)
+    np.testing.assert_allclose(
+        Grams.among(Matrices(bank, features), rows, Allowance()).products(alpha), expected, atol=1e-4
+    )
 
 
-def test_threads_that_share_a_build_get_the_same_bits():
-    features = features_of(curved(700)[0], 20)
-    grams, build = Grams.planned(bank_over(features), features)
+def test_a_row_has_the_same_bits_whichever_thread_computes_it_with_whichever_others():
+    random = np.random.default_rng(0)
+    features = features_of(np.hstack([random.normal(size=(1100, 18)), curved(1100)[0]]), 20)
+    shared, alone = (Grams.of(bank_over(features), features) for _ in range(2))
     with ThreadPoolExecutor(3) as pool:
-        seen = list(pool.map(lambda _: (build.finish(), grams.matrices.copy())[1], range(3)))
-    assert all(np.array_equal(each, Grams.of(bank_over(features), features).matrices) for each in seen)
+        list(pool.map(shared.stored, [random.permutation(1100)[:size] for size in (1, 67, 700, 1100, 1100)]))
+    found, expected = (grams.matrices.values[:, grams.stored(grams.rows)] for grams in (shared, alone))
+    assert np.array_equal(found, expected)
+
+
+def test_a_build_stops_when_its_allowance_is_spent_and_can_go_on():
+    built = []
+    build = SharedBuild(5, 2, lambda *block: built.append(block))
+    with pytest.raises(Unfinished):
+        build.finish(Allowance(0))
+    assert built == [(0, 2)]
+    build.finish(Allowance())
+    assert built == [(0, 2), (2, 4), (4, 5)]
 
 
 def test_a_view_reads_only_its_own_features():
@@ -60,7 +75,8 @@ def test_variance_is_the_mean_diagonal_less_the_mean_entry(rows, tolerance):
 def test_features_with_every_row_as_a_landmark_give_the_kernel(kernel):
     X, _ = curved(120)
     features = features_of(X, 20)
-    dense, sparse, squares = FeatureMap.of(bank_over(features, [kernel]), features, 120, centred=False).mapped(features)
+    mapping = FeatureMap.of(bank_over(features, [kernel]), features, 120, Allowance(), centred=False)
+    dense, sparse, squares = mapping.mapped(features, Allowance())
     explicit = np.hstack([dense[:, :-1], sparse.matrix().toarray()])
     np.testing.assert_allclose(explicit @ explicit.T, matrix(kernel, X, X), atol=0.03 if kernel.view else 2e-3)
     np.testing.assert_allclose(squares[:, 0], (explicit**2).sum(axis=1), rtol=1e-4)
@@ -69,7 +85,7 @@ def test_features_with_every_row_as_a_landmark_give_the_kernel(kernel):
 def test_a_huge_gamma_gives_the_identity_and_no_nan():
     features = features_of(curved(30)[0], 20)
     grams = Grams.of(bank_over(features, [Kernel("rbf", 0, 1e30)]), features)
-    np.testing.assert_allclose(grams.matrices[0], np.eye(30), atol=1e-15)
+    np.testing.assert_allclose(grams.mixed(np.ones(1), 0.0), np.eye(30), atol=1e-15)
 
 
 def test_only_equal_rows_share_a_fingerprint():

@@ -8,8 +8,8 @@ from measurefit.modeling.lp_mkl.params import LpMklParams
 from measurefit.modeling.lp_mkl.search import Search, ranking_quality
 
 
-def run(quality, grows=False, **params):
-    search, history = Search(LpMklParams(**params), 1, whole=not grows), []
+def run(quality, grows=False, rows=100, **params):
+    search, history = Search(LpMklParams(**params), 1, whole=not grows, rows=rows), []
     while candidate := search.propose(history):
         history.append((candidate, quality(candidate)))
     return [candidate for candidate, _ in history], search.choose(history)

@@ -1,21 +1,21 @@
 """The exact problem, on kernel matrices that every fold, candidate and class shares. The rows are in one shard."""
 
-from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from measurefit.arrays import Floats, Integers
 from measurefit.learn.executor import Executor, concatenate
-from measurefit.learn.mkl.grams import Grams, SharedBuild
+from measurefit.learn.mkl.building import ROUND_SECONDS, Allowance, Unfinished, building_round
+from measurefit.learn.mkl.distinct import originals
+from measurefit.learn.mkl.grams import Grams, Matrices
 from measurefit.learn.mkl.kernels import Bank
 from measurefit.learn.mkl.newton import newton
 from measurefit.learn.mkl.problem import Problem, Progress, Solution
 from measurefit.learn.mkl.sublbfgs import Alternation, alternate
-from measurefit.learn.shards import Shard
-
-R = TypeVar("R")
+from measurefit.learn.shards import Shard, inside
 
 # A round is kept short, so that a job can be cancelled between two.
 NEWTON_STEPS, MAX_NEWTON_STEPS, MAX_ALTERNATIONS = 10, 200, 500
@@ -46,32 +46,31 @@ class Round(NamedTuple):
     """subLBFGS's dual point."""
 
 
-def build_kernels(executor: Executor, bank: Bank) -> bool:
-    """False if the time ran out first."""
-    while not executor.map_reduce(build_step, (bank, executor.monitor.deadline), all):
-        if executor.monitor.out_of_time():
-            return False
-    return True
+class Merged(NamedTuple):
+    """The rows of the matrices. Equal rows of one class and part are one row, and a fold is a few runs."""
+
+    rows: Integers
+    """The shard's first row of each."""
+    places: Integers
+    """For each row of the shard."""
+    copies: Integers
 
 
 def fit_newton(executor: Executor, bank: Bank, problem: Problem, start: SupportFit | None) -> SupportFit:
     steps = 0
     while True:
-        [start] = executor.map_reduce(newton_step, Round(bank, problem, start), as_list)
+        start = building_round(executor, newton_step, Round(bank, problem, start), problem.goal.deadline)
         steps += start.progress.steps
         if start.progress.steps < NEWTON_STEPS or steps >= MAX_NEWTON_STEPS:
             return replace(start, progress=start.progress._replace(steps=steps))
 
 
 def fit_sublbfgs(executor: Executor, bank: Bank, problem: Problem, start: SupportFit | None) -> SupportFit:
-    beta = None
+    beta: Floats | None = None
     while True:
-        [(start, beta)] = executor.map_reduce(sublbfgs_step, Round(bank, problem, start, beta), as_list)
-        if (
-            start.progress.gap <= problem.goal.tol
-            or start.progress.steps >= MAX_ALTERNATIONS
-            or problem.goal.out_of_time()
-        ):
+        start, beta = building_round(executor, sublbfgs_step, Round(bank, problem, start, beta), problem.goal.deadline)
+        progress = start.progress
+        if progress.gap <= problem.goal.tol or progress.steps >= MAX_ALTERNATIONS or problem.goal.out_of_time():
             return start
 
 
@@ -79,60 +78,56 @@ def exact_scores(executor: Executor, bank: Bank, fit: SupportFit, parts: tuple[i
     return executor.map_reduce(score_step, (bank, fit, parts), concatenate)
 
 
-def as_list(results: Sequence[R]) -> list[R]:
-    return list(results)
+def newton_step(shard: Shard, task: Round) -> SupportFit | None:
+    grams, rows, y, costs, alpha = posed(shard, task)
+    with suppress(Unfinished):
+        return SupportFit.of(rows, newton(grams, y, costs, task.problem.goal, alpha, NEWTON_STEPS), task.problem)
+    return None
 
 
-def build_step(shard: Shard, task: tuple[Bank, float]) -> bool:
-    bank, deadline = task
-    return planned(shard, bank)[1].advance(deadline)
-
-
-def newton_step(shard: Shard, task: Round) -> SupportFit:
-    grams, rows, y, alpha = posed(shard, task)
-    solution = newton(grams, y, task.problem.costs(y), task.problem.goal, alpha, NEWTON_STEPS)
-    return SupportFit.of(rows, solution, task.problem)
-
-
-def sublbfgs_step(shard: Shard, task: Round) -> tuple[SupportFit, Floats]:
-    grams, rows, y, alpha = posed(shard, task)
-    costs = task.problem.costs(y)
+def sublbfgs_step(shard: Shard, task: Round) -> tuple[SupportFit, Floats] | None:
+    grams, rows, y, costs, alpha = posed(shard, task)
     theta = np.ones(len(task.bank.kernels)) if task.start is None else task.start.theta
     if task.start is None or task.beta is None:
         last = Alternation(Solution(alpha, theta, Progress(float(costs.sum()), 0.0, 0)), np.clip(y * alpha, 0, costs))
     else:
         last = Alternation(Solution(alpha, theta, task.start.progress), task.beta)
-    solution, beta = alternate(grams, y, costs, task.problem.goal, last)
-    return SupportFit.of(rows, solution, task.problem), beta
+    with suppress(Unfinished):
+        solution, beta = alternate(grams, y, costs, task.problem.goal, last)
+        return SupportFit.of(rows, solution, task.problem), beta
+    return None
 
 
 def score_step(shard: Shard, task: tuple[Bank, SupportFit, tuple[int, ...]]) -> Floats:
     bank, fit, parts = task
-    grams, rows = among_parts(shard, bank, parts)
-    scores: Floats = fit.theta @ grams.products(fit.alpha, np.argsort(by_part(shard))[fit.rows]) + fit.intercept
-    return scores[np.argsort(rows)]
+    grams, places = among_parts(shard, bank, parts, Allowance()), merged(shard).places
+    scores: Floats = fit.theta @ grams.products(fit.alpha, places[fit.rows]) + fit.intercept
+    return scores[np.searchsorted(grams.rows, places[shard.members(parts)])]
 
 
-def posed(shard: Shard, task: Round) -> tuple[Grams, Integers, Floats, Floats]:
-    """The problem's kernels, with their rows' numbers, signs and starting α."""
-    grams, rows = among_parts(shard, task.bank, task.problem.rows.parts)
-    alpha = np.zeros(len(shard))
+def posed(shard: Shard, task: Round) -> tuple[Grams, Integers, Floats, Floats, Floats]:
+    """The problem's kernels, with their rows' numbers, signs, costs and starting α."""
+    grams, alpha = (
+        among_parts(shard, task.bank, task.problem.rows.parts, Allowance(ROUND_SECONDS)),
+        np.zeros(len(shard)),
+    )
     if task.start is not None:
         alpha[task.start.rows] = task.start.alpha
-    return grams, rows, shard.signs(task.problem.rows)[rows].astype(np.float64), alpha[rows]
+    rows, copies = merged(shard).rows[grams.rows], merged(shard).copies[grams.rows]
+    y = shard.signs(task.problem.rows)[rows].astype(np.float64)
+    return grams, rows, y, copies * task.problem.costs(y), alpha[rows]
 
 
-def by_part(shard: Shard) -> Integers:
-    """The order of the matrices' rows, in which a fold is a few runs."""
-    return shard.cached("by part", lambda: np.argsort(shard.parts, kind="stable"))
+def merged(shard: Shard) -> Merged:
+    def merge() -> Merged:
+        columns = shard.parts, originals(shard), shard.labels
+        keys = np.ravel_multi_index(columns, [int(column.max()) + 1 for column in columns])
+        return Merged(*np.unique(keys, return_index=True, return_inverse=True, return_counts=True)[1:])
+
+    return shard.cached("merged", merge)
 
 
-def planned(shard: Shard, bank: Bank) -> tuple[Grams, SharedBuild]:
-    return shard.cached(("grams", bank.key), lambda: Grams.planned(bank, shard.features.take(by_part(shard))))
-
-
-def among_parts(shard: Shard, bank: Bank, parts: tuple[int, ...]) -> tuple[Grams, Integers]:
-    order, (grams, build) = by_part(shard), planned(shard, bank)
-    build.finish()
-    places = np.flatnonzero(np.isin(shard.parts[order], parts))
-    return grams.among(places), order[places]
+def among_parts(shard: Shard, bank: Bank, parts: tuple[int, ...], allowance: Allowance) -> Grams:
+    rows = merged(shard).rows
+    matrices = shard.cached(("matrices", bank.key), lambda: Matrices(bank, shard.features.take(rows)))
+    return Grams.among(matrices, np.flatnonzero(inside(shard.parts[rows], parts)), allowance)

@@ -1,9 +1,7 @@
-"""Whole kernel matrices, and the two things that solvers ask of them: products and rows."""
+"""Kernel matrices, and the two things that solvers ask of them: products and rows."""
 
-import math
-import time
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from concurrent.futures import Future
+from dataclasses import dataclass
 from threading import Lock
 from typing import Self
 
@@ -11,110 +9,115 @@ import numpy as np
 
 from measurefit.arrays import Floats, Integers
 from measurefit.learn.compiled import compiled
+from measurefit.learn.mkl.building import Allowance
 from measurefit.learn.mkl.kernels import RUNGS, Bank
-from measurefit.learn.mkl.pairwise import evaluate, next_rung
+from measurefit.learn.mkl.pairwise import evaluate_families, next_rung
 from measurefit.learn.shards import Features
 
 f32 = np.float32
-BLOCK_ROWS = 128
-ROUND_SECONDS = 0.25
+BLOCK_ROWS = 64
 
 
-class SharedBuild:
-    """Work in blocks, shared between the threads that need its result. Who does which block changes nothing."""
+class Matrices:
+    """A matrix for each family of kernels, whose rows are computed when a solver first reads them.
 
-    def __init__(self, rows: int, block_rows: int, build: Callable[[int, int], None]) -> None:
-        self._build = build
-        self._missing = {(start, min(start + block_rows, rows)): Lock() for start in range(0, rows, block_rows)}
+    Rows are stored in that order, so only the support takes memory. Threads share them, and a row's bits do not
+    depend on who asked for it or with which others.
+    """
 
-    def finish(self, until: float = math.inf) -> bool:
-        """Build until all is done, or until this `time.time`. Returns whether all is done."""
-        for wait in (False, True):
-            for block, lock in self._missing.copy().items():
-                if time.time() >= until:
-                    return not self._missing
-                if lock.acquire(wait):
+    def __init__(self, bank: Bank, features: Features) -> None:
+        count = len(features)
+        self.values = np.empty((len(bank.families), count, count), f32)
+        self.places = np.full(count, -1)
+        """Where each row is in `values`, once it is there."""
+        self.first_slots = np.cumsum([0, *(RUNGS if any(family.rungs) else 1 for family in bank.families)])
+        """A matrix has one slot, or one for each rung of its ladder. The last entry is the count of slots."""
+        self.slots = np.empty(len(bank.kernels), np.int64)
+        """Each kernel's."""
+        for family, first in zip(bank.families, self.first_slots, strict=False):
+            self.slots[family.members] = first + np.array(family.rungs)
+        self.scales = np.array([kernel.scale for kernel in bank.kernels])
+        self._bank, self._points, self._lock = bank, bank.points(features), Lock()
+        self._blocks: list[Future[None]] = []
+        self._block_of, self._taken = np.full(count, -1), 0
+
+    def fetch(self, rows: Integers, allowance: Allowance) -> None:
+        """Compute those of these distinct rows that no thread has taken on, and wait for the rest."""
+        while len(rows := rows[self.places[rows] < 0]):
+            with allowance.block():
+                with self._lock:
+                    own, first = rows[self._block_of[rows] < 0][:BLOCK_ROWS], self._taken
+                    if len(own):
+                        self._block_of[own], self._taken = len(self._blocks), first + len(own)
+                        self._blocks.append(Future())
+                    block = self._blocks[self._block_of[own[0] if len(own) else rows[0]]]
+                if len(own):
                     try:
-                        if block in self._missing:
-                            self._build(*block)
-                            del self._missing[block]
-                    finally:
-                        lock.release()
-        return True
+                        self._compute(own, first)
+                        block.set_result(None)
+                    except BaseException as error:
+                        block.set_exception(error)
+                block.result()
 
-    def advance(self, deadline: float) -> bool:
-        """Build for one round, which is short so that a job can be cancelled between two."""
-        return self.finish(min(deadline, time.time() + ROUND_SECONDS))
+    def _compute(self, rows: Integers, first: int) -> None:
+        block = [view.take(rows) for view in self._points]
+        outs = list(self.values[:, first : first + len(rows)])
+        evaluate_families(self._bank, block, self._points, outs)
+        self.places[rows] = first + np.arange(len(rows))
 
 
 @dataclass(frozen=True)
 class Grams:
-    """A bank's kernels between some of the rows that its matrices hold."""
+    """A bank's kernels between some of the rows of its matrices."""
 
-    matrices: Floats
-    """Families × all rows × all rows, in float32."""
-    first_slots: Integers
-    """A matrix has one slot, or one for each rung of its ladder. The last entry is the count of slots."""
-    slots: Integers
-    """Each kernel's."""
-    scales: Floats
+    matrices: Matrices
     rows: Integers
     spans: Integers
     """`rows` as runs: a start and a stop for each."""
+    allowance: Allowance
 
     @classmethod
-    def planned(cls, bank: Bank, features: Features) -> tuple[Self, SharedBuild]:
-        """The matrices, and the work that fills them."""
-        count, points = len(features), bank.points(features)
-        matrices = np.empty((len(bank.families), count, count), f32)
-        first_slots = np.cumsum([0, *(RUNGS if any(family.rungs) else 1 for family in bank.families)])
-        slots = np.empty(len(bank.kernels), np.int64)
-        for family, first in zip(bank.families, first_slots, strict=False):
-            slots[family.members] = first + np.array(family.rungs)
-
-        def build(start: int, stop: int) -> None:
-            block = [view.between(start, stop) for view in points]
-            for (kernel, _, _), matrix in zip(bank.families, matrices, strict=True):
-                if kernel.kind == "additive":  # dear enough that one triangle and a copy beat both triangles
-                    values = evaluate(kernel, block[kernel.view], points[kernel.view].between(0, stop))
-                    matrix[start:stop, :stop], matrix[:start, start:stop] = values, values[:, :start].T
-                else:
-                    evaluate(kernel, block[kernel.view], points[kernel.view], matrix[start:stop])
-
-        scales = np.array([kernel.scale for kernel in bank.kernels])
-        grams = cls(matrices, first_slots, slots, scales, np.arange(count), np.array([[0, count]]))
-        return grams, SharedBuild(count, BLOCK_ROWS, build)
+    def among(cls, matrices: Matrices, rows: Integers, allowance: Allowance) -> Self:
+        """The kernels between these rows, which are sorted. It is fast where they make a few long runs."""
+        breaks = np.flatnonzero(np.diff(rows) != 1)
+        spans = np.column_stack([np.append(rows[:1], rows[breaks + 1]), np.append(rows[breaks], rows[-1:]) + 1])
+        return cls(matrices, rows.astype(np.int64), spans.astype(np.int64), allowance)
 
     @classmethod
-    def of(cls, bank: Bank, features: Features) -> Self:
-        grams, build = cls.planned(bank, features)
-        build.finish()
-        return grams
+    def of(cls, bank: Bank, features: Features, allowance: Allowance | None = None) -> Self:
+        return cls.among(Matrices(bank, features), np.arange(len(features)), allowance or Allowance())
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def among(self, rows: Integers) -> Self:
-        """The kernels between these rows, which are sorted. It is fast where they make a few long runs."""
-        breaks = np.flatnonzero(np.diff(rows) != 1)
-        spans = np.column_stack([np.append(rows[:1], rows[breaks + 1]), np.append(rows[breaks], rows[-1:]) + 1])
-        return replace(self, rows=rows.astype(np.int64), spans=spans.astype(np.int64))
+    def stored(self, rows: Integers) -> Integers:
+        """The places of these rows of the matrices, which are computed if need be."""
+        self.matrices.fetch(rows, self.allowance)
+        return self.matrices.places[rows]
 
     def products(self, alpha: Floats, sources: Integers | None = None) -> Floats:
         """K_mα for each kernel, reading only the rows where α ≠ 0. α is over `sources`, by default these rows."""
-        support = np.flatnonzero(alpha)
-        padding = (0, -len(support) % 4)
-        rows = np.concatenate([(self.rows if sources is None else sources)[support], np.zeros(padding[1], np.int64)])
+        matrices, support = self.matrices, np.flatnonzero(alpha)
+        places = self.stored((self.rows if sources is None else sources)[support])
         size = np.abs(alpha).max(initial=1e-300)  # α can be far outside float32's range
-        weights = np.concatenate([alpha[support] / size, np.zeros(padding[1])]).astype(f32)
-        out = np.zeros((self.first_slots[-1], len(self)))
-        add_products(self.matrices, self.first_slots, self.spans, rows, weights, out)
-        products: Floats = out[self.slots] * (size * self.scales[:, None])
+        weights = np.zeros(len(support) + -len(support) % 4, f32)
+        weights[: len(support)] = alpha[support] / size
+        out = np.zeros((matrices.first_slots[-1], len(self)))
+        add_products(matrices.values, matrices.first_slots, self.spans, np.resize(places, len(weights)), weights, out)
+        products: Floats = out[matrices.slots] * (size * matrices.scales[:, None])
         return products
 
     def slot_weights(self, theta: Floats) -> Floats:
         """What `mixed_row` multiplies each slot by to give K_θ."""
-        return np.bincount(self.slots, theta * self.scales, self.first_slots[-1]).astype(f32)
+        matrices = self.matrices
+        return np.bincount(matrices.slots, theta * matrices.scales, matrices.first_slots[-1]).astype(f32)
+
+    def mixed(self, theta: Floats, constant: float) -> Floats:
+        """All of K_θ."""
+        matrices, kernel, weights = self.matrices, np.empty((len(self), len(self)), f32), self.slot_weights(theta)
+        for place, out in zip(self.stored(self.rows), kernel, strict=True):
+            mixed_row(matrices.values, matrices.first_slots, self.spans, weights, constant, place, out)
+        return kernel
 
 
 @compiled

@@ -40,6 +40,12 @@ class Points:
         order = np.argsort(self.sparse.indices, kind="stable")
         return self.sparse.indices[order], self.sparse.row_numbers()[order].astype(np.uint32), self.sparse.values[order]
 
+    def take(self, rows: Integers) -> "Points":
+        sparse = self.sparse.take(rows) if len(self.sparse.values) else SparseRows.empty(len(rows))
+        taken = Points(self.dense.take(rows, axis=1), sparse)
+        vars(taken)["squares"] = self.squares[rows]  # summed afresh, their last bits would depend on the count of rows
+        return taken
+
     def between(self, start: int, stop: int) -> "Points":
         starts = self.sparse.starts[start : stop + 1]
         entries = slice(starts[0], starts[-1])

@@ -1,7 +1,7 @@
 """The problem on Nyström features, where one shard holds every row and their features fit in memory."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -9,8 +9,8 @@ from measurefit.arrays import Floats, Integers
 from measurefit.learn.executor import Executor
 from measurefit.learn.mkl.ascent import Penalty, Sample, ascend
 from measurefit.learn.mkl.basis import Expansion
+from measurefit.learn.mkl.building import ROUND_SECONDS, Allowance, Unfinished, building_round
 from measurefit.learn.mkl.distinct import case_keys, cases, looked_up, originals
-from measurefit.learn.mkl.exact import as_list
 from measurefit.learn.mkl.kernels import Bank
 from measurefit.learn.mkl.nystrom import Draw, FeatureMap, draw_rows, least_drawn
 from measurefit.learn.mkl.problem import Problem, Progress
@@ -46,26 +46,31 @@ def fit_in_memory(
     passes = 0
     while True:
         task = Round(bank, draw, problem, memory, start.dual if start else None, start.theta if start else None)
-        [start] = executor.map_reduce(ascent_step, task, as_list)
-        if start is None:
+        if not (fit := building_round(executor, ascent_step, task, draw.deadline(problem.goal))):
             return None
+        start = fit
         passes += start.progress.steps
         if start.progress.steps < ROUND_PASSES or passes >= MAX_PASSES:
             return replace(start, progress=start.progress._replace(steps=passes))
 
 
-def ascent_step(shard: Shard, task: Round) -> LandmarkFit | None:
+def ascent_step(shard: Shard, task: Round) -> LandmarkFit | Literal[False] | None:
+    """False where the features do not fit, and None while they are being built."""
     bank, draw, problem, memory, dual, theta = task
     key, centred = (bank.key, draw, problem.goal.constant), problem.goal.constant > 0
-    features = shard.cached(
+    features, whitening = shard.cached(
         ("map", key),
-        lambda: FeatureMap.of(bank, least_drawn([draw_rows(shard, draw)]), draw.landmarks, centred=centred),
+        lambda: FeatureMap.planned(bank, least_drawn([draw_rows(shard, draw)]), draw.landmarks, centred=centred),
     )
-    distinct = np.flatnonzero(originals(shard) == np.arange(len(shard)))
-    if 4 * len(distinct) * features.dense_width > memory:
+    distinct, allowance = np.flatnonzero(originals(shard) == np.arange(len(shard))), Allowance(ROUND_SECONDS)
+    try:
+        whitening.finish(allowance)
+        if 4 * len(distinct) * features.dense_width > memory:
+            return False
+        mapped, mapping = shard.cached(("mapped", key), lambda: features.mapping(shard.features.take(distinct)))
+        mapping.finish(allowance)
+    except Unfinished:
         return None
-    mapped, build = shard.cached(("mapped", key), lambda: features.planned(shard.features.take(distinct)))
-    build.finish()
     rows, signs, costs = cases(shard, problem)
     sample, keys = (
         Sample(mapped, np.searchsorted(distinct, rows), signs, costs, problem.goal.smoothing),

@@ -1,7 +1,7 @@
 """Explicit features whose inner products approximate the kernels, so that no kernel matrix need exist."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -12,15 +12,18 @@ from scipy.sparse import hstack
 from measurefit.arrays import Floats, Integers, SparseRows
 from measurefit.learn.executor import concatenate
 from measurefit.learn.mkl.basis import Basis, Expansion, Grid, Knots
+from measurefit.learn.mkl.building import Allowance, SharedBuild
 from measurefit.learn.mkl.distinct import mixed, shard_fingerprints
-from measurefit.learn.mkl.grams import SharedBuild
 from measurefit.learn.mkl.kernels import Bank, Kernel, Points
+from measurefit.learn.mkl.problem import Goal
 from measurefit.learn.shards import Features, Shard
 
 f32 = np.float32
 COARSE = Grid(0.7, 1)
 KNOT_ROWS, MAX_KNOTS = 2048, 64
-BLOCK_ROWS = 4096
+HURRIED_LANDMARKS = 64
+"""So few are built however late it is. They stand in for a fit that the time limit leaves no time to build."""
+BLOCK_ENTRIES = 2**22
 RESIDUAL = 1e-3
 """A landmark that the others explain to within this much of a kernel's variance gives it no feature."""
 
@@ -35,6 +38,10 @@ class Draw(NamedTuple):
     @property
     def size(self) -> int:
         return max(self.landmarks, KNOT_ROWS)
+
+    def deadline(self, goal: Goal) -> float:
+        """For building its features."""
+        return goal.deadline if self.landmarks > HURRIED_LANDMARKS else np.inf
 
 
 class Drawn(NamedTuple):
@@ -79,23 +86,34 @@ class FeatureMap:
     sparse_widths: list[int]
 
     @classmethod
-    def of(cls, bank: Bank, drawn: Features, landmarks: int, *, centred: bool) -> Self:
-        points = bank.points(drawn.take(np.arange(min(KNOT_ROWS, len(drawn)))))
+    def planned(cls, bank: Bank, drawn: Features, landmarks: int, *, centred: bool) -> tuple[Self, SharedBuild]:
+        """The map, and the work that fills it, a kernel at a time."""
+        points, count = bank.points(drawn.take(np.arange(min(KNOT_ROWS, len(drawn))))), len(bank.kernels)
         knots = [grid_knots(kernel, points[kernel.view]) for kernel in bank.kernels]
         basis = Basis(bank, drawn.take(np.arange(min(landmarks, len(drawn)))), knots)
-        found = {}
-        for index, values, sparse in basis.values(basis.centres):
-            kernel, mean = bank.kernels[index], values.mean(axis=0)
+        features = cls(basis, [np.empty(0)] * count, [np.empty(0)] * count, [0] * count)
+
+        def build(index: int, _: int) -> None:
+            kernel = bank.kernels[index]
+            alone = Basis(Bank([bank.views[kernel.view]], [replace(kernel, view=0)]), basis.rows, [knots[index]])
+            [(_, values, sparse)] = alone.values(alone.centres)
             if kernel.needs_rows:
                 factor = whitener(values, kernel.scale)
-                mean = mean @ factor
+                mean = values.mean(axis=0) @ factor
             else:
                 share = COARSE.weight / len(points[kernel.view].dense) if kernel.kind == "additive" else 1
                 factor = np.array(np.sqrt(kernel.scale * share), f32)
-                mean = mean * factor
-            found[index] = factor, mean * centred, 0 if sparse is None else sparse.shape[1]
-        factors, means, widths = zip(*(found[index] for index in range(len(found))), strict=True)
-        return cls(basis, list(factors), list(means), list(widths))
+                mean = values.mean(axis=0) * factor
+            features.factors[index], features.means[index] = factor, mean * centred
+            features.sparse_widths[index] = 0 if sparse is None else sparse.shape[1]
+
+        return features, SharedBuild(count, 1, build)
+
+    @classmethod
+    def of(cls, bank: Bank, drawn: Features, landmarks: int, allowance: Allowance, *, centred: bool) -> Self:
+        features, build = cls.planned(bank, drawn, landmarks, centred=centred)
+        build.finish(allowance)
+        return features
 
     @cached_property
     def edges(self) -> Integers:
@@ -112,7 +130,7 @@ class FeatureMap:
         count = len(self.means)
         return np.repeat(np.array([*range(count + 1), *range(count)], np.int32), np.diff(self.edges))
 
-    def planned(self, features: Features) -> tuple[Mapped, SharedBuild]:
+    def mapping(self, features: Features) -> tuple[Mapped, SharedBuild]:
         """These rows' features, and the work that fills them."""
         dense = np.empty((len(features), self.dense_width), f32)
         squares = np.zeros((len(features), len(self.means) + 1))
@@ -138,11 +156,12 @@ class FeatureMap:
                     np.subtract(values @ factor if factor.ndim else values * factor, self.means[index], out=out)
                     squares[start:stop][rows, index] += np.einsum("ij,ij->i", out, out)
 
-        return Mapped(dense, sparse, squares), SharedBuild(len(features), BLOCK_ROWS, build)
+        size = max(64, BLOCK_ENTRIES // self.dense_width)
+        return Mapped(dense, sparse, squares), SharedBuild(len(features), size, build)
 
-    def mapped(self, features: Features) -> Mapped:
-        mapped, build = self.planned(features)
-        build.finish()
+    def mapped(self, features: Features, allowance: Allowance) -> Mapped:
+        mapped, build = self.mapping(features)
+        build.finish(allowance)
         return mapped
 
     def expansion(self, w: Floats) -> Expansion:

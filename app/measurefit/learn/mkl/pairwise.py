@@ -8,10 +8,12 @@ import numpy as np
 from measurefit.arrays import Floats, Integers
 from measurefit.learn.compiled import compiled
 from measurefit.learn.mkl.formulas import FORMULAS
-from measurefit.learn.mkl.kernels import Kernel, Points
+from measurefit.learn.mkl.kernels import Bank, Kernel, Points
 
 f32 = np.float32
 LOG2_E = 1 / math.log(2)
+PANEL = 1024
+"""Columns of a product that are summed at once, so that eight features of them stay in the first cache."""
 
 
 def evaluate(kernel: Kernel, left: Points, right: Points, out: Floats | None = None) -> Floats:
@@ -33,8 +35,22 @@ def evaluate(kernel: Kernel, left: Points, right: Points, out: Floats | None = N
     return out
 
 
+def evaluate_families(bank: Bank, left: list[Points], right: list[Points], outs: list[Floats]) -> None:
+    """Each family's base kernel, between the points of each view."""
+    waiting = [(family.base, out) for family, out in zip(bank.families, outs, strict=True)]
+    while waiting:
+        kernel, out = waiting.pop(0)
+        ends = left[kernel.view], right[kernel.view]
+        narrow = [(other.kind, other.view, other.gamma) for other, _ in waiting]
+        if kernel.kind == "additive" and (twin := (kernel.kind, kernel.view, 16 * kernel.gamma)) in narrow:
+            _, second = waiting.pop(narrow.index(twin))
+            paired_mean_gaussians(ends[0].dense, ends[1].dense, rate_of(kernel.gamma), out, second)
+        else:
+            evaluate(kernel, *ends, out)
+
+
 def inner_products(left: Points, right: Points, out: Floats) -> None:
-    np.matmul(left.dense.T, right.dense, out=out)
+    dense_products(left.dense, right.dense, out)
     if len(left.sparse.values) and len(right.sparse.values):
         features, rows, values = right.postings
         first, last = (np.searchsorted(features, left.sparse.indices, side) for side in ("left", "right"))
@@ -71,6 +87,35 @@ def climb(values: Floats, out: Floats) -> None:
 
 
 @compiled
+def dense_products(left: Floats, right: Floats, out: Floats) -> None:
+    """leftᵀright. Unlike BLAS, it gives a row the same bits whichever rows are computed with it."""
+    width, count = right.shape
+    whole, panel = width - width % 8, np.empty((8, PANEL), f32)
+    for start in range(0, count, PANEL):
+        size = min(PANEL, count - start)
+        for i in range(len(out)):
+            row = out[i][start:]
+            for j in range(size):
+                row[j] = 0
+            for feature in range(whole, width):
+                value, others = left[feature, i], right[feature][start:]
+                for j in range(size):
+                    row[j] += value * others[j]
+        for first in range(0, whole, 8):
+            for k in range(8):
+                source, copy = right[first + k][start:], panel[k]
+                for j in range(size):
+                    copy[j] = source[j]
+            for i in range(len(out)):
+                row = out[i][start:]
+                a, b, c, d = left[first, i], left[first + 1, i], left[first + 2, i], left[first + 3, i]
+                e, f, g, h = left[first + 4, i], left[first + 5, i], left[first + 6, i], left[first + 7, i]
+                for j in range(size):
+                    low = a * panel[0, j] + b * panel[1, j] + c * panel[2, j] + d * panel[3, j]
+                    row[j] += low + e * panel[4, j] + f * panel[5, j] + g * panel[6, j] + h * panel[7, j]
+
+
+@compiled
 def gaussians(left_squares: Floats, right_squares: Floats, rate: Any, products: Floats) -> None:
     for i in range(len(products)):
         row, square = products[i], left_squares[i]
@@ -99,6 +144,25 @@ def mean_gaussians(left: Floats, right: Floats, rate: Any, out: Floats) -> None:
             for j in range(len(row)):
                 difference = others[j] - value
                 row[j] += share * halved(rate * difference * difference)
+
+
+@compiled
+def paired_mean_gaussians(left: Floats, right: Floats, rate: Any, wide: Floats, narrow: Floats) -> None:
+    """`mean_gaussians` at `rate` and two rungs above it, from one exponential."""
+    share = f32(1 / len(left))
+    for start in range(0, right.shape[1], PANEL):
+        size = min(PANEL, right.shape[1] - start)
+        for i in range(len(wide)):
+            first, second = wide[i][start:], narrow[i][start:]
+            for j in range(size):
+                first[j] = second[j] = 0
+            for feature in range(len(left)):
+                value, others = left[feature, i], right[feature][start:]
+                for j in range(size):
+                    difference = others[j] - value
+                    height = halved(rate * difference * difference)
+                    first[j] += share * height
+                    second[j] += share * next_rung(next_rung(height))
 
 
 @compiled

@@ -16,6 +16,7 @@ from measurefit.arrays import Floats
 from measurefit.learn.executor import ByShard, Executor, add, concatenate
 from measurefit.learn.mkl.ascent import Penalty, Sample, ascend, plane, rounded_hinge, slopes
 from measurefit.learn.mkl.basis import Expansion, times, transposed_times
+from measurefit.learn.mkl.building import Allowance, Unfinished
 from measurefit.learn.mkl.distinct import cases
 from measurefit.learn.mkl.kernels import Bank
 from measurefit.learn.mkl.landmarks import MAX_PASSES, LandmarkFit
@@ -69,7 +70,9 @@ def fit_sampled(
 ) -> LandmarkFit:
     goal = problem.goal
     drawn = executor.map_reduce(draw_rows, draw, least_drawn)
-    features = FeatureMap.of(bank, drawn, draw.landmarks, centred=goal.constant > 0)
+    features = FeatureMap.of(
+        bank, drawn, draw.landmarks, Allowance.until(draw.deadline(goal), executor.monitor), centred=goal.constant > 0
+    )
     penalty = Penalty(features.blocks, replace(goal, tol=0.8 * goal.tol))
     size = min(SAMPLE_ROWS, max(1000, memory // (4 * features.dense_width)))
     sizes = size * np.array(executor.shard_rows) / sum(executor.shard_rows)
@@ -95,7 +98,13 @@ def fit_sampled(
             smoothing = max(goal.smoothing, smoothing * max(0.5, (0.4 * goal.tol * objective / totals.rounding) ** 0.5))
         # A sampled row stands for 1/chance rows, so its β is feasible only once it is cut back to its own box.
         costs = picked.costs / picked.chances
-        sample = Sample(features.mapped(rows), np.arange(len(rows)), picked.signs, costs, smoothing)
+        try:
+            mapped = features.mapped(rows, Allowance.until(draw.deadline(goal), executor.monitor))
+        except Unfinished:
+            if not best.any():
+                raise
+            break
+        sample = Sample(mapped, np.arange(len(rows)), picked.signs, costs, smoothing)
         tangent, before = features.pulled(sums, totals.alpha), picked.beta / picked.chances
         target = 0.01 * goal.tol * progress.objective if w.any() and not complete else None
         ascent = ascend(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from measurefit.arrays import Floats
-from measurefit.learn.mkl.grams import Grams, mixed_row
+from measurefit.learn.mkl.grams import Grams
 from measurefit.learn.mkl.norms import conjugate, norm, primal_weights
 from measurefit.learn.mkl.problem import Goal, Progress, Solution, hinge
 
@@ -24,9 +24,7 @@ def alternate(grams: Grams, y: Floats, costs: Floats, goal: Goal, last: Alternat
     """One update of θ, then a bounded descent on α. The caller repeats it until the gap is `goal.tol`."""
     alpha, theta, progress = last.solution
     theta = primal_weights(theta**2 * (grams.products(alpha) @ alpha), goal.p)
-    kernel, weights = np.empty((len(y), len(y)), np.float32), grams.slot_weights(theta)
-    for row, out in zip(grams.rows, kernel, strict=True):
-        mixed_row(grams.matrices, grams.first_slots, grams.spans, weights, goal.constant, row, out)
+    kernel = grams.mixed(theta, goal.constant)
     band = min(1e-2, max(progress.gap, goal.tol))
     alpha, beta = descend(kernel.astype(np.float64), y, costs, alpha, last.beta, band, goal)
     scores = theta @ grams.products(alpha) + goal.constant * alpha.sum()

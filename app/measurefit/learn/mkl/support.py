@@ -14,6 +14,7 @@ import numpy as np
 from measurefit.arrays import Floats, Integers
 from measurefit.learn.executor import Executor, concatenate
 from measurefit.learn.mkl.basis import Expansion
+from measurefit.learn.mkl.building import Allowance, Unfinished
 from measurefit.learn.mkl.distinct import case_keys, cases, looked_up
 from measurefit.learn.mkl.exact import MAX_NEWTON_STEPS, SupportFit
 from measurefit.learn.mkl.grams import Grams
@@ -81,13 +82,13 @@ def fit_support(
         # The pilot's rows were drawn by cost, so equal costs make it a small copy of the whole problem.
         limits = np.full(len(y), math.sqrt(problem.positive_cost * problem.negative_cost)) if pilot else costs
         tol = max(goal.tol / 2, gap / 20)
-        grams, build = Grams.planned(bank, rows)
-        while not build.advance(math.inf if best is None else goal.deadline):
-            executor.monitor.check()
-            if best is not None and goal.out_of_time():
-                return Attempt(best, crowded=False)
-        solution, margins = solve(executor, grams, y, limits, replace(goal, tol=tol), alpha)
-        del grams, build  # or the next round's matrices would be held beside these
+        allowance = Allowance.until(goal.deadline, executor.monitor)
+        try:
+            solution, margins = solve(Grams.of(bank, rows, allowance), y, limits, replace(goal, tol=tol), alpha)
+        except Unfinished:
+            if best is None:
+                raise
+            return Attempt(best, crowded=False)
         fit, support = SupportFit.of(working // 2, solution, problem), np.flatnonzero(solution.alpha)
         expansion = Expansion.over_support(bank, rows.take(support), fit.alpha, fit.theta, fit.intercept)
         kept = (solution.alpha != 0) | (margins < KEPT_MARGIN)
@@ -110,11 +111,9 @@ def fit_support(
         working, alpha = joined, looked_up(joined, working, solution.alpha)
 
 
-def solve(
-    executor: Executor, grams: Grams, y: Floats, costs: Floats, goal: Goal, start: Floats
-) -> tuple[Solution, Floats]:
+def solve(grams: Grams, y: Floats, costs: Floats, goal: Goal, start: Floats) -> tuple[Solution, Floats]:
     """The working set's solution and margins."""
-    solution = newton(grams, y, costs, goal, start, MAX_NEWTON_STEPS, executor.monitor.check)
+    solution = newton(grams, y, costs, goal, start, MAX_NEWTON_STEPS)
     return solution, y * (solution.theta @ grams.products(solution.alpha) + goal.constant * solution.alpha.sum())
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -11,10 +11,11 @@ from measurefit.arrays import Floats
 from measurefit.learn.class_counts import class_counts
 from measurefit.learn.executor import Executor, concatenate
 from measurefit.learn.mkl.basis import Expansion
+from measurefit.learn.mkl.building import Unfinished
 from measurefit.learn.mkl.distinct import originals
-from measurefit.learn.mkl.exact import SupportFit, build_kernels, exact_scores, fit_newton, fit_sublbfgs
+from measurefit.learn.mkl.exact import SupportFit, exact_scores, fit_newton, fit_sublbfgs
 from measurefit.learn.mkl.landmarks import LandmarkFit, fit_in_memory
-from measurefit.learn.mkl.nystrom import Draw
+from measurefit.learn.mkl.nystrom import HURRIED_LANDMARKS, Draw
 from measurefit.learn.mkl.problem import Goal, Problem
 from measurefit.learn.mkl.sampled import fit_sampled
 from measurefit.learn.mkl.support import Room, fit_support, support_expansion
@@ -29,19 +30,17 @@ from measurefit.modeling.summary import Explanation
 
 WHOLE_SEARCH_TOL, LARGE_SEARCH_TOL = 0.05, 0.02
 """The gaps at which fits stop while tuning. Newton mostly lands far inside its own."""
-FITS_AT_ONCE = 2
+FITS_AT_ONCE, FEWEST_SHARD_ROWS = 2, 128
 FEWEST_WORKING_ROWS, SMALL_SUPPORT, INTRICATE_LANDMARKS = 64, 2500, 1024
-HURRIED_LANDMARKS = 64
-"""For a fit that the time limit leaves no time to begin, or whose kernels' build it cuts short."""
 
 Solved: TypeAlias = SupportFit | LandmarkFit
 
 
 def shard_count(params: LpMklParams, setting: Setting, requested: int | None, by_size: int) -> int:
-    """Whole kernels need every row in one place."""
+    """Whole kernels need every row in one place, and a tiny shard costs a round more than its rows do."""
     if kernels_fit(params, setting):
         return 1
-    return requested or by_size
+    return min(requested, max(1, setting.rows // FEWEST_SHARD_ROWS)) if requested else by_size
 
 
 def kernels_fit(params: LpMklParams, setting: Setting) -> bool:
@@ -53,7 +52,7 @@ def kernels_fit(params: LpMklParams, setting: Setting) -> bool:
 def prepare(params: LpMklParams, setting: Setting, executor: Executor, positives: Sequence[int]) -> "KernelLearner":
     named = bank_of(params, setting)
     whole = kernels_fit(params, setting) and len(executor.shard_rows) == 1
-    search = Search(params, len(named.specs), whole)
+    search = Search(params, len(named.specs), whole, setting.rows)
     memory = setting.limits.max_kernel_bytes
     return KernelLearner(
         params, named, search, whole, memory, setting.training_parts, setting.measure.name, setting.seed
@@ -65,6 +64,9 @@ class KernelFit:
     candidate: Candidate
     problem: Problem
     solution: Solved
+    hurried: bool = False
+    sharp: "KernelFit | None" = None
+    """With a rounded hinge, the last fit without one. The search goes on from there if rounding does not help."""
 
 
 @dataclass(frozen=True)
@@ -98,20 +100,33 @@ class KernelLearner:
         counts = np.array(class_counts(executor, rows.parts, [rows.positive])[0])
         weights = counts.sum() / (2 * counts) if candidate.class_weight == "balanced" else np.ones(2)
         positive, negative = map(float, weights * candidate.C / candidate.lambda_)
-        tol = self.params.tol if final else max(self.params.tol, WHOLE_SEARCH_TOL if self.whole else LARGE_SEARCH_TOL)
+        loose = WHOLE_SEARCH_TOL if self.whole and not candidate.smoothing else LARGE_SEARCH_TOL
+        tol = self.params.tol if final else max(self.params.tol, loose)
         goal = Goal(candidate.p, float(self.params.fit_intercept), tol, executor.monitor.deadline, candidate.smoothing)
         problem = Problem(rows, positive, negative, goal)
-        last = start.solution if start else None
-        unbegun = last is None or (isinstance(last, LandmarkFit) and last.landmarks == HURRIED_LANDMARKS)
-        late = unbegun and executor.monitor.out_of_time() and self.params.landmarks is None
-        hurried = not build_kernels(executor, self.named.bank) if self.whole else late
-        if hurried:
-            return KernelFit(candidate, problem, self.fit_landmarks(executor, problem, HURRIED_LANDMARKS, None))
-        if not self.whole:
-            return KernelFit(candidate, problem, self.fit_large(executor, problem, candidate, start))
-        solve = fit_sublbfgs if self.params.solver == "sublbfgs" else fit_newton
-        warm = last if isinstance(last, SupportFit) else None
-        return KernelFit(candidate, problem, solve(executor, self.named.bank, problem, warm))
+        if not executor.monitor.out_of_time() or (start is not None and not start.hurried):
+            try:
+                return self.fit_in_time(executor, problem, candidate, start)
+            except Unfinished:
+                if start is not None:  # its bound is of another problem
+                    progress = start.solution.progress._replace(bound=0.0)
+                    return replace(start, solution=replace(start.solution, progress=progress))
+        solution = self.fit_landmarks(executor, problem, min(HURRIED_LANDMARKS, candidate.landmarks), None)
+        return KernelFit(candidate, problem, solution, hurried=True)
+
+    def fit_in_time(
+        self, executor: Executor, problem: Problem, candidate: Candidate, start: KernelFit | None
+    ) -> KernelFit:
+        sharp = start.sharp if start is not None and start.candidate.smoothing else start
+        solution: Solved
+        if candidate.smoothing or self.params.landmarks is not None:
+            solution = self.fit_landmarks(executor, problem, candidate.landmarks, start)
+        elif self.whole:
+            solve = fit_sublbfgs if self.params.solver == "sublbfgs" else fit_newton
+            solution = solve(executor, self.named.bank, problem, exact_solution(sharp))
+        else:
+            solution = self.fit_large(executor, problem, candidate, sharp)
+        return KernelFit(candidate, problem, solution, sharp=sharp if candidate.smoothing else None)
 
     def fit_large(self, executor: Executor, problem: Problem, candidate: Candidate, start: KernelFit | None) -> Solved:
         """The exact problem on a working set while its support is small, and otherwise landmarks.
@@ -120,13 +135,9 @@ class KernelLearner:
         candidate was exact on fewer rows.
         """
         last, count = start.solution if start else None, candidate.landmarks
-        if (
-            self.params.landmarks is not None
-            or candidate.smoothing
-            or (isinstance(last, LandmarkFit) and not last.landmarks < INTRICATE_LANDMARKS <= count)
-        ):
-            return self.fit_landmarks(executor, problem, count, last if isinstance(last, LandmarkFit) else None)
-        bank, warm = self.named.bank, last if isinstance(last, SupportFit) else None
+        if isinstance(last, LandmarkFit) and not last.landmarks < INTRICATE_LANDMARKS <= count:
+            return self.fit_landmarks(executor, problem, count, start)
+        bank, warm = self.named.bank, exact_solution(start)
         rows = max(FEWEST_WORKING_ROWS, math.isqrt(self.memory // (FITS_AT_ONCE * 4 * (len(bank.families) + 1))))
         # Folds should take the path that the final fit will, so one with fewer rows is allowed less.
         share = math.sqrt(sum(class_counts(executor, problem.rows.parts, [0])[0]) / sum(executor.shard_rows))
@@ -136,10 +147,11 @@ class KernelLearner:
         exact, crowded = fit_support(executor, bank, problem, warm, room, self.seed)
         if not crowded:
             return exact
-        approximate = self.fit_landmarks(executor, problem, count, last if isinstance(last, LandmarkFit) else None)
+        approximate = self.fit_landmarks(executor, problem, count, start)
         return exact if proven and exact.progress.objective < approximate.progress.objective else approximate
 
-    def fit_landmarks(self, executor: Executor, problem: Problem, count: int, last: LandmarkFit | None) -> LandmarkFit:
+    def fit_landmarks(self, executor: Executor, problem: Problem, count: int, start: KernelFit | None) -> LandmarkFit:
+        last = start.solution if start is not None and isinstance(start.solution, LandmarkFit) else None
         task = self.named.bank, Draw(self.training_parts, count, self.seed), problem, last, self.memory // FITS_AT_ONCE
         return (len(executor.shard_rows) == 1 and fit_in_memory(executor, *task)) or fit_sampled(executor, *task)
 
@@ -171,6 +183,10 @@ class KernelLearner:
             kernels=kernel_weights(executor, self.named, expansion, solution.theta, fit.problem.rows, layout),
         )
         return Outcome(scorer_of(expansion), explanation, self.named.warnings + path_warnings(self.params, path))
+
+
+def exact_solution(fit: KernelFit | None) -> SupportFit | None:
+    return fit.solution if fit is not None and isinstance(fit.solution, SupportFit) else None
 
 
 def score_parts(shard: Shard, task: tuple[Expansion, tuple[int, ...]]) -> Floats:

@@ -17,9 +17,13 @@ NOISY = 0.8
 """Below this quality a lower C is likelier to help than a higher one, so it is tried first."""
 CLEAN, SMOOTHING = 0.95, 2.0
 """Below this quality, a large table tries a hinge that is rounded this widely."""
+FEWEST_TO_ROUND = 2000
+"""From so many rows, a table whose kernels fit tries it too, but only below `NOISY`: its exact fits are cheap."""
 LANDMARKS = (256, 512, 1024, 2048, 4096)
 WORTH_A_STEP, WORTH_DOUBLING = 0.01, 0.05
 """The share of the held-out error that a step of C, or twice the landmarks, must remove for the search to go on."""
+WORTH_TURNING = 0.02
+"""The share that the first step of C must add, for the other way to be tried."""
 
 
 class Candidate(NamedTuple):
@@ -44,6 +48,14 @@ class Search:
     kernels: int
     whole: bool
     """Whether the kernels between all rows fit in memory."""
+    rows: int
+
+    @property
+    def rounds_below(self) -> float:
+        """The quality below which a rounded hinge is tried."""
+        if self.params.solver != "auto" or (self.whole and self.rows < FEWEST_TO_ROUND):
+            return 0.0
+        return NOISY if self.whole else CLEAN
 
     @property
     def grows_landmarks(self) -> bool:
@@ -74,17 +86,20 @@ class Search:
         # Landmarks grow before C moves, because too few of them would be made up for by a C that is too high.
         first = yield from self.growth(first, quality)
         # On noisy data a sharp hinge piles the scores up at the margins, where they no longer rank the rows.
-        if not self.whole and self.params.solver == "auto" and quality[first] < CLEAN:
-            first = yield from climb([first, first._replace(smoothing=SMOOTHING)], quality, -WORTH_A_STEP)
+        rounding = quality[first] < self.rounds_below and (
+            (yield from climb([first, rounded(first)], quality, -WORTH_A_STEP)) != first
+        )
         for origin in origins:
             if self.grows_landmarks:
                 origin = origin._replace(landmarks=first.landmarks)
-            origin = origin._replace(smoothing=first.smoothing)
+            origin = rounded(origin) if rounding else origin
             yield origin
             ways = [(STEP, STEPS_UP), (1 / STEP, STEPS_DOWN)]
-            for factor, steps in ways if quality[origin] > NOISY else reversed(ways):
+            for factor, steps in ways if quality[origin] > NOISY and not origin.smoothing else reversed(ways):
                 path = [origin._replace(C=origin.C * factor**step) for step in range(steps + 1)]
-                if (yield from climb(path, quality, WORTH_A_STEP)) != origin:
+                yield from climb(path, quality, WORTH_A_STEP)
+                # Quality is about concave in log C, so the other way can gain no more than this one lost.
+                if improves(quality[path[1]], quality[origin], -WORTH_TURNING):
                     break
 
     def growth(self, origin: Candidate, quality: dict[Candidate, float]) -> Generator[Candidate, None, Candidate]:
@@ -103,6 +118,11 @@ class Search:
             if improves(other, quality, WORTH_DOUBLING if grown else 0):
                 best, quality = candidate, other
         return best
+
+
+def rounded(candidate: Candidate) -> Candidate:
+    """More rows bear on a rounded hinge, so it starts at a lower C."""
+    return candidate._replace(C=candidate.C / STEP, smoothing=SMOOTHING)
 
 
 def climb(
