@@ -85,8 +85,8 @@ class Server:
         finally:
             self.process.kill()
 
-    def children(self):
-        return psutil.Process(self.process.pid).children()
+    def children(self, module=""):
+        return [each for each in psutil.Process(self.process.pid).children() if module in " ".join(each.cmdline())]
 
     def upload(self, content, filename="table.csv", **options):
         response = self.client.post("/v1/datasets", files={"file": (filename, content)}, params=options)

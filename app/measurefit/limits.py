@@ -5,6 +5,8 @@ from pydantic import PositiveInt
 from measurefit.problems import LimitError, Record
 
 MIB, GIB = 2**20, 2**30
+MOST_STORED_MODEL_BYTES = 500 * MIB
+"""Postgres sends a value as hex, in one message of at most 1 GiB, and a value in Redis has at most 512 MiB."""
 
 
 class Limits(Record):
@@ -15,8 +17,8 @@ class Limits(Record):
     max_classes: PositiveInt = 1_000
     max_json_bytes: PositiveInt = 64 * MIB
     max_queued_jobs: PositiveInt = 1_000
-    max_model_bytes: PositiveInt = 1000 * MIB
-    """Unpacked. Postgres and SQLite hold about this much in one value."""
+    max_model_bytes: PositiveInt = MOST_STORED_MODEL_BYTES
+    """Unpacked."""
     max_kernel_bytes: PositiveInt = 2 * GIB
     """Lp-MKL moves to landmarks where its kernel matrices would take more."""
 

@@ -25,6 +25,7 @@ def upgrade() -> None:
         sa.Column("stage", sa.Text, nullable=False),
         sa.Column("fraction", sa.Double, nullable=False),
         sa.Column("tries", sa.Integer, nullable=False),
+        sa.Column("spent", sa.Double, nullable=False),
         sa.Column("due_at", sa.Double, nullable=False),
         sa.Column("fencing_token", sa.Text),
         sa.Column("model_id", sa.Text),

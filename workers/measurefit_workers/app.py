@@ -1,5 +1,6 @@
 """The Celery app, set up for short chords that nobody waits on through Celery."""
 
+import ssl
 from typing import Any
 
 from celery import Celery
@@ -59,6 +60,10 @@ def create_app(broker_url: str) -> Any:
         worker_enable_remote_control=False,
         worker_disable_rate_limits=True,
     )
+    if broker_url.startswith("rediss:"):
+        # Left to itself, Celery's backend refuses such a URL and its broker trusts any certificate.
+        tls = {"ssl_cert_reqs": ssl.CERT_REQUIRED}
+        app.conf.update(broker_use_ssl=tls, redis_backend_use_ssl=tls)
     return app
 
 

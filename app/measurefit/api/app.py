@@ -66,6 +66,6 @@ def create_app(service: Service) -> FastAPI:
     answer_with_problems(app)
     app.add_middleware(Shortcut, handlers=app.exception_handlers)
     app.add_middleware(Guard, settings=service.settings)
-    app.add_middleware(Timing)
+    app.add_middleware(Timing, settings=service.settings)
     docs.complete(app.openapi(), service.settings.has_keys)
     return app

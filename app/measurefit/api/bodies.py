@@ -1,9 +1,7 @@
 """Reading request bodies, within the limits."""
 
 from collections.abc import AsyncIterator
-from typing import Any
 
-import orjson
 from fastapi import Request
 
 from measurefit.api.parameters import service_of
@@ -37,11 +35,3 @@ async def json_bytes(request: Request) -> bytes:
             "Send 'Content-Type: application/json', as curl's --json does."
         )
     return b"".join([chunk async for chunk in chunks(request, "max_json_bytes")])
-
-
-def parse_json(body: bytes) -> Any:
-    try:
-        # Windows programs put a byte-order mark before JSON that they save.
-        return orjson.loads(body.removeprefix(b"\xef\xbb\xbf"))
-    except orjson.JSONDecodeError as error:
-        raise InputError(f"The body is not valid JSON: {error}.") from None

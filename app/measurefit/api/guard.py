@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import hmac
-import ipaddress
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -14,17 +13,11 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from measurefit.api.problems import problem
-from measurefit.service.settings import Settings
+from measurefit.service.settings import Settings, is_loopback
 
 OPEN = re.compile(r"/(healthz|readyz|v2/health/(live|ready)|docs|openapi\.json|docs-assets/.*)")
 FOR_PREDICT_KEYS = re.compile(r"POST /v1/models/[^/]+/predict|(GET|POST) /v2(/.*)?")
 PAGES = re.compile(r"/|/v1/models/[^/]+/report")
-
-
-def is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host.lower() == "localhost"
 
 
 class Guard:

@@ -1,29 +1,30 @@
 """The Open Inference (KServe V2) REST protocol. A model's name is its id or an alias, and its version is its id."""
 
-import re
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
-import orjson
 from fastapi import Request, Response
-from pydantic import BaseModel
-from pydantic_core import from_json
 
 from measurefit.api.bodies import chunks
-from measurefit.api.health import check_ready
+from measurefit.api.inference import Inference, read_and_answer
 from measurefit.api.metrics import PREDICTED_ROWS
 from measurefit.api.parameters import EXAMPLE_MODEL, TheService
-from measurefit.api.predictions import aside, is_quick, loaded_model
+from measurefit.api.predictions import (
+    MOST_BYTES_IN_PROCESS,
+    MOST_BYTES_ON_LOOP,
+    aside,
+    elsewhere,
+    is_quick,
+    loaded_model,
+)
 from measurefit.api.routing import strict_router
-from measurefit.api.tensors import Attachment, InputTensor, OutputTensor, TensorMetadata, inputs_of, outputs_of, rows_of
-from measurefit.modeling.predictions import Rule
-from measurefit.problems import InputError, Record
+from measurefit.api.tensors import InputTensor, OutputTensor, TensorMetadata, inputs_of, outputs_of
+from measurefit.problems import Record
 from measurefit.service.errors import NotFound
-from measurefit.service.faults import validated
 from measurefit.service.model_cache import LoadedModel
 
 router = strict_router("/v2", "open inference")
-MOST_BYTES_ON_LOOP = 64 * 1024
 
 
 class Live(Record):
@@ -51,19 +52,6 @@ class ModelMetadata(Record):
     platform: str
     inputs: list[TensorMetadata]
     outputs: list[TensorMetadata]
-
-
-class WantedOutput(BaseModel):
-    name: str
-
-
-class InferenceRequest(BaseModel):
-    """Clients add fields and parameters of their own, so unknown ones are ignored."""
-
-    id: str | None = None
-    parameters: dict[str, Any] | None = None
-    inputs: list[InputTensor]
-    outputs: list[WantedOutput] | None = None
 
 
 class InferenceResponse(Record):
@@ -99,44 +87,18 @@ async def infer(request: Request) -> Response:
     """Score one tensor for each column. `parameters` may hold `threshold`, `top_k` and `explain`."""
     name, loaded = await _named_model(request)
     body = b"".join([chunk async for chunk in chunks(request, "max_json_bytes")])
-
-    def read() -> tuple[InferenceRequest, list[dict[str, Any]], Rule]:
-        asked, attachment = _parse(body, request.headers.get("inference-header-content-length"))
-        given = {key: value for key, value in (asked.parameters or {}).items() if key in Rule.model_fields}
-        return asked, rows_of(asked.inputs, attachment), validated(Rule, given)
-
-    def answer() -> Response:
-        predictions = loaded.model.predict_rows(rows, rule)
-        outputs = outputs_of(predictions)
-        wanted = [output.name for output in asked.outputs or []] or outputs
-        if unknown := [each for each in wanted if each not in outputs]:
-            raise InputError(f"There is no output {unknown[0][:80]!r}. The outputs are {', '.join(outputs)}.")
-        PREDICTED_ROWS.inc(len(rows))
-        # A parameter may not be a list.
-        warnings = orjson.dumps([notice.model_dump() for notice in predictions.warnings]).decode()
-        head = {
-            "model_name": name,
-            "model_version": loaded.id,
-            "id": asked.id or "",
-            "parameters": {"warnings": warnings},
-        }
-        content = orjson.dumps({**head, "outputs": [outputs[each] for each in dict.fromkeys(wanted)]})
-        return Response(content, media_type="application/json")
-
-    asked, rows, rule = read() if len(body) <= MOST_BYTES_ON_LOOP else await aside(read)
-    return answer() if is_quick(loaded, len(rows), rule) else await aside(answer)
-
-
-def _parse(body: bytes, json_length: str | None) -> tuple[InferenceRequest, Attachment]:
-    if json_length is not None and not re.fullmatch("[0-9]{1,18}", json_length):
-        raise InputError("Inference-Header-Content-Length must be a number of bytes.")
-    end = int(json_length or len(body))
-    try:
-        # Clients write NaN for a gap in a tensor of floats, which orjson refuses.
-        parsed = from_json(body[:end])
-    except ValueError as error:
-        raise InputError(f"The body is not valid JSON: {error}.") from None
-    return validated(InferenceRequest, parsed), Attachment(body[end:])
+    json_length = request.headers.get("inference-header-content-length")
+    # Binary tensors pack several times as many cells into a byte.
+    size = len(body) * (1 if json_length is None else 8)
+    if size > MOST_BYTES_IN_PROCESS:
+        rows, content = await elsewhere(request, size, read_and_answer, body, json_length, name, loaded)
+    else:
+        read = partial(Inference.read, body, json_length)
+        asked = read() if size <= MOST_BYTES_ON_LOOP else await aside(read)
+        rows, answer = asked.rows, partial(asked.answer, name, loaded)
+        content = answer() if is_quick(loaded, rows, asked.rule) else await aside(answer)
+    PREDICTED_ROWS.inc(rows)
+    return Response(content, media_type="application/json")
 
 
 @router.get("/models/{model_id}", openapi_extra=_operation("model_id"))
@@ -182,6 +144,6 @@ async def check_server_live() -> Live:
 
 @router.get("/health/ready")
 def check_server_ready(service: TheService) -> Ready:
-    """As `/readyz`."""
-    check_ready(service)
+    """Models can be loaded. Unlike `/readyz` it asks nothing of what only jobs need."""
+    service.database.check()
     return Ready()

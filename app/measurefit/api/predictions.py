@@ -1,22 +1,22 @@
 """The hot path. It reads its own parameters and body, since FastAPI's checks would cost more than the scoring."""
 
-import json
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import orjson
 from anyio import CapacityLimiter, to_thread
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 
-from measurefit.api.bodies import is_json, json_bytes, media_type, parse_json
+from measurefit.api.bodies import is_json, json_bytes, media_type
 from measurefit.api.metrics import PREDICTED_ROWS
 from measurefit.api.parameters import EXAMPLE_MODEL, from_query, query_parameters, service_of
 from measurefit.api.routing import strict_router
+from measurefit.api.scoring import Question, Rows, Written, as_json, csv_headers, rows_in
 from measurefit.api.uploads import RawBody, upload_body, uploaded
-from measurefit.modeling.predictions import Prediction, Predictions, Rule
+from measurefit.limits import MIB
+from measurefit.modeling.predictions import Prediction, Rule
 from measurefit.problems import InputError, Notice, Record
-from measurefit.service.faults import validated
+from measurefit.service.batch_predictions import chunks_of
 from measurefit.service.model_cache import LoadedModel
 from measurefit.tables.schema import ReadOptions
 
@@ -28,16 +28,12 @@ router = strict_router("/v1/models", "models")
 MOST_BYTES_ON_LOOP, MOST_MICROSECONDS_ON_LOOP = 512 * 1024, 5000
 REASONS_COST = 10
 """As a multiple of the cost of a score."""
-LONGEST_WARNINGS_HEADER = 2000
+MOST_BYTES_IN_PROCESS = 4 * MIB
+"""Parsing JSON holds the interpreter lock throughout, so for a larger body a thread would not help."""
 
 # Apart from the threads of other routes, which a database outage can tie up.
-_SCORERS = CapacityLimiter(4)
+_SCORERS, _WAITERS = CapacityLimiter(4), CapacityLimiter(64)
 _MODELS_OWN_RULE = Rule()
-
-
-class Rows(Record):
-    rows: list[dict[str, Any]]
-    """Raw values by column, as in the training file. Null is a gap, and columns that are not used are ignored."""
 
 
 class PredictResponse(Record):
@@ -69,20 +65,30 @@ async def predict(request: Request) -> Response:
     """
     loaded = await loaded_model(request, request.path_params["model_id"])
     rule = from_query(Rule, request) if request.scope["query_string"] else _MODELS_OWN_RULE
-    answer = _as_csv if _prefers_csv(request.headers.get("accept", "")) else _as_json
+    as_csv = _prefers_csv(request.headers.get("accept", ""))
+
+    def answer(rows: list[dict[str, Any]]) -> Response:
+        predictions = loaded.model.predict_rows(rows, rule)
+        PREDICTED_ROWS.inc(len(predictions))
+        if as_csv:
+            return StreamingResponse(predictions.csv(), headers=csv_headers(loaded.id, predictions))
+        return Response(as_json(loaded.id, predictions), media_type="application/json")
 
     if _is_file(request):
         options, limits = from_query(ReadOptions, request), service_of(request).settings.limits
         async with uploaded(request) as sources:
-            return await aside(lambda: answer(loaded, loaded.model.predict_files(sources, options, limits, rule)))
+            size = sum(source.path.stat().st_size for source in sources)
+            return await _offloaded(request, size, Question(loaded, rule, as_csv).of_files, sources, options, limits)
 
     body = await json_bytes(request)
+    if len(body) > MOST_BYTES_IN_PROCESS:
+        return await _offloaded(request, len(body), Question(loaded, rule, as_csv).of_json, body)
     if len(body) > MOST_BYTES_ON_LOOP:
-        return await aside(lambda: answer(loaded, loaded.model.predict_rows(_rows_in(body), rule)))
-    rows = _rows_in(body)
+        return await aside(lambda: answer(rows_in(body)))
+    rows = rows_in(body)
     if not is_quick(loaded, len(rows), rule):
-        return await aside(lambda: answer(loaded, loaded.model.predict_rows(rows, rule)))
-    return answer(loaded, loaded.model.predict_rows(rows, rule))
+        return await aside(lambda: answer(rows))
+    return answer(rows)
 
 
 async def loaded_model(request: Request, name: str) -> LoadedModel:
@@ -98,6 +104,19 @@ async def aside(work: Callable[[], T]) -> T:
     return await to_thread.run_sync(work, limiter=_SCORERS)
 
 
+async def elsewhere(request: Request, size: int, function: Callable[..., T], *arguments: object) -> T:
+    """As `aside`, in another process."""
+    return await to_thread.run_sync(service_of(request).offload.run, size, function, *arguments, limiter=_WAITERS)
+
+
+async def _offloaded(request: Request, size: int, write: Callable[..., Written], *arguments: object) -> Response:
+    with service_of(request).scratch.folder() as folder:
+        written = await elsewhere(request, size, write, folder / "answer", *arguments)
+        PREDICTED_ROWS.inc(written.rows)
+        # The open file outlasts its folder.
+        return StreamingResponse(chunks_of((folder / "answer").open("rb")), headers=written.headers)
+
+
 def _is_file(request: Request) -> bool:
     if request.scope["query_string"] and ("filename" in request.query_params or "format" in request.query_params):
         return True
@@ -110,16 +129,6 @@ def _is_file(request: Request) -> bool:
     return not is_json(request)
 
 
-def _rows_in(body: bytes) -> list[dict[str, Any]]:
-    parsed = parse_json(body)
-    if type(parsed) is not dict:
-        raise InputError('The body must be an object such as {"rows": [{"column": 1}]}. A JSON file needs ?filename=.')
-    rows = parsed.get("rows")
-    if len(parsed) == 1 and type(rows) is list and set(map(type, rows)) <= {dict}:
-        return rows
-    return validated(Rows, parsed).rows
-
-
 def _prefers_csv(accept: str) -> bool:
     if "text/csv" not in accept.lower():
         return False
@@ -129,22 +138,3 @@ def _prefers_csv(accept: str) -> bool:
         # A weight is a decimal between 0 and 1, so without trailing zeros its text sorts as its value does.
         weights[choice.partition(";")[0]] = weight.rstrip("0.")
     return weights.get("text/csv", "") > weights.get("application/json", "")
-
-
-def _as_json(loaded: LoadedModel, predictions: Predictions) -> Response:
-    records = predictions.records()
-    PREDICTED_ROWS.inc(len(records))
-    warnings = [notice.model_dump() for notice in predictions.warnings]
-    body = orjson.dumps({"model_id": loaded.id, "predictions": records, "warnings": warnings})
-    return Response(body, media_type="application/json")
-
-
-def _as_csv(loaded: LoadedModel, predictions: Predictions) -> Response:
-    PREDICTED_ROWS.inc(len(predictions))
-    shown = [notice.model_dump() for notice in predictions.warnings]
-    # JSON in ASCII is safe in a header, but proxies refuse a long one.
-    while len(warnings := json.dumps(shown).replace("\x7f", "\\u007f")) > LONGEST_WARNINGS_HEADER:
-        rest = f"Ask for JSON to see all {len(predictions.warnings)} warnings."
-        shown = [*shown[: (len(shown) - 1) // 2], {"code": "more_warnings", "message": rest}]
-    headers = {"Measurefit-Model": loaded.id, "Measurefit-Warnings": warnings}
-    return StreamingResponse(predictions.csv(), headers=headers, media_type="text/csv")

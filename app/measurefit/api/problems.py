@@ -1,5 +1,6 @@
 """The one place where errors become statuses, in the format of RFC 9457."""
 
+import errno
 from collections.abc import Mapping
 from http import HTTPStatus
 
@@ -103,6 +104,9 @@ async def _cut_short(_: Request, error: Exception) -> Response:
 
 
 async def _exhausted(_: Request, error: Exception) -> Response:
+    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+        log.warning("disk full")
+        return problem(503, "The disk of MEASUREFIT_DATA_DIR is full. Delete datasets, or free some space.")
     log.error("request failed", exc_info=error)
     cause = getattr(error, "strerror", None) or type(error).__name__
     return problem(503, f"The service's machine could not carry out this request: {cause}.")

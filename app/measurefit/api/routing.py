@@ -6,7 +6,8 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 
-from measurefit.api.bodies import json_bytes, parse_json
+from measurefit.api.bodies import json_bytes
+from measurefit.api.json_text import parse_json
 from measurefit.problems import InputError, suggestion
 
 

@@ -7,7 +7,7 @@ import uvicorn
 
 from measurefit.api.app import create_app
 from measurefit.service.service import Service
-from measurefit.service.warming import rehearse, settle
+from measurefit.service.warming import settle
 
 GRACE_SECONDS = 10
 
@@ -29,9 +29,8 @@ class Server(uvicorn.Server):
         self._service = service
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        rehearse(self._service.scratch)
         settle()
-        # A prediction waits this long, several times over, for the GIL that an upload's thread holds.
+        # A prediction waits this long, several times over, for the GIL that another request's thread holds.
         sys.setswitchinterval(0.001)
         await super().startup(sockets)
 

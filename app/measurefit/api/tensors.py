@@ -64,7 +64,7 @@ def _strings(raw: memoryview) -> Iterator[str]:
         raw = raw[end:]
 
 
-def rows_of(inputs: list[InputTensor], attachment: Attachment) -> list[dict[str, Any]]:
+def columns_of(inputs: list[InputTensor], attachment: Attachment) -> dict[str, list[Any]]:
     columns: dict[str, list[Any]] = {}
     for tensor in inputs:
         if tensor.name in columns:
@@ -74,7 +74,7 @@ def rows_of(inputs: list[InputTensor], attachment: Attachment) -> list[dict[str,
                 f"The input {tensor.name!r} has {tensor.shape[0]} rows, and {inputs[0].name!r} has {rows}."
             )
         columns[tensor.name] = _column(tensor, attachment)
-    return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
+    return columns
 
 
 def _column(tensor: InputTensor, attachment: Attachment) -> list[Any]:
@@ -82,7 +82,7 @@ def _column(tensor: InputTensor, attachment: Attachment) -> list[Any]:
     cells, width = tensor.data, math.prod(tensor.shape[1:])
     if cells is None:
         cells = attachment.cells(tensor, (tensor.parameters or {}).get("binary_data_size"))
-    elif set(map(type, cells)) == {list}:
+    elif cells and type(cells[0]) is list and set(map(type, cells)) == {list}:
         cells = [cell for row in cells for cell in row]
     if not width or len(cells) != tensor.shape[0] * width:
         raise InputError(f"The input {tensor.name!r} has {len(cells)} values, which do not fill {tensor.shape}.")

@@ -3,7 +3,8 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
+from contextlib import ExitStack, aclosing, suppress
+from functools import partial
 from typing import Any
 
 from anyio import to_thread
@@ -13,7 +14,7 @@ from measurefit.api.answers import record_response
 from measurefit.service.errors import Unavailable
 from measurefit.service.jobs import Job
 from measurefit.service.service import Service
-from measurefit.service.signals import job_changed
+from measurefit.service.signals import job_changed, job_ended
 
 POLL_SECONDS = 1.0
 JOB_ANSWERS: dict[str, Any] = {
@@ -25,10 +26,13 @@ JOB_ANSWERS: dict[str, Any] = {
 """How a route that answers with `submitted` is declared."""
 
 
-async def watch(service: Service, job_id: str, seconds: float) -> AsyncGenerator[Job]:
+async def watch(service: Service, job_id: str, seconds: float, *, each_step: bool = True) -> AsyncGenerator[Job]:
     """The job now, then at each signal or poll, until it ends, the time is up or the service closes."""
     loop, changed, until = asyncio.get_running_loop(), asyncio.Event(), time.monotonic() + seconds
-    with service.signals.listening(job_changed(job_id), lambda: loop.call_soon_threadsafe(changed.set)):
+    wake = partial(loop.call_soon_threadsafe, changed.set)
+    with ExitStack() as stack:
+        for topic in (job_ended, job_changed) if each_step else (job_ended,):
+            stack.enter_context(service.signals.listening(topic(job_id), wake))
         while True:
             changed.clear()
             job = await to_thread.run_sync(service.jobs.get, job_id)
@@ -41,7 +45,7 @@ async def watch(service: Service, job_id: str, seconds: float) -> AsyncGenerator
 
 
 async def wait_for(service: Service, job_id: str, seconds: float) -> Job:
-    async with aclosing(watch(service, job_id, seconds)) as states:
+    async with aclosing(watch(service, job_id, seconds, each_step=False)) as states:
         latest = await anext(states)
         # An outage only cuts the wait short: a client that has just posted the job still needs its id.
         with suppress(Unavailable):

@@ -6,16 +6,18 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import structlog
 
-from measurefit.api.guard import is_loopback
-from measurefit.api.server import Server
 from measurefit.problems import InputError
 from measurefit.service.logs import configure_logs
 from measurefit.service.running.runner import Runner
 from measurefit.service.service import open_service
-from measurefit.service.settings import Settings, read_settings
+from measurefit.service.settings import Settings, is_loopback, read_settings
+
+if TYPE_CHECKING:
+    from measurefit.api.server import Server
 
 log = structlog.get_logger()
 
@@ -31,12 +33,16 @@ def serve(host: str, port: int, data_dir: Path | None) -> None:
 
 
 @contextmanager
-def open_server(settings: Settings) -> Iterator[Server]:
+def open_server(settings: Settings) -> Iterator["Server"]:
     """The API, and beside it a job runner unless a cluster does the training."""
     with ExitStack() as stack:
         service = stack.enter_context(open_service(settings))
         if settings.broker_url is None:
             service.checks["runner"] = stack.enter_context(Runner(service)).check
+        service.offload.start()
+        # Only now, so that the child processes load their libraries while this one loads FastAPI.
+        from measurefit.api.server import Server
+
         yield Server(service)
 
 

@@ -9,6 +9,7 @@ from measurefit.problems import InputError, Record
 from measurefit.service.database import Database
 from measurefit.service.errors import Conflict, NotFound
 from measurefit.service.models import ALIASES_LOCK, MODEL_PREFIX, resolve
+from measurefit.service.records import restore
 from measurefit.service.rows import ID, Page, PageRequest, find, newest_first
 from measurefit.service.schema import aliases
 from measurefit.service.signals import MODELS_CHANGED, Signals
@@ -100,4 +101,4 @@ def _find(connection: Connection, name: str) -> Alias:
 
 
 def _read(row: Row[Any]) -> Alias:
-    return Alias.model_validate_json(row.record)
+    return restore(Alias, row.record)

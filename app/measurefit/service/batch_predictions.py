@@ -17,15 +17,17 @@ from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
 
 from measurefit.limits import MIB
 from measurefit.modeling.bulk import Bulk
+from measurefit.modeling.predictions import Rule
 from measurefit.service.database import Database
 from measurefit.service.datasets import Datasets
-from measurefit.service.errors import Conflict, NotFound, Unavailable
+from measurefit.service.errors import Conflict, NotFound, Unavailable, unless_deleted
 from measurefit.service.files import Files
 from measurefit.service.idempotency import Stamp, create_once
 from measurefit.service.jobs import BatchRequest, BatchResult, Jobs
-from measurefit.service.model_cache import ModelCache
+from measurefit.service.model_cache import LoadedModel, ModelCache
 from measurefit.service.schema import datasets, jobs, models, prediction_files
 from measurefit.service.storage import Storage
+from measurefit.tables.stored import StoredTable
 
 CHUNK_BYTES = 4 * MIB
 
@@ -57,11 +59,10 @@ class BatchPredictions:
 
         def check_and_enqueue(stamp: Stamp) -> str:
             loaded, dataset = self._models.load(model_name), self._datasets.get(request.dataset_id)
-            Bulk(loaded.model, dataset.table(self._storage), request.rule()).check()
+            self._datasets.work_on([dataset], _check, loaded, dataset.table(self._storage), request.rule())
             return self._jobs.enqueue("batch_prediction", request, [dataset], stamp, model_id=loaded.id)
 
-        asked = [model_name, request.model_dump_json()]
-        return create_once(self._database, jobs, idempotency_key, asked, check_and_enqueue)
+        return create_once(self._database, jobs, idempotency_key, [model_name, request], check_and_enqueue)
 
     def reserve(self, job_id: str, model_id: str, dataset_id: str, seconds: float) -> PredictionFile:
         """Each try has a file of its own, so that one which has lost its lease overwrites nothing."""
@@ -69,8 +70,12 @@ class BatchPredictions:
         self._files.reserve(key, seconds)
         return PredictionFile(job_id, model_id, dataset_id, key)
 
+    def release(self, file: PredictionFile) -> None:
+        """Call it when the try is over. The file stays only if its job has kept it."""
+        self._files.discard(file.key)
+
     def parquet(self, job_id: str) -> Iterator[bytes]:
-        return _chunks(self._open(job_id))
+        return chunks_of(self._open(job_id))
 
     def csv(self, job_id: str) -> Iterator[bytes]:
         return _as_csv(self._open(job_id))
@@ -84,7 +89,7 @@ class BatchPredictions:
             self._remove(~_IS_OWNED)
 
     def _remove(self, condition: ColumnElement[bool]) -> None:
-        with self._database.write(durable=False) as connection:
+        with self._database.write(durable=False, frees_space=True) as connection:
             keys = connection.scalars(delete(prediction_files).where(condition).returning(prediction_files.c.key)).all()
             for key in keys:
                 self._files.abandon(connection, key)
@@ -92,8 +97,10 @@ class BatchPredictions:
             self._files.discard(key)
 
     def _open(self, job_id: str) -> BinaryIO:
-        source = self._storage.open(self._key(job_id))
-        return source.open("rb") if isinstance(source, Path) else source
+        key = self._key(job_id)
+        with unless_deleted(partial(self._key, job_id)):
+            source = self._storage.open(key)
+            return source.open("rb") if isinstance(source, Path) else source
 
     def _key(self, job_id: str) -> str:
         job = self._jobs.get(job_id)
@@ -110,7 +117,11 @@ class BatchPredictions:
         return key
 
 
-def _chunks(file: BinaryIO) -> Iterator[bytes]:
+def _check(loaded: LoadedModel, table: StoredTable, rule: Rule) -> None:
+    Bulk(loaded.model, table, rule).check()
+
+
+def chunks_of(file: BinaryIO) -> Iterator[bytes]:
     with file:
         yield from iter(partial(file.read, CHUNK_BYTES), b"")
 

@@ -4,6 +4,7 @@ import threading
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import structlog
@@ -22,6 +23,7 @@ from sqlalchemy import (
 )
 
 from measurefit.service.errors import Unavailable
+from measurefit.service.reserve import Reserve
 from measurefit.service.settings import Settings
 
 log = structlog.get_logger()
@@ -41,6 +43,7 @@ class Database:
         """The database's clock, so that leases do not depend on the nodes' clocks agreeing."""
         # SQLite's own wait for its write lock is a series of sleeps. This one wakes at once.
         self._sqlite_writer = threading.Lock()
+        self.reserve = None if self.is_postgres else Reserve(Path(f"{url.database}.reserve"))
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -53,13 +56,18 @@ class Database:
             if isinstance(error, exc.IntegrityError | exc.DataError | exc.ProgrammingError):
                 raise
             log.warning("database unavailable", cause=str(error.orig))
+            if _is_out_of_space(error.orig):
+                raise Unavailable("The database's disk is full. Delete datasets, or free some space.") from error
             raise Unavailable("The database is unavailable; the service's log has the cause. Try again.") from error
 
     @contextmanager
-    def write(self, *, lock: str | None = None, durable: bool = True) -> Iterator[Connection]:
+    def write(
+        self, *, lock: str | None = None, durable: bool = True, frees_space: bool = False
+    ) -> Iterator[Connection]:
         """One transaction. Those that name the same `lock` take turns, across all processes.
 
-        One that is not `durable` does not wait for the disk, and may be undone by a power cut.
+        One that is not `durable` does not wait for the disk, and may be undone by a power cut. One that
+        `frees_space`, or leads to that, goes through on a full disk.
         """
         with self.read() as connection:
             if self.is_postgres:
@@ -71,6 +79,8 @@ class Database:
                 connection.commit()
             else:
                 with self._sqlite_writer:
+                    if frees_space and self.reserve:
+                        self.reserve.draw()
                     connection.exec_driver_sql(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
                     connection.exec_driver_sql("BEGIN IMMEDIATE")
                     yield connection
@@ -79,6 +89,10 @@ class Database:
     def check(self) -> None:
         with self.read() as connection:
             connection.execute(select(1))
+
+
+def _is_out_of_space(error: BaseException | None) -> bool:
+    return getattr(error, "sqlite_errorname", None) == "SQLITE_FULL" or getattr(error, "sqlstate", None) == "53100"
 
 
 def _postgres(url: URL) -> Engine:

@@ -1,27 +1,30 @@
 """Uploaded tables. A dataset never changes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import Row, delete, insert, select
 
 from measurefit.limits import Limits
-from measurefit.problems import Record
+from measurefit.problems import InputError, LimitError, Record
 from measurefit.service.database import Database
-from measurefit.service.errors import Conflict
+from measurefit.service.errors import Conflict, unless_deleted
 from measurefit.service.files import Files
-from measurefit.service.idempotency import Stamp, create_once
+from measurefit.service.idempotency import Part, Stamp, create_once
+from measurefit.service.offload import Offload
+from measurefit.service.records import restore
 from measurefit.service.rows import Page, PageRequest, find, new_id, newest_first, page_token
 from measurefit.service.schema import UNFINISHED, datasets, job_datasets, jobs
 from measurefit.service.scratch import Scratch
 from measurefit.service.signals import DATASET_DELETED, Signals
 from measurefit.service.storage import Storage
-from measurefit.tables.ingest import ingest
 from measurefit.tables.schema import ReadOptions, Source, TableInfo
 from measurefit.tables.stored import StoredTable
+
+T = TypeVar("T")
 
 USES_LOCK = "dataset uses"
 """Held while a job takes up datasets, and while one is deleted."""
@@ -42,16 +45,16 @@ class Dataset(TableInfo, _Identity):
 
 class Datasets:
     def __init__(
-        self, database: Database, signals: Signals, storage: Storage, scratch: Scratch, limits: Limits
+        self, database: Database, signals: Signals, storage: Storage, scratch: Scratch, offload: Offload, limits: Limits
     ) -> None:
         self._database, self._storage, self._scratch, self._limits = database, storage, scratch, limits
-        self._signals, self._files = signals, Files(database, storage)
+        self._signals, self._files, self._offload = signals, Files(database, storage), offload
 
     def create(
         self, sources: Sequence[Source], options: ReadOptions, name: str | None, idempotency_key: str | None = None
     ) -> Dataset:
         name = name or sources[0].filename
-        request: list[str | Path] = [name, options.model_dump_json(), *(source.path for source in sources)]
+        request: list[Part] = [name, options, *(source.path for source in sources)]
         store = partial(self._store, sources, options, name)
         return self.get(create_once(self._database, datasets, idempotency_key, request, store))
 
@@ -67,12 +70,24 @@ class Datasets:
         dataset = self.get(dataset_id)
         start = min(page.position() or 0, dataset.rows)
         end = min(start + page.page_size, dataset.rows)
-        items = dataset.table(self._storage).preview(start, end - start) if end > start else []
+        with unless_deleted(partial(self.get, dataset_id)):
+            items = dataset.table(self._storage).preview(start, end - start) if end > start else []
         return Page(items=items, next_page_token=page_token(end) if end < dataset.rows else None)
+
+    def work_on(self, used: Sequence[Dataset], function: Callable[..., T], *arguments: object) -> T:
+        """Call a function that reads these datasets, outside the API's process."""
+        # A file packs rows that repeat into next to nothing, and work on them still takes memory and time.
+        size = sum(max(dataset.stored_bytes, 8 * dataset.rows) for dataset in used)
+        try:
+            with unless_deleted(lambda: [self.get(dataset.id) for dataset in used]):
+                return self._offload.run(size, function, *arguments)
+        except LimitError as error:
+            # It is the stored table that is past a limit: this request is not too large.
+            raise InputError(str(error)) from error
 
     def delete(self, dataset_id: str) -> None:
         users = select(jobs.c.id).join(job_datasets).where(job_datasets.c.dataset_id == dataset_id)
-        with self._database.write(lock=USES_LOCK) as connection:
+        with self._database.write(lock=USES_LOCK, frees_space=True) as connection:
             find(connection, datasets, select(datasets.c.id), dataset_id)
             if job_id := connection.scalar(users.where(jobs.c.status.in_(UNFINISHED)).limit(1)):
                 raise Conflict(f"The job {job_id} uses this dataset. Cancel it, or wait for it to end.")
@@ -85,7 +100,8 @@ class Datasets:
         dataset_id = new_id("ds")
         with self._scratch.folder() as folder:
             typed = folder / "table.parquet"
-            info = ingest(sources, options, self._limits, typed)
+            sent = sum(source.path.stat().st_size for source in sources)
+            info = self._offload.run(sent, _ingest, sources, options, self._limits, typed)
             size = typed.stat().st_size
             dataset = Dataset(id=dataset_id, name=name, created_at=datetime.now(UTC), stored_bytes=size, **dict(info))
             try:
@@ -101,9 +117,16 @@ class Datasets:
         return dataset_id
 
 
+def _ingest(sources: Sequence[Source], options: ReadOptions, limits: Limits, out: Path) -> TableInfo:
+    # The readers, and numba with them, are imported only by the process that reads.
+    from measurefit.tables.ingest import ingest
+
+    return ingest(sources, options, limits, out)
+
+
 def _key(dataset_id: str) -> str:
     return f"datasets/{dataset_id}.parquet"
 
 
 def _read(row: Row[Any]) -> Dataset:
-    return Dataset.model_validate_json(row.record)
+    return restore(Dataset, row.record)

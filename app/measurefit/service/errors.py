@@ -1,5 +1,8 @@
 """Why the service turns down a call whose input is sound."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
 
 class NotFound(Exception):
     """Nothing has this id or name."""
@@ -15,3 +18,17 @@ class QueueFull(Exception):
 
 class Unavailable(Exception):
     """The database, the storage or the broker does not answer. The same call may work later."""
+
+
+class StorageFull(Unavailable):
+    """The storage answers, and has no room."""
+
+
+@contextmanager
+def unless_deleted(find: Callable[[], object]) -> Iterator[None]:
+    """A file that is deleted as it is read is no outage. `find` raises `NotFound` if its row has gone."""
+    try:
+        yield
+    except (Unavailable, OSError):
+        find()
+        raise

@@ -1,8 +1,11 @@
 """A stored model, measured on a stored dataset. The answer is not kept: asking again gives the same."""
 
+from measurefit.limits import Limits
 from measurefit.modeling.evaluation import Findings, evaluate
-from measurefit.problems import InputError, LimitError, Notice, Record
+from measurefit.problems import Notice, Record
+from measurefit.service.model_cache import LoadedModel
 from measurefit.service.service import Service
+from measurefit.tables.stored import StoredTable
 
 
 class EvaluationRequest(Record):
@@ -27,11 +30,7 @@ def evaluate_model(service: Service, name: str, request: EvaluationRequest) -> E
     own, dataset = service.model_cache.load(name), service.datasets.get(request.dataset_id)
     rival = None if request.compare_with is None else service.model_cache.load(request.compare_with)
     table = dataset.table(service.storage)
-    try:
-        findings = evaluate(own.model, table, service.settings.limits, rival.model if rival else None)
-    except LimitError as error:
-        # It is the stored table that is past a limit: this request is not too large.
-        raise InputError(str(error)) from error
+    findings = service.datasets.work_on([dataset], _evaluate, own, rival, table, service.settings.limits)
     seen = [
         Notice(code="trained_on", message=f"{each.id} was trained on this dataset, so its figures here are too good.")
         for each in (own, rival)
@@ -39,3 +38,7 @@ def evaluate_model(service: Service, name: str, request: EvaluationRequest) -> E
     ]
     fields = dict(findings) | {"warnings": [*dict.fromkeys(seen), *findings.warnings]}
     return Evaluation(model_id=own.id, dataset_id=dataset.id, compare_with=rival.id if rival else None, **fields)
+
+
+def _evaluate(own: LoadedModel, rival: LoadedModel | None, table: StoredTable, limits: Limits) -> Findings:
+    return evaluate(own.model, table, limits, rival.model if rival else None)

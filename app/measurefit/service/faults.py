@@ -66,15 +66,15 @@ def _locate(fault: Mapping[str, Any], shape: object) -> tuple[str, list[str]]:
 
 def _fields(shapes: Sequence[object]) -> dict[str, list[object]]:
     fields: dict[str, list[object]] = {}
-    for record in _records(shapes):
+    for record in records_in(shapes):
         for name, field in record.model_fields.items():
             fields.setdefault(field.alias or name, []).append(field.annotation)
     return fields
 
 
-def _records(shapes: Sequence[object]) -> Iterator[type[BaseModel]]:
+def records_in(shapes: Sequence[object]) -> Iterator[type[BaseModel]]:
     for shape in shapes:
         if arguments := get_args(shape):
-            yield from _records(arguments)
+            yield from records_in(arguments)
         elif isinstance(shape, type) and issubclass(shape, BaseModel):
             yield shape

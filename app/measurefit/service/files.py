@@ -7,7 +7,7 @@ So a process that is pointed at the wrong database deletes nothing.
 from contextlib import suppress
 from pathlib import Path
 
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, delete, insert, select, update
 
 from measurefit.service.database import Database
 from measurefit.service.errors import Unavailable
@@ -15,6 +15,8 @@ from measurefit.service.schema import loose_files
 from measurefit.service.storage import Storage
 
 LONGEST_WRITE_SECONDS = 3600
+
+_IS_DOOMED = loose_files.c.sweep_at == 0
 
 
 class Files:
@@ -33,7 +35,7 @@ class Files:
     @staticmethod
     def adopt(connection: Connection, key: str) -> None:
         """Call it in the transaction that inserts the file's row."""
-        if not connection.execute(delete(loose_files).where(loose_files.c.key == key)).rowcount:
+        if not connection.execute(delete(loose_files).where(loose_files.c.key == key, ~_IS_DOOMED)).rowcount:
             raise Unavailable("Storing the file took so long that it was given up. Try again.")
 
     def abandon(self, connection: Connection, key: str) -> None:
@@ -42,9 +44,15 @@ class Files:
 
     def discard(self, key: str) -> None:
         """Delete a file if it is loose. Where that fails, a later sweep does it."""
-        with suppress(Unavailable), self._database.write(durable=False) as connection:
-            if connection.execute(delete(loose_files).where(loose_files.c.key == key)).rowcount:
-                self._storage.delete(key)
+        is_this = loose_files.c.key == key
+        with suppress(Unavailable):
+            with self._database.write(durable=False, frees_space=True) as connection:
+                if not connection.execute(update(loose_files).where(is_this).values(sweep_at=0)).rowcount:
+                    return
+            # Outside any transaction: a slow storage would hold SQLite's one write lock, and leases would run out.
+            self._storage.delete(key)
+            with self._database.write(durable=False) as connection:
+                connection.execute(delete(loose_files).where(is_this))
 
     def sweep(self) -> None:
         with self._database.read() as connection:

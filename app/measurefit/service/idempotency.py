@@ -4,22 +4,24 @@ import hashlib
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
+from pydantic import BaseModel
 from sqlalchemy import Table, select
 from sqlalchemy.exc import IntegrityError
 
 from measurefit.problems import InputError
 from measurefit.service.database import Database
 
+Part = str | Path | BaseModel
 Stamp = Mapping[str, str]
 """The columns that tie a new row to its request."""
 
 
 def create_once(
-    database: Database, table: Table, key: str | None, request: Iterable[str | Path], create: Callable[[Stamp], str]
+    database: Database, table: Table, key: str | None, request: Iterable[Part], create: Callable[[Stamp], str]
 ) -> str:
     """The id of the row that this `key` made before, or else of the one that `create` inserts with the stamp.
 
-    `request` is the texts and files that say what is asked for.
+    `request` is the texts, files and records that say what is asked for.
     """
     if key is None:
         return create({})
@@ -45,7 +47,10 @@ def _created_before(database: Database, table: Table, stamp: Stamp) -> str | Non
     return str(row.id)
 
 
-def _digest(part: str | Path) -> str:
+def _digest(part: Part) -> str:
+    if isinstance(part, BaseModel):
+        # Without defaults, so that a release which adds a field still knows a request that is sent again.
+        part = part.model_dump_json(exclude_defaults=True)
     if isinstance(part, str):
         return hashlib.sha256(part.encode()).hexdigest()
     with part.open("rb") as file:

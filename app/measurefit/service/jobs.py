@@ -10,16 +10,17 @@ from measurefit.limits import MIB
 from measurefit.modeling.predictions import Rule
 from measurefit.modeling.problem import Tables, check_request
 from measurefit.modeling.request import TrainingRequest
-from measurefit.problems import InputError, LimitError, Notice, Record
+from measurefit.problems import Notice, Record
 from measurefit.service.broker import check_broker
 from measurefit.service.database import Database
 from measurefit.service.datasets import USES_LOCK, Dataset, Datasets
 from measurefit.service.errors import NotFound, QueueFull
 from measurefit.service.idempotency import Stamp, create_once
+from measurefit.service.records import restore
 from measurefit.service.rows import Page, PageRequest, find, new_id, newest_first
 from measurefit.service.schema import UNFINISHED, datasets, job_datasets, jobs
 from measurefit.service.settings import Settings
-from measurefit.service.signals import QUEUE_GREW, Signals, job_cancelled, job_changed
+from measurefit.service.signals import QUEUE_GREW, Signals, job_ended
 from measurefit.service.storage import Storage
 
 Kind: TypeAlias = Literal["training", "batch_prediction"]
@@ -113,14 +114,11 @@ class Jobs:
 
         def check_and_enqueue(stamp: Stamp) -> str:
             used = request.datasets(self._datasets)
-            try:
-                check_request(request, tables_of(used, self._storage), self._limits)
-            except LimitError as error:
-                # It is the stored table that is past a limit: this request is not too large.
-                raise InputError(str(error)) from error
+            tables = tables_of(used, self._storage)
+            self._datasets.work_on(list(used.values()), check_request, request, tables, self._limits)
             return self.enqueue("training", request, list(used.values()), stamp)
 
-        return create_once(self._database, jobs, idempotency_key, [request.model_dump_json()], check_and_enqueue)
+        return create_once(self._database, jobs, idempotency_key, [request], check_and_enqueue)
 
     def enqueue(
         self, kind: Kind, request: Record, used: Sequence[Dataset], stamp: Stamp, model_id: str | None = None
@@ -128,8 +126,9 @@ class Jobs:
         """Queue a job of any kind. The datasets that it uses cannot be deleted until it ends."""
         check_broker(self._broker_url)
         job_id, used_ids = new_id("job"), {dataset.id for dataset in used}
-        row = {"id": job_id, "kind": kind, "request": request.model_dump_json(by_alias=True), "small": _is_small(used)}
-        fresh = {"status": "queued", "stage": "queued", "fraction": 0, "tries": 0, "due_at": 0, "model_id": model_id}
+        row: dict[str, object] = {"id": job_id, "kind": kind, "model_id": model_id, "small": _is_small(used)}
+        row["request"] = request.model_dump_json(by_alias=True)
+        row |= {"status": "queued", "stage": "queued", "fraction": 0, "tries": 0, "spent": 0, "due_at": 0}
         with self._database.write(lock=USES_LOCK) as connection:
             if gone := used_ids - set(connection.scalars(select(datasets.c.id).where(datasets.c.id.in_(used_ids)))):
                 raise NotFound(f"The dataset {gone.pop()} has just been deleted.")
@@ -139,7 +138,7 @@ class Jobs:
                     f"The queue is at its limit of {waiting:,} jobs. Try again when some have run; "
                     "MEASUREFIT_MAX_QUEUED_JOBS raises the limit."
                 )
-            connection.execute(insert(jobs).values(created_at=self._database.now), {**row, **fresh, **stamp})
+            connection.execute(insert(jobs).values(created_at=self._database.now), {**row, **stamp})
             connection.execute(insert(job_datasets), [{"job_id": job_id, "dataset_id": each} for each in used_ids])
         self._signals.send(QUEUE_GREW)
         return job_id
@@ -157,12 +156,11 @@ class Jobs:
         """The job ends here and now: without its fencing token, its runner can write nothing more."""
         if not self.get(job_id).ended:
             ending = update(jobs).where(jobs.c.id == job_id, jobs.c.status.in_(UNFINISHED))
-            with self._database.write() as connection:
+            with self._database.write(frees_space=True) as connection:
                 connection.execute(
                     ending.values(status="cancelled", fencing_token=None, finished_at=self._database.now)
                 )
-            self._signals.send(job_cancelled(job_id))
-            self._signals.send(job_changed(job_id))
+            self._signals.send(job_ended(job_id))
         return self.get(job_id)
 
     def ended_among(self, job_ids: set[str]) -> set[str]:
@@ -181,19 +179,20 @@ def tables_of(used: dict[str, Dataset], storage: Storage) -> Tables:
 
 
 def read_job(row: Row[Any]) -> Job:
+    request: Any = restore(REQUESTS[row.kind], row.request)
     return Job(
         id=row.id,
         kind=row.kind,
         status=row.status,
         progress=Progress(stage=row.stage, fraction=row.fraction),
         model_id=row.model_id,
-        result=BatchResult.model_validate_json(row.result) if row.result else None,
-        error=JobError.model_validate_json(row.error) if row.error else None,
+        result=restore(BatchResult, row.result) if row.result else None,
+        error=restore(JobError, row.error) if row.error else None,
         tries=row.tries,
         created_at=row.created_at,
         started_at=row.started_at,
         finished_at=row.finished_at,
-        request=REQUESTS[row.kind].model_validate_json(row.request),
+        request=request,
     )
 
 

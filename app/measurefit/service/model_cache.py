@@ -3,11 +3,10 @@
 import threading
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
 
 from sqlalchemy import select
 
-from measurefit.limits import MIB
+from measurefit.limits import MIB, Limits
 from measurefit.modeling.model import Model
 from measurefit.service.database import Database
 from measurefit.service.errors import Unavailable
@@ -19,16 +18,20 @@ REFRESH_SECONDS = 0.5
 LEAST_MODEL_BYTES = MIB // 4
 
 
-@dataclass
 class LoadedModel:
-    id: str
-    model: Model
-    size: int
-    used_at: float = field(default_factory=time.monotonic)
+    def __init__(self, id: str, file: bytes, limits: Limits) -> None:
+        self.id, self.model, self._source = id, Model.from_bytes(file, limits), (id, file, limits)
+        self.size = max(2 * len(file), LEAST_MODEL_BYTES)
+        """Of the file, and of the arrays that were read from it."""
+        self.used_at = time.monotonic()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """It goes to another process as its file."""
+        return LoadedModel, self._source
 
 
 class ModelCache:
-    """Holds models by id and by alias, and drops the least recently used when their files exceed the budget."""
+    """Holds models by id and by alias, and drops the least recently used when they exceed the budget."""
 
     def __init__(self, database: Database, store: Models, settings: Settings) -> None:
         self._database, self._store, self._settings = database, store, settings
@@ -50,9 +53,7 @@ class ModelCache:
             model_id = self._model_ids[name] = resolve(connection, name)
         with self._loading:
             if (loaded := self._loaded.get(model_id)) is None:
-                _, file = self._store.file(model_id)
-                model = Model.from_bytes(file, self._settings.limits)
-                loaded = LoadedModel(model_id, model, max(len(file), LEAST_MODEL_BYTES))
+                loaded = LoadedModel(*self._store.file(model_id), self._settings.limits)
                 self._make_room(loaded.size)
                 self._loaded[model_id] = loaded
         return loaded
@@ -62,8 +63,9 @@ class ModelCache:
         if not self._model_ids:
             return
         with suppress(Unavailable), self._database.read() as connection, self._naming:
-            names = [*self._model_ids]
             held = [*self._loaded]
+            # Only the names of held models, since a statement has room for some 30,000 values.
+            names = [name for name, model_id in self._model_ids.items() if model_id in self._loaded]
             by_id = select(models.c.id, models.c.id.label("model_id")).where(models.c.id.in_([*names, *held]))
             by_alias = select(aliases.c.id, aliases.c.model_id).where(aliases.c.id.in_(names))
             self._model_ids = {row.id: row.model_id for row in connection.execute(by_id.union_all(by_alias))}

@@ -7,14 +7,15 @@ from typing import Any, Self
 
 from sqlalchemy import Connection, Row, delete, insert, select
 
-from measurefit.limits import Limits
+from measurefit.limits import MOST_STORED_MODEL_BYTES, Limits
 from measurefit.modeling.model import Model
 from measurefit.modeling.operating_points import at_operating_point
 from measurefit.modeling.summary import Goal, ModelSummary
-from measurefit.problems import Record
+from measurefit.problems import InputError, Record
 from measurefit.service.database import Database
 from measurefit.service.errors import Conflict
 from measurefit.service.idempotency import Stamp, create_once
+from measurefit.service.records import restore
 from measurefit.service.rows import Page, PageRequest, find, new_id, newest_first
 from measurefit.service.schema import aliases, models
 from measurefit.service.signals import MODELS_CHANGED, Signals
@@ -50,7 +51,12 @@ class NewModel:
     def of(cls, model: Model, limits: Limits, **origin: str | None) -> Self:
         record = ModelRecord(id=new_id(MODEL_PREFIX), created_at=datetime.now(UTC), **origin, **dict(model.summary))
         text, file = record.model_dump_json(by_alias=True), model.to_bytes()
-        limits.enforce("max_model_bytes", len(text) + len(file), "bytes in the model")
+        if (size := len(text.encode()) + len(file)) > MOST_STORED_MODEL_BYTES:
+            raise InputError(
+                f"The model has {size:,} bytes, and the service can store {MOST_STORED_MODEL_BYTES:,}. "
+                "Use fewer columns, classes or landmarks."
+            )
+        limits.enforce("max_model_bytes", size, "bytes in the model")
         return cls(record.id, text, file)
 
     def insert(self, connection: Connection, stamp: Stamp | None = None) -> None:
@@ -80,8 +86,7 @@ class Models:
             origin = {"dataset_id": source.dataset_id, "source_model_id": source.id}
             return self.add(NewModel.of(moved, self._limits, **origin), stamp)
 
-        request = [name, goal.model_dump_json()]
-        return self.get(create_once(self._database, models, idempotency_key, request, move_and_add))
+        return self.get(create_once(self._database, models, idempotency_key, [name, goal], move_and_add))
 
     def get(self, name: str) -> ModelRecord:
         with self._database.read() as connection:
@@ -98,7 +103,7 @@ class Models:
             return newest_first(connection, models, select(models.c.record), page, _read)
 
     def delete(self, name: str) -> None:
-        with self._database.write(lock=ALIASES_LOCK) as connection:
+        with self._database.write(lock=ALIASES_LOCK, frees_space=True) as connection:
             model_id = resolve(connection, name)
             if alias := connection.scalar(select(aliases.c.id).where(aliases.c.model_id == model_id).limit(1)):
                 raise Conflict(f"The alias {alias!r} points at this model. Move or delete the alias first.")
@@ -114,4 +119,4 @@ def resolve(connection: Connection, name: str) -> str:
 
 
 def _read(row: Row[Any]) -> ModelRecord:
-    return ModelRecord.model_validate_json(row.record)
+    return restore(ModelRecord, row.record)

@@ -1,14 +1,18 @@
 """The database's tables. A change here needs a migration.
 
 Records are kept as JSON text, which holds any character of a user's on either database. Times are Unix seconds.
-Old rows must stay readable, so a new field of a record needs a default.
+`records.restore` reads them, whichever release wrote them.
 """
 
 from typing import Any
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Integer, LargeBinary, MetaData, Table, Text
 
-metadata = MetaData()
+# A migration can drop only a constraint that has a name, and SQLite gives none.
+metadata = MetaData(
+    naming_convention={kind: f"{kind}_%(table_name)s_%(column_0_name)s" for kind in ("ix", "uq", "fk")}
+    | {"pk": "pk_%(table_name)s"}
+)
 
 UNFINISHED = ("queued", "running")
 """The statuses of a job that has not ended."""
@@ -45,6 +49,8 @@ jobs = _resource(
     Column("stage", Text, nullable=False),
     Column("fraction", Double, nullable=False),
     Column("tries", Integer, nullable=False),
+    # Seconds that all of its tries have run for.
+    Column("spent", Double, nullable=False),
     # When a runner may next claim the job: the end of its lease, or of the pause before another try.
     Column("due_at", Double, nullable=False),
     Column("fencing_token", Text),

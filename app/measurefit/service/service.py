@@ -18,6 +18,7 @@ from measurefit.service.jobs import Jobs
 from measurefit.service.migration import migrate
 from measurefit.service.model_cache import REFRESH_SECONDS, ModelCache
 from measurefit.service.models import Models
+from measurefit.service.offload import Offload
 from measurefit.service.scratch import Scratch
 from measurefit.service.settings import Settings
 from measurefit.service.signals import DATASET_DELETED, MODELS_CHANGED, Signals
@@ -38,7 +39,8 @@ class Service:
         self.files = Files(self.database, self.storage)
         self.scratch = Scratch(settings.data_dir.resolve() / "scratch")
         self.signals = Signals(self.database)
-        self.datasets = Datasets(self.database, self.signals, self.storage, self.scratch, settings.limits)
+        self.offload = Offload(self.scratch, settings.max_job_memory_bytes)
+        self.datasets = Datasets(self.database, self.signals, self.storage, self.scratch, self.offload, settings.limits)
         self.jobs = Jobs(self.database, self.signals, self.storage, self.datasets, settings)
         self.models = Models(self.database, self.signals, settings.limits)
         self.aliases = Aliases(self.database, self.signals)
@@ -49,6 +51,7 @@ class Service:
         self.checks: dict[str, Callable[[], None]] = {"database": self.database.check, "storage": self.storage.check}
         """What must hold for the process to be ready. Each raises `Unavailable` where it does not."""
         self.checks["broker"] = partial(check_broker, settings.broker_url)
+        self.checks["readers"] = self.offload.check
         self.closing = threading.Event()
         """Set when the process begins to shut down: long waits should end."""
 
@@ -57,6 +60,8 @@ class Service:
         self.scratch.sweep()
         self.batch_predictions.sweep()
         self.files.sweep()
+        if self.database.reserve:
+            self.database.reserve.top_up()
 
 
 @contextmanager
@@ -77,6 +82,7 @@ def open_service(settings: Settings) -> Iterator[Service]:
             yield service
     finally:
         service.closing.set()
+        service.offload.close()
         service.scratch.close()
         service.database.engine.dispose()
 

@@ -1,9 +1,11 @@
 """Everything that can be configured, read from `MEASUREFIT_` variables."""
 
+import ipaddress
 import os
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import psutil
 from pydantic import Field, PositiveInt, SecretStr, ValidationError, field_validator
@@ -14,9 +16,25 @@ from measurefit.problems import InputError
 
 Keys = Annotated[tuple[SecretStr, ...], NoDecode]
 
+CONTAINER_MEMORY = Path("/sys/fs/cgroup/memory.max")
+
 
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _memory() -> int:
+    """Of the machine, or of the container where that has a limit."""
+    total = int(psutil.virtual_memory().total)
+    with suppress(OSError, ValueError):
+        return min(total, int(CONTAINER_MEMORY.read_text()))
+    return total
+
+
+def is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host.lower() == "localhost"
 
 
 class Settings(BaseSettings, Limits):
@@ -31,11 +49,13 @@ class Settings(BaseSettings, Limits):
     broker_url: Annotated[str, Field(pattern=r"^rediss?://.")] | None = Field(default=None, repr=False)
     api_keys: Keys = ()
     predict_keys: Keys = ()
+    access_log: Literal["all", "most", "none"] = "most"
+    """`most` leaves out the predictions and probes that succeed."""
     job_slots: PositiveInt = 1
     """Jobs of any size that a process runs at once. One more slot is kept for small jobs."""
     threads: PositiveInt = Field(default_factory=_cores)
     """Of each job, or of a worker."""
-    max_job_memory_bytes: PositiveInt = Field(default_factory=lambda: psutil.virtual_memory().total * 3 // 4)
+    max_job_memory_bytes: PositiveInt = Field(default_factory=lambda: _memory() * 3 // 4)
     model_cache_bytes: PositiveInt = GIB
     lease_seconds: Annotated[float, Field(ge=1, le=3600)] = 10.0
     """How long a runner may be silent before its job is taken over. A worker may be silent for half as long."""

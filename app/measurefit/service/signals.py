@@ -21,8 +21,8 @@ def job_changed(job_id: str) -> str:
     return f"changed:{job_id}"
 
 
-def job_cancelled(job_id: str) -> str:
-    return f"cancelled:{job_id}"
+def job_ended(job_id: str) -> str:
+    return f"ended:{job_id}"
 
 
 class Signals:

@@ -1,10 +1,12 @@
 """Files that every node can reach: in a folder, or in an S3 bucket."""
 
+import errno
 import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, cast
 from urllib.parse import urlsplit
@@ -14,7 +16,7 @@ import structlog
 from obstore.exceptions import BaseError
 from obstore.store import LocalStore, S3Store
 
-from measurefit.service.errors import Unavailable
+from measurefit.service.errors import StorageFull, Unavailable
 from measurefit.service.settings import Settings
 
 if TYPE_CHECKING:
@@ -25,6 +27,7 @@ log = structlog.get_logger()
 
 class Storage:
     def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         url = settings.storage_url or (settings.data_dir.resolve() / "storage").as_uri()
         self.folder = Path(url2pathname(urlsplit(url).path)) if url.startswith("file:") else None
         self.store: LocalStore | S3Store
@@ -36,6 +39,10 @@ class Storage:
                 self.store = S3Store.from_url(
                     url, retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=10)}
                 )
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Another process connects for itself, once."""
+        return _connected, (self._settings,)
 
     def put(self, key: str, file: Path) -> None:
         """Store `file`, which must not be written to again. Once this returns, it outlasts a power cut."""
@@ -66,6 +73,11 @@ class Storage:
             if self.folder is not None:
                 self.folder.stat()
             self.store.list_with_delimiter()
+
+
+@cache
+def _connected(settings: Settings) -> Storage:
+    return Storage(settings)
 
 
 class _RemoteFile(io.RawIOBase):
@@ -100,7 +112,10 @@ def _reaching_storage() -> Iterator[None]:
         yield
     except (BaseError, OSError) as error:
         log.warning("storage unavailable", cause=str(error).partition("\n")[0])
-        raise Unavailable("The file storage is unavailable or full; the service's log has the cause.") from error
+        # The library gives the system's error only as text.
+        if any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):
+            raise StorageFull("The file storage is full. Delete datasets, or free some space.") from error
+        raise Unavailable("The file storage is unavailable; the service's log has the cause.") from error
 
 
 def _link(file: Path, target: Path) -> bool:

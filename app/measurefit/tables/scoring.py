@@ -62,6 +62,19 @@ class RowReader:
             cells[name] = _read_values([row[name] for row in rows], column)
         return cells
 
+    def read_columns(self, given: Mapping[str, list[Any]], rows: int) -> Batch:
+        """As `read`, from each column's JSON values."""
+        names, values = list(given), list(given.values())
+        cells: dict[str, Cells] = {}
+        places = require_names([column.name for column in self.columns], names, "The request")
+        for column, place in zip(self.columns, places, strict=True):
+            plain = _plain_matrix(values[place]) if column.type == "number" and not column.form.gaps else None
+            cells[column.name] = _read_values(values[place], column) if plain is None else plain
+        for column in self.optional:
+            if (at := find_names([column.name], names)[0]) is not None:
+                cells[column.name] = _words(values[at], column, read_id)
+        return Batch(rows, cells)
+
     def read_files(
         self, sources: Sequence[Source], options: ReadOptions, limits: Limits
     ) -> Iterator[tuple[Batch, list[Notice]]]:

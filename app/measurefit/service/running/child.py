@@ -13,6 +13,7 @@ from measurefit.service.jobs import Progress
 from measurefit.service.logs import configure_logs
 from measurefit.service.running.failures import failure_of
 from measurefit.service.running.messages import Assignment, Outcome, Ready, Setup, Stopped, Succeeded
+from measurefit.service.running.process import NICENESS
 from measurefit.service.running.tasks import Workplace
 from measurefit.service.storage import Storage
 from measurefit.service.warming import settle
@@ -43,8 +44,7 @@ def prepare() -> None:
     configure_logs()
     warm_up()
     settle()
-    # Enough for predictions to come first, and not so much that any busy program starves the job.
-    os.nice(5)
+    os.nice(NICENESS)
 
 
 def work(runner: Connection, inbox: SimpleQueue[bytes]) -> None:

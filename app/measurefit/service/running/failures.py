@@ -5,7 +5,7 @@ import errno
 import structlog
 
 from measurefit.problems import InputError
-from measurefit.service.errors import Unavailable
+from measurefit.service.errors import NotFound, StorageFull, Unavailable
 from measurefit.service.jobs import JobError
 from measurefit.service.running.messages import Interrupted
 
@@ -24,8 +24,10 @@ def failure_of(error: Exception, job_id: str) -> JobError | Interrupted:
     match error:
         case Failed():
             return error.failure
-        case InputError():
+        case InputError() | NotFound():
             return JobError(code="invalid_input", message=str(error))
+        case StorageFull():
+            return JobError(code="out_of_disk", message=str(error))
         case Unavailable():
             return Interrupted(str(error))
         case MemoryError():
@@ -33,6 +35,8 @@ def failure_of(error: Exception, job_id: str) -> JobError | Interrupted:
             return JobError(code="out_of_memory", message=message)
         case OSError(errno=errno.ENOSPC | errno.EDQUOT | errno.EFBIG):
             return JobError(code="out_of_disk", message="The job ran out of disk space under MEASUREFIT_DATA_DIR.")
+        case OSError(errno=errno.EMFILE | errno.ENFILE | errno.EIO | errno.ESTALE):
+            return Interrupted(f"The machine could not read or write a file: {error.strerror}.")
     log.error("job crashed", job_id=job_id, exc_info=error)
     message = f"The job hit a fault in measurefit ({type(error).__name__}). The service's log has the details."
     return JobError(code="internal", message=message)

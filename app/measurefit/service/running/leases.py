@@ -1,8 +1,9 @@
 """The jobs table as a queue. A claim lasts while it is renewed, and every write checks its fencing token."""
 
 import secrets
+import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import Connection, case, func, select, update
@@ -10,7 +11,7 @@ from sqlalchemy import Connection, case, func, select, update
 from measurefit.service.database import Database
 from measurefit.service.jobs import Job, JobError, Progress, read_job
 from measurefit.service.schema import UNFINISHED, jobs
-from measurefit.service.signals import QUEUE_GREW, Signals, job_changed
+from measurefit.service.signals import QUEUE_GREW, Signals, job_changed, job_ended
 
 RETRY_PAUSE_SECONDS = 2.0
 PATIENCE_SECONDS = 2.0
@@ -22,6 +23,9 @@ MAX_TRIES = 3
 class Claim:
     job: Job
     token: str
+    spent: float
+    """Seconds that earlier tries ran for."""
+    made_at: float = field(default_factory=time.monotonic)
 
 
 class Leases:
@@ -46,7 +50,7 @@ class Leases:
         )
         with self._database.write(durable=False) as connection:
             row = connection.execute(taking.returning(jobs)).first()
-        return None if row is None else Claim(read_job(row), token)
+        return None if row is None else Claim(read_job(row), token, row.spent)
 
     def renew(self, claim: Claim, progress: Progress | None = None) -> bool:
         values: dict[str, Any] = {"due_at": self._database.now + self.seconds}
@@ -99,10 +103,13 @@ class Leases:
         durable: bool = True,
     ) -> bool:
         fenced = update(jobs).where(jobs.c.id == claim.job.id, jobs.c.fencing_token == claim.token)
+        spent = claim.spent + time.monotonic() - claim.made_at
         with self._database.write(durable=durable) as connection:
-            held = connection.execute(fenced.values(values)).rowcount == 1
+            held = connection.execute(fenced.values({**values, "spent": spent})).rowcount == 1
             if held and also is not None:
                 also(connection)
-        if held and "stage" in values:
+        if held and "finished_at" in values:
+            self._signals.send(job_ended(claim.job.id))
+        elif held and "stage" in values:
             self._signals.send(job_changed(claim.job.id))
         return held

@@ -1,4 +1,4 @@
-"""A runner's handle on one child process."""
+"""A handle on one child process."""
 
 import os
 import signal
@@ -8,6 +8,9 @@ from multiprocessing import Pipe
 from pathlib import Path
 
 import psutil
+
+NICENESS = 5
+"""Enough for predictions to come first, and not so much that any busy program starves a child."""
 
 
 class ChildDied(Exception):

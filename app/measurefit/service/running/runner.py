@@ -9,6 +9,7 @@ from measurefit.service.running.errands import RunErrands, errands_on_threads
 from measurefit.service.running.leases import Claim
 from measurefit.service.running.messages import Setup
 from measurefit.service.running.slot import Slot
+from measurefit.service.running.supervision import TICK_SECONDS
 from measurefit.service.running.tasks import ChooseExecutor, on_threads
 from measurefit.service.service import Service
 
@@ -25,8 +26,8 @@ class Runner:
         self, service: Service, open_executor: ChooseExecutor = on_threads, run_errands: RunErrands = errands_on_threads
     ) -> None:
         setup = Setup(service.settings, open_executor, run_errands)
-        regular = [Slot(service, setup) for _ in range(service.settings.job_slots)]
-        self._slots = [*regular, _SpareSlot(service, setup, regular)]
+        self._regular = [Slot(service, setup) for _ in range(service.settings.job_slots)]
+        self._slots = [*self._regular, _SpareSlot(service, setup, self._regular)]
 
     def __enter__(self) -> Self:
         for slot in self._slots:
@@ -41,10 +42,10 @@ class Runner:
 
     @property
     def is_warm(self) -> bool:
-        return all(slot.has_been_warm for slot in self._slots)
+        return all(slot.warmed.is_set() for slot in self._slots)
 
     def check(self) -> None:
-        if not self.is_warm:
+        if not any(slot.warmed.is_set() for slot in self._regular):
             raise Unavailable("The solvers are being loaded; the first start compiles them. Jobs wait until then.")
 
 
@@ -61,6 +62,13 @@ class _SpareSlot(Slot):
         self._claimed_at = 0.0
         for slot in regular:
             slot.on_busy = self._wake.set
+
+    def run(self) -> None:
+        # It is not needed before another slot has a job, and would take a core from that one's start.
+        while not self._regular[0].warmed.wait(TICK_SECONDS):
+            if self._leaving.is_set():
+                return
+        super().run()
 
     def _claim(self) -> Claim | None:
         self._claimed_at = time.monotonic()

@@ -110,6 +110,9 @@ class Scoring:
         place.storage.put(self.file.key, path)
         return Scored(self.file, BatchResult.of(place.job_id, dataset.rows, [*warnings.values()]))
 
+    def clean_up(self, service: "Service") -> None:
+        service.batch_predictions.release(self.file)
+
 
 def top_scores(site: Site, part: Part) -> Floats:
     scores = replace(part.bulk(site), rule=Rule()).predictions(part.span, site.monitor).scores[0]

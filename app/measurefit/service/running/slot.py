@@ -3,23 +3,27 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 
 import structlog
 
 from measurefit.limits import GIB
-from measurefit.service.errors import NotFound, Unavailable
+from measurefit.service.errors import Unavailable
 from measurefit.service.jobs import JobError
+from measurefit.service.running.failures import failure_of
 from measurefit.service.running.leases import MAX_TRIES, Claim, Leases
 from measurefit.service.running.messages import Assignment, Interrupted, Outcome, Ready, Setup, Stopped, Succeeded
 from measurefit.service.running.process import ChildDied, ChildProcess
 from measurefit.service.running.supervision import TICK_SECONDS, Supervision
 from measurefit.service.running.tasks import TASKS
 from measurefit.service.service import Service
-from measurefit.service.signals import QUEUE_GREW, job_cancelled
+from measurefit.service.signals import QUEUE_GREW, job_ended
 
 log = structlog.get_logger()
 
 POLL_SECONDS = 1.0
+LEAST_SHARE_OF_TIME = 0.25
+"""A try that had no time left could not replay the earlier ones, and their work would be lost."""
 MOST_IDLE_BYTES = GIB
 """Allocators hold on to what a large job has freed, so a child that is left with more than this is replaced."""
 
@@ -30,7 +34,7 @@ class Slot(threading.Thread):
         self._service, self._setup = service, setup
         self._leases = Leases(service.database, service.signals, service.settings.lease_seconds)
         self._leaving, self._wake = threading.Event(), threading.Event()
-        self.has_been_warm = self.idle = False
+        self.warmed, self.idle = threading.Event(), False
         self.on_busy: Callable[[], None] = lambda: None
 
     def leave(self) -> None:
@@ -57,13 +61,15 @@ class Slot(threading.Thread):
             while not isinstance(child.receive(TICK_SECONDS), Ready):
                 if self._leaving.is_set():
                     return
-            self.has_been_warm = True
+            self.warmed.set()
+            log.info("job process ready")
             while child.alive and not self._leaving.is_set():
                 self.idle = True
                 if claim := self._next_claim():
                     self.idle = False
                     self.on_busy()
-                    self._conclude(claim, self._attempt(claim, child))
+                    with ExitStack() as afterwards:
+                        self._conclude(claim, self._attempt(claim, child, afterwards))
                     if child.alive and child.memory() > MOST_IDLE_BYTES:
                         return
         finally:
@@ -86,23 +92,28 @@ class Slot(threading.Thread):
             self._wake.clear()
         return claim
 
-    def _attempt(self, claim: Claim, child: ChildProcess) -> Outcome:
+    def _attempt(self, claim: Claim, child: ChildProcess, afterwards: ExitStack) -> Outcome:
         job, service = claim.job, self._service
         if job.tries > MAX_TRIES:
             return Interrupted("The process that ran it was lost each time.")
         supervision = Supervision(child, self._leases, claim, service.settings.max_job_memory_bytes)
         try:
             with (
-                service.signals.listening(job_cancelled(job.id), supervision.cancelled.set),
+                service.signals.listening(job_ended(job.id), supervision.cancelled.set),
                 service.scratch.folder() as folder,
             ):
                 task = TASKS[job.kind](job, service)
-                assignment = Assignment(job.id, task, folder, time.time() + task.time_limit)
+                afterwards.callback(task.clean_up, service)
+                assignment = Assignment(job.id, task, folder, time.time() + self._seconds_for(claim, task.time_limit))
                 return supervision.run(assignment, lambda: self._must_yield(claim))
-        except NotFound as error:
-            return JobError(code="invalid_input", message=str(error))
-        except (Unavailable, OSError) as error:
-            return Interrupted(str(error))
+        except Exception as error:
+            return failure_of(error, job.id)
+
+    def _seconds_for(self, claim: Claim, time_limit: float) -> float:
+        """On a cluster a try goes on where the last one stopped. On one machine it starts from nothing."""
+        if self._service.settings.broker_url is None:
+            return time_limit
+        return max(time_limit - claim.spent, LEAST_SHARE_OF_TIME * time_limit)
 
     def _conclude(self, claim: Claim, outcome: Outcome) -> None:
         """Write the outcome, waiting out a database outage so that finished work is not thrown away."""

@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 from measurefit.learn.executor import Monitor
 from measurefit.modeling.problem import Tables
 from measurefit.service.datasets import Dataset
+from measurefit.service.faults import validated
 from measurefit.service.jobs import Job, JobRequest, Kind, tables_of
 from measurefit.service.models import NewModel
 from measurefit.service.running.errands import RunErrands
@@ -54,6 +55,9 @@ class Task(Protocol):
 
     def perform(self, place: Workplace) -> Result: ...
 
+    def clean_up(self, service: "Service") -> None:
+        """Remove what the try has stored and the job has not kept."""
+
 
 @dataclass(frozen=True)
 class Trained:
@@ -74,8 +78,9 @@ class Training:
 
     @classmethod
     def prepare(cls, job: Job, service: "Service") -> "Training":
-        assert isinstance(job.request, JobRequest)
-        return cls(job.request, job.request.datasets(service.datasets))
+        # An earlier release may have queued it, with checks that were less strict.
+        request = validated(JobRequest, job.request.model_dump(by_alias=True))
+        return cls(request, request.datasets(service.datasets))
 
     @property
     def time_limit(self) -> float:
@@ -88,6 +93,9 @@ class Training:
         tables, limits = tables_of(self.datasets, place.storage), place.settings.limits
         model = train(self.request, tables, limits, place.monitor, place.open_executor(tables, place))
         return Trained(NewModel.of(model, limits, job_id=place.job_id, dataset_id=self.request.dataset_id))
+
+    def clean_up(self, service: "Service") -> None:
+        pass
 
 
 def on_threads(tables: Tables, place: Workplace) -> "OpenExecutor":

@@ -1,0 +1,76 @@
+"""From the body of a prediction to the bytes of its answer, in whichever process."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import orjson
+
+from measurefit.api.json_text import parse_json
+from measurefit.limits import Limits
+from measurefit.modeling.predictions import Predictions, Rule
+from measurefit.problems import InputError, Record
+from measurefit.service.faults import validated
+from measurefit.service.model_cache import LoadedModel
+from measurefit.tables.schema import ReadOptions, Source
+
+LONGEST_WARNINGS_HEADER = 2000
+
+
+class Rows(Record):
+    rows: list[dict[str, Any]]
+    """Raw values by column, as in the training file. Null is a gap, and columns that are not used are ignored."""
+
+
+class Written(NamedTuple):
+    rows: int
+    headers: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Question:
+    """Its answer may be of any size, and so is written to the file `out`."""
+
+    loaded: LoadedModel
+    rule: Rule
+    as_csv: bool
+
+    def of_files(self, out: Path, sources: Sequence[Source], options: ReadOptions, limits: Limits) -> Written:
+        return self._write(out, self.loaded.model.predict_files(sources, options, limits, self.rule))
+
+    def of_json(self, out: Path, body: bytes) -> Written:
+        return self._write(out, self.loaded.model.predict_rows(rows_in(body), self.rule))
+
+    def _write(self, out: Path, predictions: Predictions) -> Written:
+        model_id = self.loaded.id
+        with out.open("wb") as file:
+            file.writelines(predictions.csv() if self.as_csv else [as_json(model_id, predictions)])
+            length = {"Content-Length": str(file.tell())}
+        headers = csv_headers(model_id, predictions) if self.as_csv else {"Content-Type": "application/json"}
+        return Written(len(predictions), headers | length)
+
+
+def rows_in(body: bytes) -> list[dict[str, Any]]:
+    parsed = parse_json(body)
+    if type(parsed) is not dict:
+        raise InputError('The body must be an object such as {"rows": [{"column": 1}]}. A JSON file needs ?filename=.')
+    rows = parsed.get("rows")
+    if len(parsed) == 1 and type(rows) is list and set(map(type, rows)) <= {dict}:
+        return rows
+    return validated(Rows, parsed).rows
+
+
+def as_json(model_id: str, predictions: Predictions) -> bytes:
+    warnings = [notice.model_dump() for notice in predictions.warnings]
+    return orjson.dumps({"model_id": model_id, "predictions": predictions.records(), "warnings": warnings})
+
+
+def csv_headers(model_id: str, predictions: Predictions) -> dict[str, str]:
+    shown = [notice.model_dump() for notice in predictions.warnings]
+    # JSON in ASCII is safe in a header, but proxies refuse a long one.
+    while len(warnings := json.dumps(shown).replace("\x7f", "\\u007f")) > LONGEST_WARNINGS_HEADER:
+        rest = f"Ask for JSON to see all {len(predictions.warnings)} warnings."
+        shown = [*shown[: (len(shown) - 1) // 2], {"code": "more_warnings", "message": rest}]
+    return {"Content-Type": "text/csv; charset=utf-8", "Measurefit-Model": model_id, "Measurefit-Warnings": warnings}
