@@ -1,11 +1,10 @@
 from measurefit import load_model
 from tests.manual import fenced, run_blocks
-from tests.servers import churn_csv
 
 
-def test_the_python_examples_run_as_written(tmp_path, monkeypatch, capsys):
-    (tmp_path / "churn.csv").write_text(churn_csv())
-    run_blocks(["measurefit train churn.csv --target churned --out churn.measurefit"], tmp_path)
+def test_the_command_line_and_python_examples_run_as_written(tmp_path, monkeypatch, capsys):
+    run_blocks(fenced("docs/cli.md"), tmp_path)
+    assert (tmp_path / "to-call.csv").read_text().count("yes,") == 20
     monkeypatch.chdir(tmp_path)
     estimator, model_file = fenced("docs/python.md", "python")
     exec(estimator, {})

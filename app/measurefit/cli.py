@@ -182,6 +182,14 @@ def export(
 
 
 @app.command()
+def example() -> None:
+    """Print the made-up table of customers that the manual's examples use."""
+    from measurefit.service.example import example_csv
+
+    typer.echo(example_csv(), nl=False)
+
+
+@app.command()
 def demo() -> None:
     """Take a real table through a temporary service, with both algorithms."""
     with _plain_errors():

@@ -1,5 +1,8 @@
 import csv
 import json
+import sys
+
+import pytest
 
 from tests.manual import fenced, run_blocks
 
@@ -19,3 +22,22 @@ def test_the_guide_takes_a_real_table_to_an_alias(server, tmp_path):
     ]
     assert evaluation["metrics"]["recall"]["value"] == sum(caught) / len(caught) > 0.85
     assert evaluation["comparison"]["difference"]["recall"]["value"] > 0
+
+
+def test_the_three_calls_of_the_readme_run_as_pasted(server, tmp_path):
+    (tmp_path / ".venv").symlink_to(sys.prefix)
+    [calls] = [block for block in fenced("README.md") if "curl" in block]
+    [prediction] = json.loads(run_blocks([calls], tmp_path, server))["predictions"]
+    assert prediction["label"] == "yes"
+
+
+def test_the_shipping_examples_agree_with_each_other(server, tmp_path, monkeypatch):
+    printed = run_blocks(fenced("docs/shipping.md"), tmp_path, server)
+    server.client.delete("/v1/aliases/churn-prod")
+    monkeypatch.chdir(tmp_path)
+    [onnx], names = fenced("docs/shipping.md", "python"), {}
+    exec(onnx, names)
+    outputs = {each["name"]: each["data"] for each in json.loads(printed.splitlines()[-1])["outputs"]}
+    assert outputs["label"] == ["yes", "no"]
+    assert names["score"][0] == pytest.approx(outputs["score"][0])
+    assert printed.count('"customers"') == 2
