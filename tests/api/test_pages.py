@@ -122,3 +122,31 @@ def test_a_saved_report_needs_no_server_and_prints_on_a_few_pages(browser, clien
         page.goto(saved.as_uri())
         expect(page.locator(".cards")).to_have_css("display", "grid")
         assert 1 <= len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) <= 4
+
+
+def test_the_reference_page_carries_its_own_ids_from_one_example_to_the_next(browser, server):
+    def execute(method, path, example=None):
+        block = page.locator(f".opblock-{method}", has=page.locator(f'[data-path="/v1/{path}"]'))
+        block.locator(".opblock-summary-control").click()
+        if example:
+            block.locator("select.examples-select-element").last.select_option(label=example)
+        with page.expect_response(
+            lambda answer: answer.request.method == method.upper(), timeout=TRAINING_MILLISECONDS
+        ) as answer:
+            block.get_by_role("button", name="Execute").click()
+        expect(block.locator(".live-responses-table")).to_contain_text(str(answer.value.status))
+        block.locator(".opblock-summary-control").click()
+        assert answer.value.ok, answer.value.text()
+        return answer.value.json()
+
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.goto(server.url + "/docs")
+        execute("post", "datasets")
+        trained = execute("post", "jobs")["model_id"]
+        imported = execute("post", "models/import")["id"]
+        assert execute("put", "aliases/{name}")["model_id"] == imported != trained
+        assert execute("put", "aliases/{name}", "The model before it")["model_id"] == trained
+        assert execute("post", "aliases/{name}/rollback")["model_id"] == imported
+        assert execute("post", "models/{model_id}/predict")["model_id"] == imported
+    server.client.delete("/v1/aliases/churn-example")

@@ -3,8 +3,9 @@
 from typing import Annotated
 
 from fastapi import Body, Path
+from fastapi.openapi.models import Example
 
-from measurefit.api.parameters import EXAMPLE_MODEL, Paging, TheService, example
+from measurefit.api.parameters import EXAMPLE_EARLIER_MODEL, EXAMPLE_MODEL, Paging, TheService, example
 from measurefit.api.routing import strict_router
 from measurefit.problems import Record
 from measurefit.service.aliases import Alias
@@ -13,6 +14,10 @@ from measurefit.service.rows import Page
 router = strict_router("/v1/aliases", "aliases")
 
 AliasName = Annotated[str, Path(openapi_examples=example("churn-example"))]
+TARGETS = {
+    "example": Example(summary="The last model", value={"model_id": EXAMPLE_MODEL}),
+    "another": Example(summary="The model before it", value={"model_id": EXAMPLE_EARLIER_MODEL}),
+}
 
 
 class AliasTarget(Record):
@@ -22,7 +27,7 @@ class AliasTarget(Record):
 @router.put("/{name}")
 def put_alias(
     name: AliasName,
-    target: Annotated[AliasTarget, Body(openapi_examples=example({"model_id": EXAMPLE_MODEL}))],
+    target: Annotated[AliasTarget, Body(openapi_examples=TARGETS)],
     service: TheService,
 ) -> Alias:
     """Create or move a name that can stand wherever a model's id does."""
@@ -43,7 +48,10 @@ def get_alias(name: AliasName, service: TheService) -> Alias:
 
 @router.post("/{name}/rollback")
 def roll_back_alias(name: AliasName, service: TheService) -> Alias:
-    """Point the alias at its previous model. Each further call goes one move further back."""
+    """Point the alias at its previous model. Each further call goes one move further back.
+
+    To try it, create a second model, such as an operating point, and execute both examples of **PUT** above.
+    """
     return service.aliases.roll_back(name)
 
 

@@ -6,7 +6,15 @@ from anyio import CapacityLimiter, to_thread
 from fastapi import Query, Request, Response
 
 from measurefit.api.answers import record_response
-from measurefit.api.parameters import DatasetId, IdempotencyKey, Paging, TheService, from_query, query_parameters
+from measurefit.api.parameters import (
+    DatasetId,
+    IdempotencyKey,
+    Paging,
+    TheService,
+    example,
+    from_query,
+    query_parameters,
+)
 from measurefit.api.routing import strict_router
 from measurefit.api.uploads import RawBody, upload_body, uploaded
 from measurefit.service.datasets import Dataset
@@ -32,7 +40,9 @@ _READERS = CapacityLimiter(4)
 async def create_dataset(
     request: Request,
     service: TheService,
-    name: Annotated[str | None, Query(max_length=200, description="By default, the file's name.")] = None,
+    name: Annotated[
+        str | None, Query(max_length=200, description="By default, the file's name.", openapi_examples=example("churn"))
+    ] = None,
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Upload a table, as the raw body or as parts named `file`. Files with the same columns make one dataset."""

@@ -16,7 +16,8 @@ Upload a table, name the measure that you are judged on, and get a small, readab
 
 To try it, press **Execute** on these three, as they are: **POST /v1/datasets**, **POST /v1/jobs** and
 **POST /v1/models/{model_id}/predict**. On this page, `ds_example`, `job_example` and `mod_example` stand for the last
-dataset, job and model that you created here.
+dataset, job and model that you created here, and `mod_earlier` for the model before that. An import with no file
+chosen sends the last model's.
 """
 
 

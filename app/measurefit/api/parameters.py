@@ -14,6 +14,7 @@ M = TypeVar("M", bound=BaseModel)
 
 # The docs page replaces each of these with the id of the last thing of its kind that was created on it.
 EXAMPLE_DATASET, EXAMPLE_JOB, EXAMPLE_MODEL = "ds_example", "job_example", "mod_example"
+EXAMPLE_EARLIER_MODEL = "mod_earlier"
 LONGEST_WAIT_SECONDS = 3600
 
 
