@@ -13,6 +13,7 @@ from measurefit.report.charts import Axis
 from measurefit.report.effects import effects_of
 from measurefit.report.page import render_report
 from measurefit.report.quality import quality_of
+from measurefit.report.wording import figure, percent
 from tests.problems import Workshop, churn
 
 QUICK = {"C": 1, "basis": "additive"}
@@ -128,3 +129,11 @@ def test_any_range_gets_a_few_different_ticks(low, high):
     axis = Axis.over("", low, high)
     assert 1 <= len(set(axis.ticks.values())) == len(axis.ticks) <= 7
     assert 0 <= axis.place(low) <= axis.place(high) <= 1
+
+
+@pytest.mark.parametrize(
+    ("value", "as_figure", "as_percent"),
+    [(0.5, "0.500", "50%"), (0.9984, "0.9984", "99.8%"), (0.99983, "0.99983", "99.98%"), (1.0, "1.000", "100%")],
+)
+def test_a_figure_just_short_of_perfect_is_not_shown_as_perfect(value, as_figure, as_percent):
+    assert (figure(value), percent(value)) == (as_figure, as_percent)

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
-from measurefit.modeling.summary import ModelSummary
+from measurefit.modeling.summary import ModelSummary, spelled
 from measurefit.problems import Notice
 
 MOST_COLUMNS_SHOWN = 20
@@ -45,16 +45,15 @@ def show_model(model: ModelSummary) -> None:
     if model.metrics:
         table = Table(f"held out ({model.validation.method})", "value", "95% interval", box=None, padding=(0, 2))
         for name, estimate in model.metrics.items():
-            interval = f"{estimate.low:.3f} to {estimate.high:.3f}"
-            table.add_row(name, f"{estimate.value:.3f}", interval, style="bold" if name == model.measure else None)
+            interval = f"{spelled(estimate.low)} to {spelled(estimate.high)}"
+            table.add_row(name, spelled(estimate.value), interval, style="bold" if name == model.measure else None)
         results.print(table)
-    if periods := [f"{each[model.measure]:.3f}" for each in model.validation.periods if model.measure in each]:
+    if periods := [spelled(each[model.measure]) for each in model.validation.periods if model.measure in each]:
         results.print(f"By period, oldest first, {model.measure} is {', '.join(periods)}.")
     for other in model.baselines:
-        lead = other.difference
         results.print(
-            f"{BASELINES[other.name]} has {model.measure} {other.metric.value:.3f} on the same rows. "
-            f"This model differs by {lead.value:+.3f} ({lead.low:+.3f} to {lead.high:+.3f})."
+            f"{BASELINES[other.name]} has {model.measure} {spelled(other.metric.value)} on the same rows. "
+            f"This model differs by {other.difference}."
         )
     used = model.columns_used
     more = f" and {len(used) - MOST_COLUMNS_SHOWN:,} more" if len(used) > MOST_COLUMNS_SHOWN else ""

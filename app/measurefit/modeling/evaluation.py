@@ -129,7 +129,7 @@ def _surprises(summary: ModelSummary, metrics: dict[str, Estimate]) -> list[Noti
     ):
         return []
     message = (
-        f"{summary.measure} is {found.value:.3f} on these rows, and was {claimed.value:.3f} in validation. The "
+        f"{summary.measure} is {found} on these rows, and was {claimed} in validation. The "
         "intervals do not overlap, so these rows differ from the training rows. Train again on rows like them."
     )
     return [Notice(code="worse_than_validated", message=message)]

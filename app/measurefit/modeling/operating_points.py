@@ -182,6 +182,6 @@ def _missed(goal: Goal, metrics: dict[str, Estimate]) -> list[Notice]:
         return []
     message = (
         f"The threshold reaches a {name} of {goal.value:g} on the rows that chose it. On rows that did not, {name} is "
-        f"{found.value:.3f} (95% interval {found.low:.3f} to {found.high:.3f}). Ask for more to leave a margin."
+        f"{found}. Ask for more to leave a margin."
     )
     return [Notice(code=GOAL_MISSED, message=message)]

@@ -12,6 +12,9 @@ from measurefit.report.quality import largest_classes, path_chart, quality_of, s
 from measurefit.report.rendering import Html, render
 
 MOST_CLASSES_DRAWN, MOST_CLASSES_LISTED, MOST_TERMS = 5, 20, 40
+GRAVE = ("no_signal", "leakage", "row_order", "repeated_rows", "time_limit", "not_converged", "goal_missed")
+"""Warnings that bear on the scores come first, so that a long list cannot hide them."""
+HARMLESS = "constant_column"
 
 
 class Convergence(NamedTuple):
@@ -37,6 +40,10 @@ def render_report(model: Model, name: str, created_at: datetime | None = None) -
         model=summary,
         name=name,
         created_at=created_at,
+        cautions=sorted(
+            (notice for notice in summary.warnings if notice.code != HARMLESS),
+            key=lambda notice: notice.code not in GRAVE,
+        ),
         measure=summary.judged_by(),
         drawn=list(zip(names, drawn, strict=True)),
         quality=quality_of(summary, held, heads) if held else None,

@@ -4,7 +4,7 @@ import math
 
 from measurefit.learn.measures import MEASURES, Measure, Precision, Recall
 from measurefit.modeling.request import Label
-from measurefit.modeling.summary import ModelSummary
+from measurefit.modeling.summary import ModelSummary, spelled
 from measurefit.modeling.target import label_text
 
 LONGEST_NAME = 120
@@ -35,9 +35,7 @@ def clipped(value: Label) -> str:
 
 
 def figure(value: float, sign: str = "") -> str:
-    """Three decimals, except where that would show too few digits or too many."""
-    form = ".2g" if 0 < abs(value) < 0.001 else ".3f" if abs(value) < 100 else ",.0f"
-    return f"{value:{sign}{form}}".replace("-", "−")
+    return spelled(value, sign).replace("-", "−")
 
 
 def odds_change(log_odds: float) -> str:
@@ -48,7 +46,7 @@ def odds_change(log_odds: float) -> str:
 def percent(share: float) -> str:
     """Never rounded to none or all."""
     if 0.995 <= share < 1:
-        return f"{min(100 * share, 99.9):.1f}%"
+        return f"{100 * share:.{min(max(-math.floor(math.log10(100 - 100 * share)), 1), 6)}f}%"
     return f"{100 * share:.2g}%" if share < 0.095 else f"{100 * share:.0f}%"
 
 
