@@ -26,14 +26,15 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def summary(folder):
-    flags = "--target churned --measure auroc --ignore spend --param C=5 --param basis=linear --test-file new.csv"
-    result = run(folder, "train", "old.csv", *flags.split(), "--delimiter", "|", "--json")
+    flags = "--target churned --measure auroc --ignore spend --max-columns 2 --param C=5 --param basis=linear"
+    result = run(folder, "train", "old.csv", *flags.split(), "--test-file", "new.csv", "--delimiter", "|", "--json")
     assert result.returncode == 0, result.stderr
     return json.loads(result.stdout)
 
 
 def test_train_obeys_its_flags(summary):
     assert (summary["measure"], summary["params"]["C"], summary["params"]["basis"]) == ("auroc", 5, "linear")
+    assert summary["params"]["max_columns"] == 2
     assert (sorted(summary["columns_used"]), summary["validation"]["rows"]) == (["plan", "tenure"], 80)
 
 

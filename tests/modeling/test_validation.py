@@ -4,7 +4,7 @@ import pytest
 from sklearn.metrics import f1_score, roc_auc_score
 
 from measurefit.modeling.operating_points import at_operating_point
-from measurefit.modeling.request import Validation
+from measurefit.modeling.request import TrainingRequest, Validation
 from measurefit.modeling.summary import Goal
 from measurefit.modeling.validation.planning import Population, make_plan
 from measurefit.problems import InputError
@@ -211,3 +211,11 @@ def test_a_table_whose_rate_climbs_is_suspected_of_time_order_but_a_sorted_or_sh
     assert "row_order" not in codes(shop.train(frame, "y", validation={"ordered": True}))
     for rows in (frame.sample(frac=1, random_state=0), frame.sort_values("y")):
         assert "row_order" not in codes(shop.train(rows, "y"))
+
+
+@pytest.mark.parametrize(
+    ("field", "home"), [("time_column", "validation"), ("max_columns", "params"), ("k", "measure_params")]
+)
+def test_a_field_at_the_wrong_level_is_told_where_it_belongs(field, home):
+    with pytest.raises(ValueError, match=f"belongs in {home}:"):
+        TrainingRequest.model_validate({"target": "y", field: 1})

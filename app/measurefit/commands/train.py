@@ -80,7 +80,7 @@ def _params(flags: Mapping[str, Any]) -> dict[str, Any]:
         if not equals:
             raise InputError(f"--param takes NAME=VALUE, such as C=10, and got {setting!r}.")
         params[name] = _value(text)
-    return params
+    return params if flags["max_columns"] is None else params | {"max_columns": flags["max_columns"]}
 
 
 def _value(text: str) -> Any:

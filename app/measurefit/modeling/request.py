@@ -121,6 +121,20 @@ class TrainingRequest(Record):
     """Seconds. At the limit the best model so far is kept, with a warning."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
 
+    @model_validator(mode="before")
+    @classmethod
+    def _nested_fields_are_in_place(cls, given: Any) -> Any:
+        homes: dict[str, list[type[Record]]] = {
+            "validation": [Validation],
+            "measure_params": [MeasureParams],
+            "params": [*PARAMS.values()],
+        }
+        for name in given.keys() - cls.model_fields.keys() if isinstance(given, dict) else ():
+            for home, shapes in homes.items():
+                if any(name in shape.model_fields for shape in shapes):
+                    raise ValueError(f"""Unknown field {name!r}. It belongs in {home}: "{home}": {{"{name}": …}}.""")
+        return given
+
     @model_validator(mode="after")
     def _names_one_class(self) -> Self:
         if self.positive_label is not None and self.negative_label is not None:
