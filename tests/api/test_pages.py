@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from measurefit.report.wording import figure
 from tests.conftest import setting
 from tests.problems import churn
 from tests.servers import Server, churn_csv
@@ -73,8 +74,8 @@ def test_a_newcomer_with_a_key_gets_from_a_file_to_a_report_and_names_stay_text(
         expect(page.locator("#headline")).to_contain_text("top 60 of 600 rows")
         expect(page.locator("#headline strong")).to_have_text(f"{model['metrics']['precision_at_k']['value']:.3f}")
         expect(page.locator(".lead")).to_contain_text("the latest 120 rows")
-        latest = model["validation"]["periods"][-1]["precision_at_k"]
-        expect(page.locator("#periods tbody tr").first.locator("td").last).to_have_text(f"{latest:.3f}")
+        shown = [figure(each["auroc"]) if "auroc" in each else "–" for each in model["validation"]["periods"]]
+        expect(page.locator("#periods tr", has_text="AUROC").locator("td")).to_have_text(shown)
         for text in (SCRIPT, FORMULA):
             expect(page.locator("#effects")).to_contain_text(text)
         assert page.locator("script, img").count() == 0

@@ -110,3 +110,14 @@ def test_in_time_order_an_interval_covers_the_next_period_and_is_no_wider_withou
         widths.append((found.high - found.low) / (narrow.high - narrow.low))
     assert np.mean(covered) > 0.85
     assert np.mean(plain) < 0.3 if wander else np.mean(np.array(widths) == 1) > 0.85
+
+
+@pytest.mark.parametrize("rows", [40, 400, 4000])
+def test_few_positives_in_each_period_are_not_taken_for_drift(rows):
+    random, periods = np.random.default_rng(0), np.arange(rows) * 5 // rows
+    for _ in range(30):
+        y = (np.arange(rows) % 8 == 0).astype(int)
+        scores = random.normal(size=rows) + 3.5 * y
+        held = HeldOut(y, np.array([0, rows]), scores[None], scores[None] > 2, np.array([1]), periods=periods)
+        for figure in held.assess(ALWAYS).overall.values():
+            assert figure.estimate(None).low > figure.as_measured().estimate(None).low - 0.2

@@ -83,7 +83,7 @@ def widened(figures: dict[str, Figure], freedom: int, units: Integers | None) ->
 
 def validation_summary(method: Literal["cv", "holdout", "none"], figures: dict[str, Figure]) -> ValidationSummary:
     def listed(by_figure: list[Floats]) -> list[dict[str, float]]:
-        """A fold or period that lacks a class has no figure for it."""
+        """A fold that lacks a class, or a period with too few rows of one, has no figure for it."""
         return [
             {name: float(value) for name, value in zip(figures, values, strict=True) if np.isfinite(value)}
             for values in zip(*by_figure, strict=True)

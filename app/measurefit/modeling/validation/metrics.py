@@ -5,6 +5,7 @@ formula gives the interval of a metric, of a mean over classes, of a paired diff
 In time order, what the metric does from one period to the next is added to that.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -17,9 +18,9 @@ from measurefit.learn.ranking import Ranking, share_below
 from measurefit.modeling.summary import Estimate
 
 Z = 1.959964
-PERIODS = 5
-CHANCE_SCATTER = 7.779 / (PERIODS - 1)
-"""Where nothing changes, the periods scatter by less than this many times their due in 90% of tables (χ²)."""
+PERIODS, LEAST_PERIOD_SUPPORT = 5, 10
+CHANCE_SCATTER = 11.143 / (PERIODS - 1)
+"""Where nothing changes, the periods scatter by less than this many times their due in 39 of 40 tables (χ²)."""
 FEW_PERIODS = (2.776 / Z) ** 2
 """Student's t in place of Z, for a variance that is known from so few periods."""
 ALWAYS = (F1(), Auroc(), Prbep(), Accuracy(), Precision(), Recall())
@@ -35,7 +36,7 @@ class Figure:
     """How many rows bear on it. That sets the interval where no row differs from another, as at a perfect score."""
     top: float = 1.0
     by_period: Floats = field(default_factory=lambda: np.empty(0))
-    """In time order, the figure of each period by itself. NaN for a period that lacks a class."""
+    """In time order, the figure of each period by itself. NaN where too few rows bear on it."""
 
     def blended(self, other: Self, share: float) -> Self:
         """A weighted mean, in which `other` has this share. A running mean needs no array for each class."""
@@ -54,16 +55,14 @@ class Figure:
         )
 
     def estimate(self, units: Integers | None) -> Estimate:
-        """Wilson's interval, for the number of coin tosses that would have this variance."""
-        share = min(max(self.value / self.top, 0.0), 1.0)
-        spread = with_drift(variance(self.influences, units), self.by_period - self.value) / self.top**2
-        if spread > 1e-18 and 1e-12 < share < 1 - 1e-12:
-            tosses = share * (1 - share) / spread
-        else:
-            tosses = self.support * (1.0 if units is None else len(np.unique(units)) / len(units))
-        centre = (share + Z**2 / (2 * tosses)) / (1 + Z**2 / tosses)
-        reach = Z * np.sqrt(share * (1 - share) / tosses + Z**2 / (4 * tosses**2)) / (1 + Z**2 / tosses)
-        low, high = min(max(centre - reach, 0.0), share), max(min(centre + reach, 1.0), share)
+        share, spread = min(max(self.value / self.top, 0.0), 1.0), variance(self.influences, units)
+        support = self.support * (1.0 if units is None else len(np.unique(units)) / len(units))
+        low, high = wilson(share, spread / self.top**2, support)
+        if drift := drift_variance(spread, self.by_period - self.value) / self.top**2:
+            # Wilson's form alone would stretch a figure near 1 over most of the scale, and a sum alone would leave it.
+            lowest, highest = wilson(share, spread / self.top**2 + drift, support)
+            low = max(lowest, share - math.hypot(share - low, Z * drift**0.5))
+            high = min(highest, share + math.hypot(high - share, Z * drift**0.5))
         return Estimate(value=share * self.top, low=low * self.top, high=high * self.top)
 
     def as_measured(self) -> Self:
@@ -73,7 +72,7 @@ class Figure:
     def less(self, other: Self, units: Integers | None) -> Estimate:
         """The paired difference from another model's figure on the same rows."""
         change, sampling = self.value - other.value, variance(self.influences - other.influences, units)
-        reach = Z * np.sqrt(with_drift(sampling, self.by_period - other.by_period - change))
+        reach = Z * np.sqrt(sampling + drift_variance(sampling, self.by_period - other.by_period - change))
         return Estimate(value=change, low=change - reach, high=change + reach)
 
 
@@ -83,13 +82,21 @@ def variance(influences: Floats, units: Integers | None) -> float:
     return float(totals @ totals) * count / (count - 1)
 
 
-def with_drift(sampling: float, departures: Floats) -> float:
+def wilson(share: float, spread: float, support: float) -> tuple[float, float]:
+    """Wilson's interval, for the number of coin tosses that would have this variance."""
+    tosses = share * (1 - share) / spread if spread > 1e-18 and 1e-12 < share < 1 - 1e-12 else support
+    centre = (share + Z**2 / (2 * tosses)) / (1 + Z**2 / tosses)
+    reach = Z * np.sqrt(share * (1 - share) / tosses + Z**2 / (4 * tosses**2)) / (1 + Z**2 / tosses)
+    return min(max(centre - reach, 0.0), share), max(min(centre + reach, 1.0), share)
+
+
+def drift_variance(sampling: float, departures: Floats) -> float:
     """The next period may depart from the whole as the held-out ones did, however many rows each of them had.
     A period has a fifth of the rows, so chance alone gives it a mean squared departure of 4 times `sampling`."""
     known = departures[np.isfinite(departures)]
     if len(known) < 2:
-        return sampling
-    return sampling + FEW_PERIODS * max(float(np.mean(known**2)) - CHANCE_SCATTER * (PERIODS - 1) * sampling, 0.0)
+        return 0.0
+    return FEW_PERIODS * max(float(np.mean(known**2)) - CHANCE_SCATTER * (PERIODS - 1) * sampling, 0.0)
 
 
 @dataclass(frozen=True)
@@ -111,7 +118,7 @@ class Verdicts:
                 self.positive[rows], self.scores[rows], self.flagged[rows], rows.searchsorted(self.fold_edges)
             )
             for name, figure in alone._figures(measures).items() if len(rows) else ():
-                by_period[name][period] = figure.value if np.isfinite(figure.by_fold).any() else np.nan
+                by_period[name][period] = figure.value if figure.support >= LEAST_PERIOD_SUPPORT else np.nan
         return {name: replace(figure, by_period=by_period[name]) for name, figure in self._figures(measures).items()}
 
     def _figures(self, measures: Sequence[Measure]) -> dict[str, Figure]:
