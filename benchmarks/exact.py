@@ -19,7 +19,7 @@ from measurefit.arrays import SparseRows
 from measurefit.learn.executor import Executor
 from measurefit.learn.measures import MEASURES
 from measurefit.learn.shards import Features, Rows, Shard
-from measurefit.learn.smlm.basis import build_basis
+from measurefit.learn.smlm.basis import linear_basis
 from measurefit.learn.smlm.losses.of_measure import loss_of
 from measurefit.learn.smlm.objective import Objective, Solution
 from measurefit.learn.smlm.solvers.continuation import continuation
@@ -50,7 +50,7 @@ def shards_of(rows: Encoded) -> list[Shard]:
 
 
 def linear_objective(rows: Encoded, sample: Features, measure: str, smoothing: float = 0.0) -> Objective:
-    basis = build_basis(sample, "linear", centred=True)
+    basis = linear_basis(sample, centred=True)
     loss = loss_of(MEASURES[measure](), rows.positives, len(rows.numbers) - rows.positives, smoothing)
     prices = np.append(0.0 if loss.has_intercept else np.inf, np.full(len(basis) - 1, PRICE))
     return Objective(loss, Rows(1, (0,)), basis, prices)

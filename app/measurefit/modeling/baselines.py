@@ -10,22 +10,26 @@ from measurefit.learn.executor import Executor, concatenate
 from measurefit.learn.logistic import logistic_regression
 from measurefit.learn.measures import Measure
 from measurefit.learn.shards import Features, Rows
-from measurefit.learn.smlm.basis import Basis, build_basis, shard_scores
+from measurefit.learn.smlm.basis import Basis, Linear, linear_basis, shard_scores
 from measurefit.modeling.comparison import Baseline
 from measurefit.modeling.heads import Tested, decide
 from measurefit.modeling.search import shard_positive
 from measurefit.modeling.validation.held_out import HeldOut
-from measurefit.modeling.validation.plan import Check
+from measurefit.modeling.validation.plan import Check, Parts, Split
 
 TRIVIAL = "The best rule that reads no column: it gives every row the same label."
 LOGISTIC = "Logistic regression on every column (L2, C = 1), with its threshold tuned for the same measure."
+ROWS_A_WEIGHT = 2
+"""With fewer rows of the rarer class, a model all but separates its own rows, and they say nothing of a threshold."""
 
 
 class Trial(NamedTuple):
-    basis: Basis
     measure: Measure
     positive: int
-    check: Check
+    judged: list[tuple[Linear, Parts]]
+    """The models and the rows whose scores set the threshold."""
+    model: Linear
+    test: Parts
 
 
 def baselines_of(
@@ -39,23 +43,38 @@ def baselines_of(
     """None where nothing is held out, or time is up: a baseline that was cut short would flatter the model."""
     if not checks or executor.monitor.out_of_time():
         return []
-    basis = build_basis(sample, "linear", centred=True)
-    results = iter(
-        executor.run_fits(try_both, [Trial(basis, measure, head, check) for head in heads for check in checks])
-    )
+    basis = linear_basis(sample, centred=True)
+    rarer = [min(counts) for counts in class_counts(executor, checks[-1].train, heads)]
+    splits = {
+        (head, check): check.tuning if rows < ROWS_A_WEIGHT * len(basis) else (Split(check.train, check.train),)
+        for head, rows in zip(heads, rarer, strict=True)
+        for check in checks
+    }
+    wanted = [Rows(head, each.train) for (head, check), own in splits.items() for each in (check, *own)]
+    wanted = list(dict.fromkeys(wanted))
+    models = dict(zip(wanted, executor.run_fits(fit_logistic, [(rows, basis) for rows in wanted]), strict=True))
+    trials = [
+        Trial(measure, head, [(models[Rows(head, s.train)], s.held) for s in own], models[Rows(head, c.train)], c.test)
+        for (head, c), own in splits.items()
+    ]
+    results = iter(executor.run_fits(try_both, trials))
     by_head = [[next(results) for _ in checks] for _ in heads]
     trivial, logistic = (hold([[pair[side] for pair in folds] for folds in by_head]) for side in range(2))
     both = [Baseline("trivial", TRIVIAL, trivial), Baseline("logistic_regression", LOGISTIC, logistic)]
     return both[:1] if executor.monitor.out_of_time() else both
 
 
-def try_both(executor: Executor, trial: Trial) -> tuple[Tested, Tested]:
-    rows = Rows(trial.positive, trial.check.train)
-    positive = executor.map_reduce(shard_positive, rows, concatenate)
+def fit_logistic(executor: Executor, argument: tuple[Rows, Basis]) -> Linear:
+    rows, basis = argument
     [counts] = class_counts(executor, rows.parts, [rows.positive])
-    model = trial.basis.linear(np.zeros(len(trial.basis)))
-    if min(counts):
-        model = logistic_regression(executor, rows, trial.basis, *counts)
-    seen, unseen = (executor.map_reduce(shard_scores, (model, parts), concatenate) for parts in trial.check[1:])
-    constant = decide(np.zeros(len(seen)), positive, trial.measure).tested(np.zeros(len(unseen)))
-    return constant, decide(seen, positive, trial.measure).tested(unseen)
+    return logistic_regression(executor, rows, basis, *counts) if min(counts) else basis.linear(np.zeros(len(basis)))
+
+
+def try_both(executor: Executor, trial: Trial) -> tuple[Tested, Tested]:
+    held = [Rows(trial.positive, parts) for _, parts in trial.judged]
+    positive = np.concatenate([executor.map_reduce(shard_positive, rows, concatenate) for rows in held])
+    *judged, unseen = (
+        executor.map_reduce(shard_scores, each, concatenate) for each in (*trial.judged, (trial.model, trial.test))
+    )
+    constant = decide(np.zeros(len(positive)), positive, trial.measure).tested(np.zeros(len(unseen)))
+    return constant, decide(np.concatenate(judged), positive, trial.measure).tested(unseen)

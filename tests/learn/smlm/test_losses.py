@@ -6,8 +6,9 @@ from sklearn import metrics
 
 from measurefit.learn import measures
 from measurefit.learn.shards import Rows
-from measurefit.learn.smlm.basis import build_basis
+from measurefit.learn.smlm.basis import linear_basis
 from measurefit.learn.smlm.curvature import Sampling
+from measurefit.learn.smlm.knots import Extremes, Spread
 from measurefit.learn.smlm.losses.of_measure import loss_of
 from tests.problems import executor_of, features_of, noisy_problem
 
@@ -18,7 +19,7 @@ def loss_at(measure, y, t, smoothing, shards=1):
     """The loss of the scores t, given as the one feature with a weight of 1."""
     executor, basis = (
         executor_of(t[:, None], y, shards=shards),
-        build_basis(features_of(t[:, None]), "linear", centred=False),
+        linear_basis(features_of(t[:, None]), centred=False),
     )
     loss = loss_of(measure, int(y.sum()), int((1 - y).sum()), smoothing)
     return loss.value(executor, ROWS, basis.linear(np.array([0.0, 1.0])))
@@ -119,8 +120,10 @@ def test_auroc_loss_is_the_mean_over_listed_pairs(smoothing, outlier):
 
 def surveyed(measure, smoothing, shape, shards=1):
     X, y = noisy_problem(240, 3, sparse=4)
-    basis = build_basis(features_of(X, 4), shape, centred=True)
-    loss, executor = loss_of(measure, int(y.sum()), int((1 - y).sum()), smoothing), executor_of(X, y, 4, shards)
+    counts, executor = (int(y.sum()), int((1 - y).sum())), executor_of(X, y, 4, shards)
+    lines, extremes = linear_basis(features_of(X, 4), centred=True), Extremes.of(executor, ROWS.parts)
+    basis = Spread.of(executor, ROWS, counts, np.arange(3)).bent(lines, shape, extremes)
+    loss = loss_of(measure, *counts, smoothing)
     weights = np.random.default_rng(1).normal(size=len(basis)) / 4
 
     def survey(weights):
@@ -131,7 +134,7 @@ def surveyed(measure, smoothing, shape, shards=1):
 
 @pytest.mark.parametrize(
     ("measure", "smoothing", "step", "slack"),
-    [(measures.F1(), 4, 1e-6, 1e-7), (measures.F1(), 0, 1e-8, 1e-5), (measures.Auroc(), 2, 2e-2, 2e-4)],
+    [(measures.F1(), 4, 1e-6, 1e-7), (measures.F1(), 0, 1e-8, 1e-5), (measures.Auroc(), 2, 1e-2, 2e-4)],
 )
 @pytest.mark.parametrize("shape", ["hinges", "segments"])
 def test_gradient_matches_finite_differences(measure, smoothing, step, slack, shape):

@@ -1,7 +1,7 @@
 """The terms that SMLM weighs, and the two products with them that every loss needs."""
 
-from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, Self
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -9,9 +9,6 @@ from measurefit.arrays import Floats, Integers
 from measurefit.learn.shards import Features, Shard
 from measurefit.learn.smlm import loops
 from measurefit.learn.smlm.ramps import Ramps
-
-Shape = Literal["linear", "hinges", "segments"]
-KNOT_SHARES = np.array([0.2, 0.4, 0.6, 0.8])
 
 
 class Linear(NamedTuple):
@@ -42,7 +39,8 @@ def shard_scores(shard: Shard, argument: tuple[Linear, tuple[int, ...]]) -> Floa
 class Basis:
     """Term 0 is the constant, the sparse features follow as they are, and then (ramp − centre) · scale."""
 
-    shape: Shape
+    centred: bool
+    """Whether ramps other than pairs have a mean of 0. Without an intercept they must keep their own."""
     sparse_squares: Floats
     """Each sparse feature's mean square."""
     ramps: Ramps
@@ -67,13 +65,13 @@ class Basis:
         return terms[after_constant:first_ramp] - 1, terms[first_ramp:] - self.first_ramp
 
     def with_ramps(self, ramps: Integers) -> Self:
-        return replace(
-            self,
-            ramps=self.ramps.take(ramps),
-            centres=self.centres[ramps],
-            scales=self.scales[ramps],
-            ramp_squares=self.ramp_squares[ramps],
-        )
+        arrays = self.centres[ramps], self.scales[ramps], self.ramp_squares[ramps]
+        return type(self)(self.centred, self.sparse_squares, self.ramps.take(ramps), *arrays)
+
+    def extended(self, ramps: Ramps, centres: Floats, scales: Floats, squares: Floats) -> Self:
+        own, more = (self.centres, self.scales, self.ramp_squares), (centres, scales, squares)
+        arrays = map(np.concatenate, zip(own, more, strict=True))
+        return type(self)(self.centred, self.sparse_squares, Ramps.join([self.ramps, ramps]), *arrays)
 
     def linear(self, weights: Floats) -> Linear:
         sparse, ramps = self.split(np.flatnonzero(weights))
@@ -98,52 +96,18 @@ class Basis:
         loops.fill_ramps(features.dense, rows, ramps.features, ramps.bounds, self.centres, self.scales, weights, out)
 
 
-def build_basis(sample: Features, shape: Shape, *, centred: bool) -> Basis:
-    """A straight line for each number feature, and bends at its knots. It reads no label.
+def linear_basis(sample: Features, *, centred: bool) -> Basis:
+    """Each feature as it is. It reads no label.
 
-    Bends are standardised. Lines keep the encoder's scale, and sparse features are never scaled: that would make
-    a rare level cheap, and it would overfit.
+    Features keep the encoder's scale. Standardising a sparse one would make a rare level cheap, and it would overfit.
     """
-    ramps = ramps_at(knots_of(sample.dense), shape)
-    means, deviations = np.empty(len(ramps)), np.empty(len(ramps))
-    loops.ramp_moments(sample.dense, ramps.features, ramps.bounds, means, deviations)
-    line = np.isinf(ramps.bounds[:, 0, :2]).all(axis=1)
-    scales = np.where(line, 1.0, 1 / np.maximum(deviations, 1e-300))
+    far = np.full(len(sample.dense), np.inf)
+    lines = Ramps.single(np.arange(len(far)), -far, far, np.zeros(len(far)))
+    means, variances = loops.ramp_moments(sample.dense, lines.features, lines.bounds)
     centres = means if centred else np.zeros_like(means)
-    squares = (deviations**2 + (means - centres) ** 2) * scales**2
-    sparse = sample.sparse
+    squares, sparse = variances + (means - centres) ** 2, sample.sparse
     # A feature that the sample missed counts as in one of its rows.
     totals = np.bincount(sparse.indices, np.square(sparse.values, dtype=float), sparse.width)
     sparse_squares = np.where(totals > 0, totals, 1.0) / len(sample)
-    return Basis(shape, sparse_squares, ramps, centres, scales, np.where(squares > 0, squares, 1 / len(sample)))
-
-
-def inner_quantiles(ordered: Floats, shares: Floats) -> Floats:
-    """For each sorted feature, values at these shares of those strictly inside its range; NaN where none is."""
-    first = (ordered == ordered[:, :1]).sum(axis=1, keepdims=True)
-    inner = ordered.shape[1] - first - (ordered == ordered[:, -1:]).sum(axis=1, keepdims=True)
-    places = np.clip(first + (shares * inner).astype(np.int64), 0, ordered.shape[1] - 1)
-    return np.where(inner > 0, np.take_along_axis(ordered, places, axis=1), np.nan).astype(float)
-
-
-def knots_of(dense: Floats) -> Floats:
-    """features × 4, ascending and distinct, padded with NaN. Knots are observed values, so they read as the data do."""
-    knots = inner_quantiles(np.sort(dense, axis=1), KNOT_SHARES)
-    knots[:, 1:][knots[:, 1:] == knots[:, :-1]] = np.nan
-    return np.sort(knots, axis=1)
-
-
-def ramps_at(knots: Floats, shape: Shape) -> Ramps:
-    far = np.full((len(knots), 1), np.inf)
-    if shape == "hinges":
-        every = np.broadcast_to(far, knots.shape)
-        low, high = np.hstack([-far, knots, -every]), np.hstack([far, every, knots])
-    elif shape == "segments":
-        top = np.where(np.isnan(knots), np.inf, knots)
-        low = np.hstack([-far, np.where(np.isnan(knots[:, :1]), np.nan, -far), knots])
-        high = np.hstack([far, top, far])
-    else:
-        low, high = -far, far
-    features, slots = np.nonzero(~np.isnan(low) & ~np.isnan(high))
-    low, high = low[features, slots], high[features, slots]
-    return Ramps.single(features, low, high, np.where(np.isfinite(low), low, np.where(np.isfinite(high), high, 0.0)))
+    squares = np.where(squares > 0, squares, 1 / len(sample))
+    return Basis(centred, sparse_squares, lines, centres, np.ones(len(far)), squares)

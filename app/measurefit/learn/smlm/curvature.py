@@ -16,6 +16,10 @@ from measurefit.learn.smlm.basis import Basis
 from measurefit.learn.smlm.ramps import ORIGIN
 
 CELLS_AT_ONCE = 2**18
+BENDS = 3.0
+"""A number feature counts for this many, since its bends come with it."""
+MOST_LEVERAGE = 200
+"""Times a typical row's. A row is drawn once at most, so more would only take the others' chances away."""
 MOST_PRECISE = 100
 """With more dense terms than this, the product dominates a round, and float32 halves it."""
 
@@ -44,20 +48,20 @@ def sample_size(terms: int, rows: int) -> float:
 
 
 def leverage(shard: Shard, basis: Basis) -> Floats:
-    """For each row, Σ term² / the term's mean square."""
+    """For each row, Σ term² / the term's mean square, over the terms that all fits share: the features as they are."""
 
     def compute() -> Floats:
         features, rows = shard.features, np.arange(len(shard), dtype=np.int32)
-        singles = basis.with_ramps(np.flatnonzero(basis.ramps.features[:, 1] < 0))
+        singles = basis.with_ramps(np.flatnonzero(np.isinf(basis.ramps.bounds[:, 0, :ORIGIN]).all(axis=1)))
         out, sparse = np.ones(len(rows)), features.sparse
         add_leverage(sparse.starts, sparse.indices, sparse.values, 1 / basis.sparse_squares, out)
         # A term's square is its product with itself.
         twice, bounds = singles.ramps.features[:, [0, 0]].copy(), singles.ramps.bounds[:, [0, 0]].copy()
         bounds[..., ORIGIN] += singles.centres[:, None]
-        loops.add_ramps(features.dense, rows, twice, bounds, singles.scales**2 / singles.ramp_squares, out)
-        return out.astype(np.float32)
+        loops.add_ramps(features.dense, rows, twice, bounds, BENDS / singles.ramp_squares, out)
+        return np.minimum(out, MOST_LEVERAGE * (basis.first_ramp + BENDS * len(singles.ramps))).astype(np.float32)
 
-    return shard.cached(("leverage", basis.shape), compute)
+    return shard.cached(("leverage", basis.centred), compute)
 
 
 def draw(shard: Shard, basis: Basis, rows: Integers, curvatures: Floats, sampling: Sampling | None) -> Drawn:
@@ -115,15 +119,12 @@ def draw_rows(
     rows: Integers, curvatures: Floats, leverages: Floats, rate: float, first_row: int
 ) -> tuple[Integers, Floats, float]:
     places, weights = np.empty(len(rows) + 1, np.int32), np.empty(len(rows) + 1)
-    count, importance = 0, 0.0
+    count, importance, lots = 0, 0.0, loops.lots(rows, first_row)
     for i in range(len(rows)):
         share = curvatures[i] * leverages[np.uint32(rows[i])]
         importance += share
-        # A hash of the row's number in the table, so that the draw does not depend on the sharding.
-        mixed = np.uint64(first_row + rows[i] + 1) * np.uint64(0x9E3779B97F4A7C15)
-        mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
         places[count], weights[count] = i, share * rate
-        count += np.int64(mixed >> np.uint64(11)) * 2.0**-53 < share * rate
+        count += lots[i] < share * rate
     for i in range(count):
         weights[i] = 1 / min(weights[i], 1.0)
     return places[:count], weights[:count], importance

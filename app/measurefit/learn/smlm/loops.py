@@ -104,8 +104,9 @@ def fill_ramps(
 
 
 @compiled
-def ramp_moments(dense: Floats, features: Integers, bounds: Floats, means: Floats, deviations: Floats) -> None:
-    """The mean and the standard deviation of each one-factor term over all rows."""
+def ramp_moments(dense: Floats, features: Integers, bounds: Floats) -> tuple[Floats, Floats]:
+    """The mean and the variance of each one-factor term over all rows."""
+    means, variances = np.empty(len(features)), np.empty(len(features))
     for k in range(len(features)):
         x, low, high, origin = dense[features[k, 0]], bounds[k, 0, 0], bounds[k, 0, 1], bounds[k, 0, 2]
         total = squares = 0.0
@@ -113,7 +114,19 @@ def ramp_moments(dense: Floats, features: Integers, bounds: Floats, means: Float
             total += min(max(x[i], low), high)
         for i in range(len(x)):
             squares += (min(max(x[i], low), high) - total / len(x)) ** 2
-        means[k], deviations[k] = total / len(x) - origin, np.sqrt(squares / len(x))
+        means[k], variances[k] = total / len(x) - origin, squares / len(x)
+    return means, variances
+
+
+@compiled
+def lots(rows: Integers, first_row: int) -> Floats:
+    """A number in [0, 1) for each row: a hash of its place in the table, so that no draw depends on the sharding."""
+    out = np.empty(len(rows))
+    for i in range(len(rows)):
+        mixed = np.uint64(first_row + rows[i] + 1) * np.uint64(0x9E3779B97F4A7C15)
+        mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        out[i] = np.int64(mixed >> np.uint64(11)) * 2.0**-53
+    return out
 
 
 @compiled

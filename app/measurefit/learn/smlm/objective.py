@@ -99,8 +99,11 @@ class Objective:
     def survey(self, executor: Executor, weights: Floats, sampling: Sampling | None = None) -> Survey:
         return self.loss.survey(executor, self.rows, self.basis, self.basis.linear(weights), sampling)
 
+    def loss_at(self, executor: Executor, weights: Floats) -> float:
+        return self.loss.value(executor, self.rows, self.basis.linear(weights))
+
     def value(self, executor: Executor, weights: Floats) -> float:
-        return self.loss.value(executor, self.rows, self.basis.linear(weights)) + self.penalty(weights)
+        return self.loss_at(executor, weights) + self.penalty(weights)
 
     def lower_bound(self, survey: Survey, smoothing: float) -> float:
         """A value that the optimum at this smoothing cannot be below: the plane, flattened until no term pays."""

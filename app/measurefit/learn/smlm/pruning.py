@@ -21,6 +21,8 @@ FLAT = 1e4
 """A smoothing so wide that every row is on the curved part."""
 EVERY_ROW = 0.003
 MOST_TERMS = 2_000
+CAUTION = 5
+"""The true cost is often a few times the expected one, as rows enter the curved part."""
 
 
 def sensitivity(executor: Executor, objective: Objective, weights: Floats) -> tuple[Integers, Floats]:
@@ -41,21 +43,27 @@ def sensitivity(executor: Executor, objective: Objective, weights: Floats) -> tu
 
 
 def pruned(executor: Executor, objective: Objective, weights: Floats, allowance: float) -> Floats:
-    """Weights with as few terms as keep the cost of the change within the `allowance`."""
+    """Weights with fewer terms, whose loss is higher by at most the `allowance`."""
     if not 1 < np.count_nonzero(weights[1:]) <= MOST_TERMS:
         return weights
     terms, hessian = sensitivity(executor, objective, weights)
-    kept, result = weights[terms], np.zeros_like(weights)
-    drop_cheapest(np.linalg.inv(hessian), kept, int(terms[0] == 0), allowance)
-    result[terms] = kept
-    return result
+    inverse, first = np.linalg.inv(hessian), int(terms[0] == 0)
+    limit, most = objective.loss_at(executor, weights) + allowance, len(terms) - first - 1
+    while most > 0:
+        kept, result = weights[terms], np.zeros_like(weights)
+        drop_cheapest(inverse.copy(), kept, first, most, allowance / CAUTION)
+        result[terms] = kept
+        if objective.loss_at(executor, result) <= limit:
+            return result
+        most = min(most, int(np.count_nonzero(kept == 0))) * 3 // 4
+    return weights
 
 
 @compiled
-def drop_cheapest(inverse: Floats, weights: Floats, first: int, allowance: float) -> None:
-    """Drop terms from `first` on, in place, while the allowance lasts. One always stays."""
+def drop_cheapest(inverse: Floats, weights: Floats, first: int, most: int, allowance: float) -> None:
+    """Drop up to `most` terms from `first` on, in place, while their expected cost is within the allowance."""
     column = np.empty(len(weights))
-    for _ in range(len(weights) - first - 1):
+    for _ in range(most):
         cheapest, least = -1, np.inf
         for j in range(first, len(weights)):
             if weights[j] != 0 and inverse[j, j] > 0 and weights[j] ** 2 / inverse[j, j] < least:

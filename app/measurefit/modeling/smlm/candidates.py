@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from measurefit.learn.measures import Measure
-from measurefit.learn.smlm.basis import Shape
+from measurefit.learn.smlm.knots import Shape
 from measurefit.learn.smlm.losses.of_measure import default_smoothing
 from measurefit.modeling.params import choices
 from measurefit.modeling.smlm.params import SmlmParams
@@ -14,7 +14,7 @@ from measurefit.modeling.smlm.params import SmlmParams
 STRIDE, PATH_LENGTH = 3.0, 10
 """Each λ of a path is a third of the last."""
 LEAST_GAIN, CLEAR_FALL = 0.002, 0.01
-RIDGE, AUROC_RIDGE, PRUNE = 1.0, 3.0, 0.002
+RIDGE, AUROC_RIDGE, PRUNE = 1.0, 3.0, 0.01
 
 
 class Recipe(NamedTuple):

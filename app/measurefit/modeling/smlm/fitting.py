@@ -10,11 +10,11 @@ from measurefit.learn.executor import Executor
 from measurefit.learn.measures import Measure
 from measurefit.learn.shards import Rows
 from measurefit.learn.smlm.basis import Basis, Linear
+from measurefit.learn.smlm.knots import Extremes, Spread
 from measurefit.learn.smlm.losses.of_measure import default_smoothing, loss_of
 from measurefit.learn.smlm.objective import Objective, Solution
-from measurefit.learn.smlm.pairs import Pairs, strongest
+from measurefit.learn.smlm.pairs import Pairs
 from measurefit.learn.smlm.pruning import Reliance, best_columns, pruned
-from measurefit.learn.smlm.ramps import Ramps
 from measurefit.learn.smlm.solvers.continuation import continuation
 from measurefit.learn.smlm.solvers.cutting_plane import cutting_plane
 from measurefit.learn.smlm.solvers.fista import fista
@@ -32,6 +32,8 @@ MOST_STOPS = 8
 class Fit:
     candidate: Candidate
     rows: Rows
+    counts: tuple[int, int]
+    """Of the positive rows and of the negative ones."""
     pairs: Pairs
     weights: Floats
     """Where a path goes on from, as is the position: the solution before any limit on columns."""
@@ -44,8 +46,10 @@ class Fit:
 class Trainer:
     params: SmlmParams
     measure: Measure
-    bases: list[Basis]
-    conditions: Ramps
+    lines: Basis
+    extremes: Extremes
+    pairable: Flags
+    """For each dense feature, whether it may be in a pair."""
     feature_columns: Integers
     dense_width: int
     panels: tuple[tuple[Parts, Integers], ...] = ()
@@ -58,10 +62,7 @@ class Trainer:
         columns[basis.first_ramp :] = np.where(basis.ramps.features < 0, -1, self.feature_columns[basis.ramps.features])
         return columns
 
-    def objective(self, executor: Executor, rows: Rows, recipe: Recipe, price: float, pairs: Pairs | None) -> Objective:
-        basis = next(basis for basis in self.bases if basis.shape == recipe.shape)
-        basis = basis if pairs is None else pairs.added_to(basis)
-        [counts] = class_counts(executor, rows.parts, [rows.positive])
+    def objective(self, rows: Rows, counts: tuple[int, int], basis: Basis, recipe: Recipe, price: float) -> Objective:
         loss, prices = loss_of(self.measure, *counts, recipe.smoothing), np.full(len(basis), price)
         # A ranking measure's hinge needs an intercept to be that measure's loss, even where the model keeps none.
         prices[0] = 0.0 if (self.params.fit_intercept or self.measure.ranks) and loss.has_intercept else np.inf
@@ -69,32 +70,45 @@ class Trainer:
             prices[~reads_only(self.columns_of(basis), dict(self.panels)[rows.parts])] = np.inf
         return Objective(loss, rows, basis, prices, recipe.ridge * price)
 
+    def objective_of(self, fit: Fit, recipe: Recipe, price: float) -> Objective:
+        return self.objective(fit.rows, fit.counts, fit.pairs.basis, recipe, price)
+
+    def first_terms(self, executor: Executor, rows: Rows, counts: tuple[int, int], recipe: Recipe) -> Pairs:
+        features = np.arange(self.dense_width)
+        if self.panels:
+            features = features[reads_only(self.feature_columns[features, None], dict(self.panels)[rows.parts])]
+        if recipe.shape == "linear" or not len(features):
+            return Pairs.none(self.lines, self.lines.ramps.take(features[:0]))
+        spread = Spread.of(executor, rows, counts, features)
+        conditions = spread.conditions()
+        paired = np.flatnonzero(self.pairable[conditions.features[:, 0]] & recipe.pairs)
+        return Pairs.none(spread.bent(self.lines, recipe.shape, self.extremes), conditions.take(paired))
+
     def smooth(self, recipe: Recipe) -> Recipe:
         return recipe._replace(smoothing=recipe.smoothing or default_smoothing(self.measure) / 2)
 
     def empty(self, executor: Executor, rows: Rows, recipe: Recipe) -> Fit:
         """The best model with no terms, as the fit at the least price that keeps it so."""
-        objective = self.objective(executor, rows, self.smooth(recipe), 1.0, None)
-        weights = np.zeros(len(objective.basis))
-        if self.objective(executor, rows, recipe, 1.0, None).prices[0] == 0:
+        [counts] = class_counts(executor, rows.parts, [rows.positive])
+        pairs = self.first_terms(executor, rows, counts, recipe)
+        objective = self.objective(rows, counts, pairs.basis, self.smooth(recipe), 1.0)
+        weights = np.zeros(len(pairs.basis))
+        if self.objective(rows, counts, pairs.basis, recipe, 1.0).prices[0] == 0:
             weights[0] = objective.loss.best_constant()
         survey = objective.survey(executor, weights)
-        pulls, conditions = np.abs(survey.slopes.gradient) * np.isfinite(objective.prices), self.conditions
-        if self.panels:
-            owners = self.feature_columns[conditions.features[:, :1]]
-            conditions = conditions.take(np.flatnonzero(reads_only(owners, dict(self.panels)[rows.parts])))
+        pulls = np.abs(survey.slopes.gradient) * np.isfinite(objective.prices)
         candidate = Candidate(recipe, 0.0, float(pulls[1:].max(initial=1e-30)))
-        pairs = Pairs.none(strongest(conditions, objective.basis, pulls))
         position, solution = Position(weights, survey, np.zeros(1, int)), Solution(weights, survey.value, 0.0, 1)
-        return Fit(candidate, rows, pairs, weights, position, solution, objective.basis.linear(weights))
+        return Fit(candidate, rows, counts, pairs, weights, position, solution, pairs.basis.linear(weights))
 
     def final_fit(self, executor: Executor, rows: Rows, candidate: Candidate, tuned: Fit | None) -> Fit:
         """It starts afresh, so that the model's params alone give it again. Out of time, a fold's fit may be better."""
         fit = self.fit(executor, rows, candidate, None, final=True)
         if tuned is not None and executor.monitor.out_of_time():
-            objective = self.objective(executor, rows, candidate.recipe, candidate.price, tuned.pairs)
+            tuned = replace(tuned, rows=rows, counts=fit.counts)
+            objective = self.objective_of(tuned, candidate.recipe, candidate.price)
             if (value := objective.value(executor, tuned.solution.weights)) < fit.solution.objective:
-                return replace(tuned, rows=rows, solution=tuned.solution._replace(objective=value, lower_bound=0.0))
+                return replace(tuned, solution=tuned.solution._replace(objective=value, lower_bound=0.0))
         return fit
 
     def fit(self, executor: Executor, rows: Rows, candidate: Candidate, start: Fit | None, *, final: bool) -> Fit:
@@ -107,20 +121,20 @@ class Trainer:
             prices = [candidate.price * STRIDE**stop for stop in range(min(max(stops, 0), MOST_STOPS), -1, -1)]
         pairs, weights, position, rounds = fit.pairs, fit.weights, fit.position, 0
         for price in prices:
-            objective = self.objective(executor, rows, recipe, price, pairs)
+            objective = self.objective(rows, fit.counts, pairs.basis, recipe, price)
             if recipe.pairs and position is not None:
                 pairs, position = pairs.renewed(executor, objective, position, price)
-                objective, weights = self.objective(executor, rows, recipe, price, pairs), position.weights
+                objective, weights = self.objective(rows, fit.counts, pairs.basis, recipe, price), position.weights
             solution, position = self.solve(
                 executor, objective, recipe, weights, position, final and price == prices[-1]
             )
             weights, rounds = solution.weights, rounds + solution.rounds
-        if (allowed := self.allowed_terms(executor, objective, recipe, weights)) is not None:
+        if (allowed := self.allowed_terms(executor, objective, fit.counts, recipe, weights)) is not None:
             limited = replace(objective, prices=np.where(allowed, objective.prices, np.inf))
             solution, _ = self.solve(executor, limited, recipe, weights * allowed, None, final)
             rounds += solution.rounds
         model = self.model_of(objective, solution.weights)
-        return Fit(candidate, rows, pairs, weights, position, solution._replace(rounds=rounds), model)
+        return Fit(candidate, rows, fit.counts, pairs, weights, position, solution._replace(rounds=rounds), model)
 
     def solve(
         self, executor: Executor, objective: Objective, recipe: Recipe, start: Floats, at: Position | None, final: bool
@@ -135,14 +149,15 @@ class Trainer:
             return fista(executor, objective, start, tol, FISTA_ROUNDS if final else FISTA_TUNING_ROUNDS), None
         return cutting_plane(executor, objective, start, tol), None
 
-    def allowed_terms(self, executor: Executor, objective: Objective, recipe: Recipe, weights: Floats) -> Flags | None:
+    def allowed_terms(
+        self, executor: Executor, objective: Objective, counts: tuple[int, int], recipe: Recipe, weights: Floats
+    ) -> Flags | None:
         """The terms of the columns that matter most, if the weights read more columns than they may."""
         if (most := self.params.max_columns) is None:
             return None
         columns = self.columns_of(objective.basis)
         if len(np.setdiff1d(columns[weights != 0], [-1])) <= most:
             return None
-        [counts] = class_counts(executor, objective.rows.parts, [objective.rows.positive])
         smooth = replace(objective, loss=loss_of(self.measure, *counts, self.smooth(recipe).smoothing))
         return reads_only(columns, best_columns([Reliance.of(executor, smooth, weights, columns)], most))
 
@@ -150,7 +165,7 @@ class Trainer:
         recipe = fit.candidate.recipe
         if not recipe.prune:
             return fit
-        objective = self.objective(executor, fit.rows, self.smooth(recipe), fit.candidate.price, fit.pairs)
+        objective = self.objective_of(fit, self.smooth(recipe), fit.candidate.price)
         weights = pruned(executor, objective, fit.solution.weights, recipe.prune * fit.solution.objective)
         return replace(fit, model=self.model_of(objective, weights))
 

@@ -11,9 +11,9 @@ from measurefit.learn.executor import Executor, concatenate
 from measurefit.learn.measures import Auroc
 from measurefit.learn.ranking import Ranking, middle_spread
 from measurefit.learn.shards import Rows
-from measurefit.learn.smlm.basis import build_basis, shard_scores
+from measurefit.learn.smlm.basis import linear_basis, shard_scores
+from measurefit.learn.smlm.knots import Extremes
 from measurefit.learn.smlm.losses.of_measure import loss_of
-from measurefit.learn.smlm.pairs import conditions_of
 from measurefit.modeling.learner import Layout, Outcome, Setting
 from measurefit.modeling.params import choices
 from measurefit.modeling.smlm.candidates import Candidate, Path, price_grid, recipes_of
@@ -98,12 +98,12 @@ def shard_count(params: SmlmParams, setting: Setting, requested: int | None, by_
 
 
 def prepare(params: SmlmParams, setting: Setting, executor: Executor, positives: Sequence[int]) -> SmlmLearner:
-    recipes, sample, layout = recipes_of(params, setting.measure), setting.sample, setting.layout
-    bases = [build_basis(sample, shape, centred=params.fit_intercept) for shape in sorted({r.shape for r in recipes})]
-    conditions = conditions_of(sample.dense if any(recipe.pairs for recipe in recipes) else sample.dense[:0])
-    spans = np.array([layout.feature(int(feature)).span for feature in conditions.features[:, 0]])
-    conditions = conditions.take(np.flatnonzero((spans > 1 / WIDEST_IN_PAIR) & (spans < WIDEST_IN_PAIR)))
-    trainer = Trainer(params, setting.measure, bases, conditions, layout.feature_columns(), layout.dense_width)
+    recipes, layout = recipes_of(params, setting.measure), setting.layout
+    lines = linear_basis(setting.sample, centred=params.fit_intercept)
+    spans = np.array([layout.feature(feature).span for feature in range(layout.dense_width)])
+    pairable = (spans > 1 / WIDEST_IN_PAIR) & (spans < WIDEST_IN_PAIR)
+    extremes = Extremes.of(executor, setting.training_parts)
+    trainer = Trainer(params, setting.measure, lines, extremes, pairable, layout.feature_columns(), layout.dense_width)
     trainer = with_panels(executor, trainer, recipes[0], positives, setting.training_sets)
     problems = [(trainer, Rows(positive, setting.training_parts)) for positive in positives]
     by_class = dict(zip(positives, executor.run_fits(paths_of, problems), strict=True))

@@ -53,7 +53,7 @@ def panel_of(executor: Executor, choice: Choice) -> Integers:
         empty = trainer.empty(executor, rows, recipe)
         candidate = empty.candidate._replace(price=PILOT_PRICE * empty.candidate.price)
         fit = trainer.fit(executor, rows, candidate, empty, final=False)
-        objective = trainer.objective(executor, rows, recipe, candidate.price, None)
+        objective = trainer.objective_of(fit, recipe, candidate.price)
         columns = trainer.columns_of(objective.basis)
         assert fit.position is not None
         np.maximum.at(urgency, columns[1:, 0], np.abs(fit.position.survey.slopes.gradient[1:]))

@@ -20,8 +20,8 @@ class SmlmParams(SharedParams):
     ridge: Searched[Annotated[float, Field(ge=0, le=1000)]] | None = None
     """A squared penalty, as a multiple of the L1 one. With `pairs` it is 1, or 3 for AUROC; otherwise 0."""
     prune: Annotated[float, Field(ge=0, le=1)] | None = None
-    """After solving, drop the terms that the others can stand in for, at a cost of up to this share of the
-    objective. With `pairs` it is 0.002; otherwise 0."""
+    """After solving, drop the terms that the others can stand in for, while the loss rises by at most this
+    share of the objective. With `pairs` it is 0.01; otherwise 0."""
     max_columns: Annotated[int, Field(ge=1, le=10**9)] | None = None
     """The most input columns that the model may read. The classes of a one-vs-rest model share them."""
 

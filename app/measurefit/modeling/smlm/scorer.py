@@ -1,6 +1,7 @@
 """A trained SMLM model, and its terms in the user's own columns and units."""
 
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cached_property
 from typing import Self
 
@@ -88,8 +89,9 @@ def phrase(source: Feature, low: float, high: float, origin: float) -> tuple[str
     name, start, end = source.name, source.raw(low), source.raw(high)
     if np.isinf(low) and np.isinf(high):
         return name, 1
+    width = float(Decimal(repr(end)) - Decimal(repr(start)))  # 5228.1 - 5191 is 37.1000000000004 in binary
     if origin == low:
         rise = name if start == 0 else f"{name} {'-' if start > 0 else '+'} {abs(start):.15g}"
-        return (f"max(0, {rise})" if np.isinf(high) else f"clip({rise}, 0, {end - start:.15g})"), 1
+        return (f"max(0, {rise})" if np.isinf(high) else f"clip({rise}, 0, {width:.15g})"), 1
     fall = f"{end:.15g} - {name}"
-    return (f"max(0, {fall})" if np.isinf(low) else f"clip({fall}, 0, {end - start:.15g})"), -1
+    return (f"max(0, {fall})" if np.isinf(low) else f"clip({fall}, 0, {width:.15g})"), -1

@@ -1,0 +1,170 @@
+"""Where number features bend: at quantiles of a mixture that is half positive rows and half negative ones.
+
+A rare class often lies in a tail of the table, where plain quantiles would put no knot. Since labels place the knots,
+each fit finds its own, on its own rows.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+
+from measurefit.arrays import Floats, Integers
+from measurefit.learn.compiled import compiled
+from measurefit.learn.executor import Executor, concatenate
+from measurefit.learn.shards import Rows, Shard, inside
+from measurefit.learn.smlm import loops
+from measurefit.learn.smlm.basis import Basis
+from measurefit.learn.smlm.ramps import Ramps
+
+Shape = Literal["linear", "hinges", "segments"]
+KNOT_SHARES = np.array([0.2, 0.4, 0.6, 0.8])
+MOST_BENT, MOST_PAIRED = 200, 50
+"""Other features stay straight lines, or join no pair. Screening for pairs is quadratic in their number."""
+SAMPLE_ROWS, LEAST_SAMPLE_ROWS, SAMPLE_CELLS = 1_000, 100, 2**19
+"""Of each class."""
+
+
+class Classes(NamedTuple):
+    positives: Floats
+    """Rows × features, as are the negatives."""
+    negatives: Floats
+
+
+class Extremes(NamedTuple):
+    values: Floats
+    """Features × 2: the least value and the greatest."""
+    rows: int
+
+    @classmethod
+    def of(cls, executor: Executor, parts: tuple[int, ...]) -> "Extremes":
+        shards = executor.map_reduce(shard_extremes, parts, list)
+        values = np.hstack([shard.values for shard in shards if shard.rows])
+        return cls(np.column_stack([values.min(axis=1), values.max(axis=1)]), sum(shard.rows for shard in shards))
+
+
+@dataclass(frozen=True)
+class Spread:
+    """How the values of the features that best part the classes are spread in each of them."""
+
+    features: Integers
+    """Ascending."""
+    positives: Floats
+    """Features × a sample of rows, each feature sorted. So are the negatives and the mixture."""
+    negatives: Floats
+    mixture: Floats
+    positive_share: float
+
+    @classmethod
+    def of(cls, executor: Executor, rows: Rows, counts: tuple[int, int], features: Integers) -> Self:
+        size = min(max(SAMPLE_CELLS // max(len(features), 1), LEAST_SAMPLE_ROWS), SAMPLE_ROWS)
+        classes = executor.map_reduce(shard_classes, (rows, features, size / counts[0], size / counts[1]), concatenate)
+        up, down = (np.ascontiguousarray(sample.T) for sample in classes)
+        up.sort()
+        down.sort()
+        picks = min(max(up.shape[1], down.shape[1]), size // 2)
+        shares = (np.arange(picks) + 0.5) / picks
+        mixture = np.hstack([sample[:, (shares * sample.shape[1]).astype(int)] for sample in (up, down)])
+        mixture.sort()
+        return cls(features, up, down, mixture, counts[0] / sum(counts)).strongest(MOST_BENT)
+
+    def strongest(self, most: int) -> Self:
+        cuts = self.mixture.take((np.linspace(0.1, 0.9, 9) * self.mixture.shape[1]).astype(int), axis=1)
+        kept = np.sort(np.argsort(-separations(self.positives, self.negatives, cuts), kind="stable")[:most])
+        samples = self.positives[kept], self.negatives[kept], self.mixture[kept]
+        return type(self)(self.features[kept], *samples, self.positive_share)
+
+    def bent(self, lines: Basis, shape: Shape, extremes: Extremes) -> Basis:
+        """The `lines`, and standardised bends at the knots."""
+        bends, share = bends_at(knots_of(self.mixture), shape), self.positive_share
+        (up, up_variances), (down, down_variances) = (
+            loops.ramp_moments(sample, bends.features, bends.bounds) for sample in (self.positives, self.negatives)
+        )
+        means = share * up + (1 - share) * down
+        variances = share * up_variances + (1 - share) * (down_variances + share * (up - down) ** 2)
+        # The sample can miss an outlier, which would then outweigh every other row.
+        bends = self.renumbered(bends)
+        furthest = np.abs(bends.values(extremes.values) - means[:, None]).max(axis=1)
+        scales = 1 / np.sqrt(np.maximum(variances, furthest**2 / extremes.rows).clip(min=1e-300))
+        centres = means if lines.centred else np.zeros_like(means)
+        basis = lines.extended(bends, centres, scales, 1 + ((means - centres) * scales) ** 2)
+        return basis.with_ramps(np.argsort(basis.ramps.features[:, 0], kind="stable"))
+
+    def conditions(self) -> Ramps:
+        """What pair terms are made of: a ramp over the lower half of a feature's values, and one over the upper."""
+        paired = self.strongest(MOST_PAIRED)
+        ordered = paired.mixture
+        tail = ordered.shape[1] // 50
+        middle = inner_quantiles(ordered, np.array([0.5]))[:, 0]
+        # The outer 2% are cut off, unless that leaves nothing, as in a feature that is nearly always the same.
+        low, high = ordered[:, tail].astype(float), ordered[:, -1 - tail].astype(float)
+        low, high = np.where(low < high, low, ordered[:, 0]), np.where(low < high, high, ordered[:, -1])
+        middle = np.clip(np.where(np.isnan(middle), low, middle), low, high)
+        lows, highs = np.column_stack([low, middle]), np.column_stack([middle, high])
+        places, halves = np.nonzero(lows < highs)
+        lows, highs = lows[places, halves], highs[places, halves]
+        return Ramps.single(paired.features[places], lows, highs, lows)
+
+    def renumbered(self, ramps: Ramps) -> Ramps:
+        """Ramps on rows of the samples, as ramps on the features."""
+        return Ramps.single(self.features[ramps.features[:, 0]], *ramps.bounds[:, 0].T)
+
+
+def shard_extremes(shard: Shard, parts: tuple[int, ...]) -> Extremes:
+    dense, rows = shard.features.dense, len(shard.members(parts))
+    counted = rows == len(shard) or inside(shard.parts, parts)
+    ends = dense.min(axis=1, initial=np.inf, where=counted), dense.max(axis=1, initial=-np.inf, where=counted)
+    return Extremes(np.column_stack(ends).astype(float), rows)
+
+
+def shard_classes(shard: Shard, argument: tuple[Rows, Integers, float, float]) -> Classes:
+    """Each class's rows, drawn at its own chance."""
+    rows, features, *chances = argument
+    classes = zip(loops.split_rows(shard.members(rows.parts), shard.labels, rows.positive), chances, strict=True)
+    drawn = (members[loops.lots(members, shard.first_row) < chance] for members, chance in classes)
+    return Classes(*(shard.features.dense.take(members, axis=1)[features].T for members in drawn))
+
+
+def inner_quantiles(ordered: Floats, shares: Floats) -> Floats:
+    """For each sorted feature, values at these shares of those strictly inside its range; NaN where none is."""
+    first = (ordered == ordered[:, :1]).sum(axis=1, keepdims=True)
+    inner = ordered.shape[1] - first - (ordered == ordered[:, -1:]).sum(axis=1, keepdims=True)
+    places = np.clip(first + (shares * inner).astype(np.int64), 0, ordered.shape[1] - 1)
+    return np.where(inner > 0, np.take_along_axis(ordered, places, axis=1), np.nan).astype(float)
+
+
+def knots_of(ordered: Floats) -> Floats:
+    """features × 4, ascending and distinct, padded with NaN. Knots are observed values, so they read as the data do."""
+    knots = inner_quantiles(ordered, KNOT_SHARES)
+    knots[:, 1:][knots[:, 1:] == knots[:, :-1]] = np.nan
+    return np.sort(knots, axis=1)
+
+
+def bends_at(knots: Floats, shape: Shape) -> Ramps:
+    far = np.full((len(knots), 1), np.inf)
+    if shape == "hinges":
+        every = np.broadcast_to(far, knots.shape)
+        low, high = np.hstack([knots, -every]), np.hstack([every, knots])
+    else:
+        low = np.hstack([np.where(np.isnan(knots[:, :1]), np.nan, -far), knots])
+        high = np.hstack([np.where(np.isnan(knots), np.inf, knots), far])
+    places, slots = np.nonzero(~np.isnan(low) & ~np.isnan(high))
+    low, high = low[places, slots], high[places, slots]
+    return Ramps.single(places, low, high, np.where(np.isfinite(low), low, high))
+
+
+@compiled
+def separations(up: Floats, down: Floats, cuts: Floats) -> Floats:
+    """For each sorted feature, how much more of one class than of the other lies in some range between its cuts."""
+    out = np.empty(len(cuts))
+    for j in range(len(cuts)):
+        least = most = 0.0
+        for cut in cuts[j]:
+            below = np.searchsorted(up[j], cut) / up.shape[1] - np.searchsorted(down[j], cut) / down.shape[1]
+            through = (
+                np.searchsorted(up[j], cut, "right") / up.shape[1]
+                - np.searchsorted(down[j], cut, "right") / down.shape[1]
+            )
+            least, most = min(least, below, through), max(most, below, through)
+        out[j] = most - least
+    return out
