@@ -50,8 +50,9 @@ def baselines_of(
         for head, rows in zip(heads, rarer, strict=True)
         for check in checks
     }
-    wanted = [Rows(head, each.train) for (head, check), own in splits.items() for each in (check, *own)]
-    wanted = list(dict.fromkeys(wanted))
+    trained = [(head, check.train) for head, check in splits]
+    trained += [(head, split.train) for (head, _), own in splits.items() for split in own]
+    wanted = [Rows(*each) for each in dict.fromkeys(trained)]
     models = dict(zip(wanted, executor.run_fits(fit_logistic, [(rows, basis) for rows in wanted]), strict=True))
     trials = [
         Trial(measure, head, [(models[Rows(head, s.train)], s.held) for s in own], models[Rows(head, c.train)], c.test)
