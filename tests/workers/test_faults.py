@@ -168,7 +168,7 @@ def test_a_job_that_fills_a_workers_disk_fails_alone(cluster):
 
 def test_a_job_that_fills_a_workers_memory_fails_alone(cluster, job, expected):
     kernels = [{"type": "rbf", "gamma": 0.1 * 1.3**step} for step in range(12)]
-    params = {"C": 1, "p": 2, "kernels": kernels}
+    params = {"C": 1e-4, "p": 2, "kernels": kernels}  # so low a C makes every row a support row
     greedy = cluster.api.submit(upload(cluster.api, table(4200)), algorithm="lp_mkl", params=params)
     state = cluster.api.job(greedy, wait=100)
     assert (state["status"], state["error"]["code"], state["tries"]) == ("failed", "out_of_memory", 1), state

@@ -9,6 +9,8 @@ from measurefit.learn.measures import Measure
 from measurefit.limits import Limits
 from measurefit.modeling.encoding.blocks import numbers_in
 from measurefit.modeling.encoding.usable import check_magnitudes, usable_columns
+from measurefit.modeling.lp_mkl.params import LpMklParams
+from measurefit.modeling.lp_mkl.screening import check_kernels
 from measurefit.modeling.request import TrainingRequest
 from measurefit.modeling.sources import Source, joined
 from measurefit.modeling.target import Target, read_target
@@ -51,6 +53,8 @@ def check_request(request: TrainingRequest, tables: Tables, limits: Limits) -> N
     problem = pose(request, tables, limits)
     check_magnitudes(problem.columns, request.params)
     make_plan(request.validation, problem.population, request.seed)
+    if isinstance(request.params, LpMklParams):
+        check_kernels(request.params, problem.sources[0], problem.columns, request.seed)
 
 
 def pose(request: TrainingRequest, tables: Tables, limits: Limits) -> Problem:

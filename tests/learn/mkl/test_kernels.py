@@ -27,6 +27,14 @@ def test_products_among_some_rows_match_scikit_learns_kernels():
     )
 
 
+@pytest.mark.parametrize("width", [1, 8, 19])
+def test_kernels_that_share_exponentials_or_have_no_matrix_match_scikit_learns(width):
+    X = np.random.default_rng(0).normal(size=(1100, width)).astype(np.float32).astype(float)
+    kernels = [Kernel("additive", 1, 8.0), Kernel("linear", 0, scale=0.3), Kernel("additive", 1, 0.5), MIXED[0]]
+    found = Grams.of(bank_over(features_of(X), kernels), features_of(X)).products(np.r_[1.0, -2.0, np.zeros(1098)])
+    np.testing.assert_allclose(found, [matrix(kernel, X, X[:2]) @ [1, -2] for kernel in kernels], atol=1e-5)
+
+
 def test_a_row_has_the_same_bits_whichever_thread_computes_it_with_whichever_others():
     random = np.random.default_rng(0)
     features = features_of(np.hstack([random.normal(size=(1100, 18)), curved(1100)[0]]), 20)

@@ -5,10 +5,12 @@ import numpy as np
 import pytest
 from sklearn.svm import SVC, LinearSVC
 
-from measurefit.learn.mkl import sampled
+from measurefit.learn.executor import Cancelled, Monitor
+from measurefit.learn.mkl import building, grams, nystrom, sampled
 from measurefit.learn.mkl.exact import exact_scores, fit_newton, fit_sublbfgs
 from measurefit.learn.mkl.kernels import Kernel
 from measurefit.learn.mkl.landmarks import fit_in_memory
+from measurefit.learn.mkl.newton import newton
 from measurefit.learn.mkl.nystrom import Draw
 from measurefit.learn.mkl.problem import Goal, Problem
 from measurefit.learn.mkl.support import Room, fit_support, support_expansion
@@ -41,6 +43,58 @@ def test_reaches_the_conic_solvers_optimum(solve, p, intercept):
     np.testing.assert_allclose(fit.theta, theta, atol=0.03)
 
 
+@pytest.mark.parametrize("solve", [fit_newton, fit_sublbfgs])
+def test_repeated_rows_and_a_linear_kernel_with_no_matrix_leave_the_optimum_as_it_is(solve, monkeypatch):
+    monkeypatch.setattr(grams, "THIN", 1)
+    X, y = curved(40, rare=0)
+    X, y = np.vstack([X, X[:12]]), np.r_[y, y[:10], 1 - y[10:12]]
+    fit = solve(executor_of(X, y), bank_over(features_of(X)), posed(), None)
+    objective, _ = conic_optimum([matrix(k, X, X) for k in MIXED], 2.0 * y - 1, np.where(y, 1.5, 0.6), 2)
+    assert fit.progress.objective == pytest.approx(objective, rel=5.1e-4)
+
+
+def test_most_rows_of_the_matrices_are_never_computed_where_few_hold_the_margin():
+    X, _ = curved(2000, rare=0)
+    kernels, y = grams.Grams.of(bank_over(features_of(X)), features_of(X)), np.where(X[:, 0] > 1.5, 1.0, -1.0)
+    assert newton(kernels, y, np.ones(2000), Goal(2, 1, 1e-3), np.zeros(2000), 50).progress.gap <= 1e-3
+    assert np.count_nonzero(kernels.matrices.places >= 0) < 1000
+
+
+@pytest.mark.parametrize("path", ["newton", "working set", "in memory", "sampled"])
+def test_a_build_in_many_rounds_gives_the_same_fit_and_stops_for_the_time_limit(path, monkeypatch):
+    X, y = curved(300)
+    bank, draw = bank_over(features_of(X, 20)), Draw((0,), 80, 0)
+    solve = {
+        "newton": lambda problem: fit_newton(executor_of(X, y, 20), bank, problem, None),
+        "working set": lambda problem: fit_support(executor_of(X, y, 20), bank, problem, None, Room(300, 300), 0).fit,
+        "in memory": lambda problem: fit_in_memory(executor_of(X, y, 20), bank, draw, problem, None, PLENTY),
+        "sampled": lambda problem: sampled.fit_sampled(executor_of(X, y, 20), bank, draw, problem, None, PLENTY),
+    }[path]
+    expected = solve(posed()).progress
+    monkeypatch.setattr(building, "ROUND_SECONDS", 0)
+    assert solve(posed()).progress == expected
+    with pytest.raises(building.Unfinished):
+        solve(replace(posed(), goal=Goal(2, 1, 1e-3, deadline=0)))
+
+
+@pytest.mark.parametrize("solve", [fit_in_memory, sampled.fit_sampled])
+def test_a_cancel_is_heard_between_the_kernels_of_a_landmark_build(solve, monkeypatch):
+    whitened, whitener = [], nystrom.whitener
+
+    class Cancelling(Monitor):
+        def check(self):
+            if whitened:
+                raise Cancelled
+
+    monkeypatch.setattr(building, "ROUND_SECONDS", 0)
+    monkeypatch.setattr(nystrom, "whitener", lambda *given: whitened.append(1) or whitener(*given))
+    X, y = curved(100)
+    executor = replace(executor_of(X, y, 20), monitor=Cancelling())
+    with pytest.raises(Cancelled):
+        solve(executor, bank_over(features_of(X, 20)), Draw((0,), 80, 0), posed(), None, PLENTY)
+    assert whitened == [1]
+
+
 def test_one_kernel_is_scikit_learns_svm():
     """Where the SVC's optimum has an intercept of 0, it is also ours. Mirrored rows make that so."""
     half, labels = curved(100, rare=0)
@@ -51,9 +105,11 @@ def test_one_kernel_is_scikit_learns_svm():
     np.testing.assert_allclose(exact_scores(executor, bank, fit, (0,)), expected, atol=5e-3)
 
 
-def test_a_linear_kernel_is_liblinears_svm_whose_intercept_is_penalised_too():
-    X, y = curved(200)
-    executor, bank = executor_of(X, y, 20), bank_over(features_of(X, 20), [Kernel("linear", 0)])
+@pytest.mark.parametrize(("rows", "rare"), [(200, 20), (900, 0)])
+def test_a_linear_kernel_is_liblinears_svm_whose_intercept_is_penalised_too(rows, rare):
+    X, y = curved(rows, rare=rare)
+    y = y | (X[:, 0] > 0)
+    executor, bank = executor_of(X, y, rare), bank_over(features_of(X, rare), [Kernel("linear", 0)])
     fit = fit_newton(executor, bank, posed(tol=1e-6), None)
     svm = LinearSVC(loss="hinge", class_weight={1: 1.5, 0: 0.6}, tol=1e-8, max_iter=10**6).fit(X, y)
     np.testing.assert_allclose(exact_scores(executor, bank, fit, (0,)), svm.decision_function(X), atol=0.01)

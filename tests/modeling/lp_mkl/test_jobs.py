@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from measurefit.learn.executor import Monitor
 from measurefit.limits import Limits
 from measurefit.modeling.lp_mkl.params import LpMklParams
 from measurefit.modeling.model import Model
-from measurefit.modeling.problem import Tables
+from measurefit.modeling.problem import Tables, check_request
 from measurefit.modeling.request import TrainingRequest
 from measurefit.modeling.sharding import local_executor
 from measurefit.modeling.training import train
@@ -62,6 +63,31 @@ def test_each_path_learns_a_curve_and_its_params_and_file_give_the_model_again(s
     again = job(shop, rings(**table), **setting, **model.summary.params).summary
     assert again.params == model.summary.params
     assert again.solver.objective == pytest.approx(model.summary.solver.objective, rel=2e-3)
+
+
+@pytest.mark.parametrize(("shards", "params"), [(1, {}), (1, {"landmarks": 32}), (2, {"landmarks": 32})])
+def test_a_tuned_models_params_give_the_same_scores_to_the_bit(shop, shards, params):
+    frame = rings(300, noise=1)
+    model = job(shop, frame, shards=shards, C=[0.01, 0.3, 9], **params)
+    assert np.array_equal(scores(job(shop, frame, shards=shards, **model.summary.params), frame), scores(model, frame))
+
+
+def test_a_noisy_table_whose_kernels_fit_can_end_with_a_rounded_hinge(shop):
+    model, new = job(shop, rings(2000, noise=5)), rings(500, seed=1)
+    assert (model.summary.solver.name, model.summary.params["solver"]) == ("landmarks", "smoothed")
+    assert roc_auc_score(new.churned, scores(model, new)) > 0.93
+
+
+def test_a_few_rows_are_not_cut_into_many_shards(shop):
+    frame = rings(120)
+    many, one = (scores(job(shop, frame, shards=shards, C=1, landmarks=16), frame) for shards in (200, 1))
+    assert np.array_equal(many, one)
+
+
+def test_fewer_landmarks_stand_in_for_those_that_there_is_no_time_to_build(shop):
+    model = shop.train(rings(400), algorithm="lp_mkl", params={"landmarks": 400}, monitor=Monitor(deadline=0))
+    assert model.summary.params["landmarks"] == 64
+    assert "time_limit" in codes(model)
 
 
 @pytest.mark.parametrize("params", [{}, {"landmarks": 32, "solver": "smoothed"}])
@@ -117,8 +143,10 @@ def test_a_degenerate_kernel_is_dropped_by_name(shop, kernel, cause):
     assert "'dud'" in message
     assert cause in message
     assert [(each.name, each.weight) for each in summary.kernels] == [("rbf", 1)]
+    tables, request = Tables(shop.table(frame)), partial(TrainingRequest, target="churned", algorithm="lp_mkl")
+    check_request(request(params={"kernels": [bad, {"type": "rbf", "gamma": 1}]}), tables, Limits())
     with pytest.raises(InputError, match="'dud'"):
-        job(shop, frame, kernels=[bad])
+        check_request(request(params={"kernels": [bad]}), tables, Limits())
 
 
 @pytest.mark.parametrize(

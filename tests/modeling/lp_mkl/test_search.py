@@ -9,7 +9,7 @@ from measurefit.modeling.lp_mkl.search import Search, ranking_quality
 
 
 def run(quality, grows=False, rows=100, **params):
-    search, history = Search(LpMklParams(**params), 1, whole=not grows, rows=rows), []
+    search, history = Search(LpMklParams(**params), 1, whole=not grows, rows=rows, measure="f1"), []
     while candidate := search.propose(history):
         history.append((candidate, quality(candidate)))
     return [candidate for candidate, _ in history], search.choose(history)
@@ -19,6 +19,18 @@ def run(quality, grows=False, rows=100, **params):
 def test_the_cost_steps_until_quality_falls(peak, top, costs):
     tried, chosen = run(lambda candidate: top - 0.02 * abs(math.log(candidate.C / peak)))
     assert ([candidate.C for candidate in tried], chosen.C) == (costs, peak)
+
+
+@pytest.mark.parametrize(("loss", "costs"), [(0.001, [1, 4]), (0.01, [1, 4, 0.25])])
+def test_the_cost_turns_back_only_where_that_could_gain(loss, costs):
+    tried, _ = run(lambda candidate: 0.9 - loss * (candidate.C != 1))
+    assert [candidate.C for candidate in tried] == costs
+
+
+@pytest.mark.parametrize(("rows", "quality", "rounds"), [(5000, 0.7, True), (5000, 0.9, False), (500, 0.7, False)])
+def test_where_the_kernels_fit_only_many_noisy_rows_try_a_rounded_hinge(rows, quality, rounds):
+    tried, _ = run(lambda _: quality, rows=rows)
+    assert any(candidate.smoothing for candidate in tried) == rounds
 
 
 def test_landmarks_double_while_that_pays():

@@ -28,6 +28,10 @@ class Allowance:
     check: Callable[[], None] = Monitor().check
 
     @classmethod
+    def of_round(cls) -> Self:
+        return cls(ROUND_SECONDS)
+
+    @classmethod
     def until(cls, deadline: float, monitor: Monitor) -> Self:
         """For a build outside a round. One that begins late may still take as long as a round."""
         return cls(max(deadline - time.time(), ROUND_SECONDS), monitor.check)

@@ -10,17 +10,18 @@ from measurefit.learn.mkl.grams import Grams, mixed_row
 from measurefit.learn.mkl.shuffle import shuffle
 
 MAX_SWEEPS = 500
-AHEAD = 12
+AHEAD = 16
 """The most rows that one halt computes. More would save halts, but be rows that never move."""
 
 Cursor: TypeAlias = tuple[int, int, int, int, int, float]
 
 
 class Model(NamedTuple):
-    """Its Hessian in α is K_θ + leftᵀright, and its gradient in β is `slopes`."""
+    """Its Hessian in α is the matrices' part of K_θ + factorᵀfactor + leftᵀright, and its gradient in β is `slopes`."""
 
     slot_weights: Floats
     constant: float
+    factor: Floats
     left: Floats
     right: Floats
     slopes: Floats
@@ -35,13 +36,13 @@ def minimise(
     are computed. So its path does not depend on which rows other fits have left.
     """
     matrices, count, beta = grams.matrices, len(y), beta.copy()
-    drift, pull = np.zeros(count, np.float32), np.zeros(len(model.left))
+    drift, lean, pull = np.zeros(count, np.float32), np.zeros(len(model.factor), np.float32), np.zeros(len(model.left))
     formed, order, cursor = np.full(count, -1), np.empty(count, np.int64), (0, 0, 0, 0, 1, 0.0)
-    places = matrices.places[grams.rows]
+    places, by_row = matrices.places[grams.rows], np.ascontiguousarray(model.factor.T)
     while True:
         wanted, cursor = descend(
-            matrices.values, matrices.first_slots, grams.spans, places, *model, y, costs, target,
-            beta, drift, pull, order, formed, scratch, cursor,
+            matrices.values, matrices.first_slots, grams.spans, places, *model, by_row, y, costs, target,
+            beta, drift, lean, pull, order, formed, scratch, cursor,
         )  # fmt: skip
         if not len(wanted):
             return beta
@@ -56,14 +57,17 @@ def descend(
     places: Integers,
     weights: Floats,
     constant: float,
+    factor: Floats,
     left: Floats,
     right: Floats,
     slopes: Floats,
+    by_row: Floats,
     y: Floats,
     costs: Floats,
     target: float,
     beta: Floats,
     drift: Floats,
+    lean: Floats,
     pull: Floats,
     order: Integers,
     formed: Integers,
@@ -72,17 +76,21 @@ def descend(
 ) -> tuple[Integers, Cursor]:
     """Go on from `cursor` until done, or until rows are wanted. Returns those, and where to go on from.
 
-    `drift` and `pull` are K_θ and `left` times the change of α so far. A row of K_θ is formed in `scratch` when its β
-    first moves. Each sweep takes the rows with the largest gaps, shuffled, since a fixed order crawls where the kernels
-    share a strong direction.
+    `drift`, `lean` and `pull` are the mixed matrices, `factor` and `left` times the change of α so far. A row is mixed
+    into `scratch` when its β first moves. Each sweep takes the rows with the largest gaps, shuffled, since a fixed
+    order crawls where the kernels share a strong direction.
     """
     begun, chosen, sweeps, used, state, least = cursor
-    count, kernels, gaps = len(y), len(left), np.empty(len(y))
+    count, kernels, moves, gaps = len(y), len(left), np.empty(len(y), np.float32), np.empty(len(y))
     wanted, lacking = np.empty(AHEAD, np.int64), 0
     while True:
         for k in range(begun, chosen):
             i = order[k]
-            score, curvature = np.float64(drift[i]), 0.0
+            along, square = drift[i], np.float32(0)
+            for m in range(len(lean)):
+                along += by_row[i, m] * lean[m]
+                square += by_row[i, m] * by_row[i, m]
+            score, curvature = np.float64(along), 0.0
             for m in range(kernels):
                 score += right[m, i] * pull[m]
                 curvature += right[m, i] * left[m, i]
@@ -100,21 +108,29 @@ def descend(
                 formed[i], used = used, used + 1
                 mixed_row(matrices, first_slots, spans, weights, constant, places[i], scratch[formed[i]])
             row = scratch[formed[i]]
-            moved = min(max(beta[i] - slope / max(row[i] + max(curvature, 0.0), 1e-30), 0.0), costs[i])
+            moved = min(max(beta[i] - slope / max(row[i] + square + max(curvature, 0.0), 1e-30), 0.0), costs[i])
             change, beta[i] = y[i] * (moved - beta[i]), moved
             for m in range(kernels):
                 pull[m] += change * left[m, i]
             single = np.float32(change)
+            for m in range(len(lean)):
+                lean[m] += single * by_row[i, m]
             for j in range(count):
                 drift[j] += single * row[j]
         if lacking:
             break
         for i in range(count):
-            gaps[i] = drift[i]
-        for m in range(kernels):
-            factor, amount = right[m], pull[m]
+            moves[i] = drift[i]
+        for m in range(len(lean)):
+            feature, weight = factor[m], lean[m]
             for i in range(count):
-                gaps[i] += amount * factor[i]
+                moves[i] += weight * feature[i]
+        for i in range(count):
+            gaps[i] = moves[i]
+        for m in range(kernels):
+            response, amount = right[m], pull[m]
+            for i in range(count):
+                gaps[i] += amount * response[i]
         total, open_rows = 0.0, 0
         for i in range(count):
             slope = slopes[i] + y[i] * gaps[i]

@@ -8,7 +8,7 @@ import numpy as np
 
 from measurefit.arrays import Floats, Integers
 from measurefit.learn.executor import Executor, concatenate
-from measurefit.learn.mkl.building import ROUND_SECONDS, Allowance, Unfinished, building_round
+from measurefit.learn.mkl.building import Allowance, Unfinished, building_round
 from measurefit.learn.mkl.distinct import originals
 from measurefit.learn.mkl.grams import Grams, Matrices
 from measurefit.learn.mkl.kernels import Bank
@@ -108,7 +108,7 @@ def score_step(shard: Shard, task: tuple[Bank, SupportFit, tuple[int, ...]]) -> 
 def posed(shard: Shard, task: Round) -> tuple[Grams, Integers, Floats, Floats, Floats]:
     """The problem's kernels, with their rows' numbers, signs, costs and starting α."""
     grams, alpha = (
-        among_parts(shard, task.bank, task.problem.rows.parts, Allowance(ROUND_SECONDS)),
+        among_parts(shard, task.bank, task.problem.rows.parts, Allowance.of_round()),
         np.zeros(len(shard)),
     )
     if task.start is not None:

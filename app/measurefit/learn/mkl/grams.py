@@ -10,12 +10,16 @@ import numpy as np
 from measurefit.arrays import Floats, Integers
 from measurefit.learn.compiled import compiled
 from measurefit.learn.mkl.building import Allowance
-from measurefit.learn.mkl.kernels import RUNGS, Bank
-from measurefit.learn.mkl.pairwise import evaluate_families, next_rung
+from measurefit.learn.mkl.kernels import RUNGS, Bank, Kernel, Points
+from measurefit.learn.mkl.pairwise import evaluate_all, next_rung
 from measurefit.learn.shards import Features
 
 f32 = np.float32
-BLOCK_ROWS = 64
+BLOCK_ROWS, THIN = 64, 32
+
+
+def is_thin(kernel: Kernel, points: Points) -> bool:
+    return kernel.kind == "linear" and not len(points.sparse.values) and THIN * len(points.dense) <= len(points)
 
 
 class Matrices:
@@ -26,18 +30,22 @@ class Matrices:
     """
 
     def __init__(self, bank: Bank, features: Features) -> None:
-        count = len(features)
-        self.values = np.empty((len(bank.families), count, count), f32)
+        count, self._points = len(features), bank.points(features)
+        thin = [family for family in bank.families if is_thin(family.base, self._points[family.base.view])]
+        families = [family for family in bank.families if family not in thin]
+        self.factors = {family.members[0]: self._points[family.base.view].dense for family in thin}
+        """The features of each linear kernel that has too few to be worth a matrix."""
+        self.values = np.empty((len(families), count, count), f32)
         self.places = np.full(count, -1)
         """Where each row is in `values`, once it is there."""
-        self.first_slots = np.cumsum([0, *(RUNGS if any(family.rungs) else 1 for family in bank.families)])
+        self.first_slots = np.cumsum([0, *(RUNGS if any(family.rungs) else 1 for family in families)])
         """A matrix has one slot, or one for each rung of its ladder. The last entry is the count of slots."""
-        self.slots = np.empty(len(bank.kernels), np.int64)
-        """Each kernel's."""
-        for family, first in zip(bank.families, self.first_slots, strict=False):
+        self.slots = np.full(len(bank.kernels), self.first_slots[-1])
+        """Each kernel's, or one past the last."""
+        for family, first in zip(families, self.first_slots, strict=False):
             self.slots[family.members] = first + np.array(family.rungs)
         self.scales = np.array([kernel.scale for kernel in bank.kernels])
-        self._bank, self._points, self._lock = bank, bank.points(features), Lock()
+        self._bases, self._lock = [family.base for family in families], Lock()
         self._blocks: list[Future[None]] = []
         self._block_of, self._taken = np.full(count, -1), 0
 
@@ -62,7 +70,7 @@ class Matrices:
     def _compute(self, rows: Integers, first: int) -> None:
         block = [view.take(rows) for view in self._points]
         outs = list(self.values[:, first : first + len(rows)])
-        evaluate_families(self._bank, block, self._points, outs)
+        evaluate_all(self._bases, block, self._points, outs)
         self.places[rows] = first + np.arange(len(rows))
 
 
@@ -98,13 +106,16 @@ class Grams:
     def products(self, alpha: Floats, sources: Integers | None = None) -> Floats:
         """K_mα for each kernel, reading only the rows where α ≠ 0. α is over `sources`, by default these rows."""
         matrices, support = self.matrices, np.flatnonzero(alpha)
-        places = self.stored((self.rows if sources is None else sources)[support])
+        places = self.stored(sources := (self.rows if sources is None else sources)[support])
         size = np.abs(alpha).max(initial=1e-300)  # α can be far outside float32's range
         weights = np.zeros(len(support) + -len(support) % 4, f32)
         weights[: len(support)] = alpha[support] / size
-        out = np.zeros((matrices.first_slots[-1], len(self)))
+        out = np.zeros((matrices.first_slots[-1] + 1, len(self)))
         add_products(matrices.values, matrices.first_slots, self.spans, np.resize(places, len(weights)), weights, out)
         products: Floats = out[matrices.slots] * (size * matrices.scales[:, None])
+        for kernel, factor in matrices.factors.items():
+            slopes = matrices.scales[kernel] * (factor.take(sources, axis=1) @ alpha[support])
+            products[kernel] = (slopes @ factor)[self.rows]
         return products
 
     def slot_weights(self, theta: Floats) -> Floats:
@@ -112,12 +123,20 @@ class Grams:
         matrices = self.matrices
         return np.bincount(matrices.slots, theta * matrices.scales, matrices.first_slots[-1]).astype(f32)
 
+    def factor(self, theta: Floats) -> Floats:
+        """F, where FᵀF is the part of K_θ that `mixed_row` leaves out."""
+        scales, parts = np.sqrt(theta * self.matrices.scales).astype(f32), self.matrices.factors.items()
+        return np.vstack(
+            [np.empty((0, len(self)), f32), *(scales[m] * part.take(self.rows, axis=1) for m, part in parts)]
+        )
+
     def mixed(self, theta: Floats, constant: float) -> Floats:
         """All of K_θ."""
         matrices, kernel, weights = self.matrices, np.empty((len(self), len(self)), f32), self.slot_weights(theta)
         for place, out in zip(self.stored(self.rows), kernel, strict=True):
             mixed_row(matrices.values, matrices.first_slots, self.spans, weights, constant, place, out)
-        return kernel
+        factor = self.factor(theta)
+        return kernel + factor.T @ factor if len(factor) else kernel
 
 
 @compiled
@@ -156,7 +175,7 @@ def add_products(
 def mixed_row(
     matrices: Floats, first_slots: Integers, spans: Integers, weights: Floats, constant: float, row: int, out: Floats
 ) -> None:
-    """One row of K_θ."""
+    """One row of the matrices' part of K_θ."""
     for j in range(len(out)):
         out[j] = constant
     for index in range(len(matrices)):

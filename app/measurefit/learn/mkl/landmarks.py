@@ -9,7 +9,7 @@ from measurefit.arrays import Floats, Integers
 from measurefit.learn.executor import Executor
 from measurefit.learn.mkl.ascent import Penalty, Sample, ascend
 from measurefit.learn.mkl.basis import Expansion
-from measurefit.learn.mkl.building import ROUND_SECONDS, Allowance, Unfinished, building_round
+from measurefit.learn.mkl.building import Allowance, Unfinished, building_round
 from measurefit.learn.mkl.distinct import case_keys, cases, looked_up, originals
 from measurefit.learn.mkl.kernels import Bank
 from measurefit.learn.mkl.nystrom import Draw, FeatureMap, draw_rows, least_drawn
@@ -62,7 +62,7 @@ def ascent_step(shard: Shard, task: Round) -> LandmarkFit | Literal[False] | Non
         ("map", key),
         lambda: FeatureMap.planned(bank, least_drawn([draw_rows(shard, draw)]), draw.landmarks, centred=centred),
     )
-    distinct, allowance = np.flatnonzero(originals(shard) == np.arange(len(shard))), Allowance(ROUND_SECONDS)
+    distinct, allowance = np.flatnonzero(originals(shard) == np.arange(len(shard))), Allowance.of_round()
     try:
         whitening.finish(allowance)
         if 4 * len(distinct) * features.dense_width > memory:

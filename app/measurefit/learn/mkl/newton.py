@@ -9,6 +9,9 @@ from measurefit.learn.mkl.grams import Grams
 from measurefit.learn.mkl.norms import conjugate, dual_curvature, dual_weights, norm
 from measurefit.learn.mkl.problem import Goal, Progress, Solution, hinge
 
+PILOT_ROWS, PILOT_EVERY = 800, 4
+"""From so many rows, the first step from α = 0 moves only every fourth: most that it moved would only move back."""
+
 
 def newton(grams: Grams, y: Floats, costs: Floats, goal: Goal, start: Floats, max_steps: int) -> Solution:
     """Maximise the dual from α = `start`, until the gap is `goal.tol` or float32 kernels allow no more progress.
@@ -35,12 +38,21 @@ def newton(grams: Grams, y: Floats, costs: Floats, goal: Goal, start: Floats, ma
         if progress.gap <= goal.tol or step == max_steps or (goal.out_of_time() and beta.any()):
             break
         target = max(0.03 * min(progress.gap, 1) * progress.objective, 0.5 * goal.tol * progress.bound)
-        model = Model(grams.slot_weights(theta), constant, products, 2 * dual_curvature(u, q) @ products, margins - 1)
-        moved = minimise(model, grams, y, costs, beta, target, scratch)
+        model = Model(
+            grams.slot_weights(theta),
+            constant,
+            grams.factor(theta),
+            products,
+            2 * dual_curvature(u, q) @ products,
+            margins - 1,
+        )
+        every = PILOT_EVERY if step == 0 and len(y) >= PILOT_ROWS and not beta.any() else 1
+        limits = costs * (grams.rows % every == 0)
+        moved = minimise(model, grams, y, limits, beta, target / every, scratch)
         move = y * (moved - beta)
         change = grams.products(move)
         stride = best_stride(u, products @ move, change @ move, total, move.sum(), float(y @ move), goal)
-        if stride == 0:
+        if stride == 0 and every == 1:
             break
         beta, products = moved if stride == 1 else beta + stride * (moved - beta), products + stride * change
     return Solution(alpha, theta, progress)

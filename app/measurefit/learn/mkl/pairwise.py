@@ -8,7 +8,7 @@ import numpy as np
 from measurefit.arrays import Floats, Integers
 from measurefit.learn.compiled import compiled
 from measurefit.learn.mkl.formulas import FORMULAS
-from measurefit.learn.mkl.kernels import Bank, Kernel, Points
+from measurefit.learn.mkl.kernels import Kernel, Points
 
 f32 = np.float32
 LOG2_E = 1 / math.log(2)
@@ -35,9 +35,9 @@ def evaluate(kernel: Kernel, left: Points, right: Points, out: Floats | None = N
     return out
 
 
-def evaluate_families(bank: Bank, left: list[Points], right: list[Points], outs: list[Floats]) -> None:
-    """Each family's base kernel, between the points of each view."""
-    waiting = [(family.base, out) for family, out in zip(bank.families, outs, strict=True)]
+def evaluate_all(kernels: list[Kernel], left: list[Points], right: list[Points], outs: list[Floats]) -> None:
+    """`evaluate` for each kernel, given the points of each view."""
+    waiting = list(zip(kernels, outs, strict=True))
     while waiting:
         kernel, out = waiting.pop(0)
         ends = left[kernel.view], right[kernel.view]
@@ -78,6 +78,14 @@ def next_rung(value: Any) -> Any:
     """The fourth power, kept clear of denormals."""
     square = max(value * value, f32(1e-9))
     return square * square
+
+
+@compiled
+def sixteenth_power(value: Any) -> Any:
+    value = max(value, f32(0.02))  # clear of denormals
+    for _ in range(4):
+        value *= value
+    return value
 
 
 @compiled
@@ -148,7 +156,7 @@ def mean_gaussians(left: Floats, right: Floats, rate: Any, out: Floats) -> None:
 
 @compiled
 def paired_mean_gaussians(left: Floats, right: Floats, rate: Any, wide: Floats, narrow: Floats) -> None:
-    """`mean_gaussians` at `rate` and two rungs above it, from one exponential."""
+    """`mean_gaussians` at `rate` and at 16 times it, from one exponential, two features at a time."""
     share = f32(1 / len(left))
     for start in range(0, right.shape[1], PANEL):
         size = min(PANEL, right.shape[1] - start)
@@ -156,13 +164,15 @@ def paired_mean_gaussians(left: Floats, right: Floats, rate: Any, wide: Floats, 
             first, second = wide[i][start:], narrow[i][start:]
             for j in range(size):
                 first[j] = second[j] = 0
-            for feature in range(len(left)):
-                value, others = left[feature, i], right[feature][start:]
+            for one in range(0, len(left), 2):
+                two = min(one + 1, len(left) - 1)
+                a, b, ones, twos = left[one, i], left[two, i], right[one][start:], right[two][start:]
+                part = share if two > one else share / f32(2)
                 for j in range(size):
-                    difference = others[j] - value
-                    height = halved(rate * difference * difference)
-                    first[j] += share * height
-                    second[j] += share * next_rung(next_rung(height))
+                    x, y = ones[j] - a, twos[j] - b
+                    x, y = halved(rate * x * x), halved(rate * y * y)
+                    first[j] += part * (x + y)
+                    second[j] += part * (sixteenth_power(x) + sixteenth_power(y))
 
 
 @compiled

@@ -26,7 +26,7 @@ from measurefit.learn.shards import Features, Shard
 BATCH, MAX_ROUNDS = 1500, 60
 NOISY = 0.15
 KEPT_MARGIN = 1.1
-"""A row outside the support stays in the working set while its margin is below this."""
+"""A row outside the support is worth a place in the working set while its margin is below this."""
 
 
 class Call(NamedTuple):
@@ -38,14 +38,15 @@ class Call(NamedTuple):
 
 
 class Violators(NamedTuple):
-    """Of the cases outside the working set: their loss, and some that lie inside the margin."""
+    """Of the cases outside the working set: their loss, and some that lie inside the margin or near it."""
 
     loss: float
+    inside: int
     cases: int
     """How many the problem has, inside the working set or not."""
     keys: Integers
     priorities: Floats
-    """Random, and lower for a costlier case."""
+    """Random, and lower for a case with more loss."""
 
 
 class Room(NamedTuple):
@@ -73,7 +74,12 @@ def fit_support(
         working, total_cost = np.sort(found.keys[: call.wanted]), found.loss
         alpha = np.zeros(len(working))
     else:
-        working, alpha = case_keys(start.rows, start.alpha), start.alpha
+        keys = case_keys(start.rows, start.alpha)
+        wanted = joining(len(keys), len(keys), room)
+        call = Call(problem, support_expansion(executor, bank, start), keys, wanted, (seed,))
+        found = executor.map_reduce(find_violators, call, merged)
+        working, gap = np.union1d(keys, found.keys[:wanted]), float(found.inside > wanted)
+        alpha = looked_up(working, keys, start.alpha)
     rounds = 0
     while True:
         rounds += 1
@@ -92,23 +98,28 @@ def fit_support(
         fit, support = SupportFit.of(working // 2, solution, problem), np.flatnonzero(solution.alpha)
         expansion = Expansion.over_support(bank, rows.take(support), fit.alpha, fit.theta, fit.intercept)
         kept = (solution.alpha != 0) | (margins < KEPT_MARGIN)
-        wanted = min(max(BATCH, len(support) // 2), room.rows - int(kept.sum()))
+        wanted = joining(len(support), int(kept.sum()), room)
         found = executor.map_reduce(find_violators, Call(problem, expansion, working, wanted, (seed, rounds)), merged)
         objective = solution.progress.objective + hinge(costs - limits, margins) + found.loss
         if best is not None and best.progress.objective < objective:
             fit, objective = best, best.progress.objective
         best = replace(fit, progress=Progress(objective, 0.0 if pilot else solution.progress.bound, rounds))
-        stalled = not len(found.keys) and tol == goal.tol / 2 and not pilot
+        stalled = not found.inside and tol == goal.tol / 2 and not pilot
         if best.progress.gap <= goal.tol or stalled or rounds == MAX_ROUNDS or goal.out_of_time():
             return Attempt(best, crowded=False)
-        full = len(found.keys) > 0 and wanted <= room.rows // 50
+        full = found.inside > 0 and wanted <= room.rows // 50
         # About as many rows end inside the margin as the mean loss says. On clean data a pilot overstates it.
         mean_loss = objective / total_cost if pilot else 0.0
         if full or len(support) > room.support or (mean_loss > NOISY and mean_loss * found.cases > room.support):
             return Attempt(best, crowded=True)
-        gap = min(gap / 2, best.progress.gap) if len(found.keys) else 0.0
+        gap = min(gap / 2, best.progress.gap) if found.inside > wanted else 0.0
         joined = np.union1d(working[kept], found.keys[:wanted])
         working, alpha = joined, looked_up(joined, working, solution.alpha)
+
+
+def joining(support: int, kept: int, room: Room) -> int:
+    """How many rows may join the working set in one round."""
+    return max(0, min(max(BATCH, support // 2), room.rows - kept))
 
 
 def solve(grams: Grams, y: Floats, costs: Floats, goal: Goal, start: Floats) -> tuple[Solution, Floats]:
@@ -142,16 +153,20 @@ def find_violators(shard: Shard, call: Call) -> Violators:
     rows, signs, costs = cases(shard, call.problem)
     keys = case_keys(rows + shard.first_row, signs)
     outside = ~np.isin(keys, call.working)
-    slack, keys, costs = np.ones(outside.sum()), keys[outside], costs[outside]
+    margins, keys, costs = np.zeros(outside.sum()), keys[outside], costs[outside]
     if call.expansion is not None:
-        slack = np.maximum(0, 1 - signs[outside] * call.expansion.scores(shard.features.take(rows[outside])))
-    inside = np.flatnonzero(slack)
-    priorities = np.random.default_rng([*call.seed, shard.first_row]).random(len(inside)) / (costs * slack)[inside]
-    first = np.argsort(priorities)[: max(call.wanted, 1)]
-    return Violators(float(costs @ slack), len(rows), keys[inside[first]], priorities[first])
+        margins = signs[outside] * call.expansion.scores(shard.features.take(rows[outside]))
+    losses, near = costs * np.maximum(0, 1 - margins), np.flatnonzero(margins < KEPT_MARGIN)
+    # Rows just outside the margin come last. Left out, they would cross it a few at a time, and cost a round each time.
+    weights = (losses + 1e-3 * costs * (KEPT_MARGIN - margins))[near]
+    priorities = np.random.default_rng([*call.seed, shard.first_row]).random(len(near)) / weights
+    first = np.argsort(priorities)[: call.wanted]
+    return Violators(
+        float(losses.sum()), int(np.count_nonzero(losses)), len(rows), keys[near[first]], priorities[first]
+    )
 
 
 def merged(results: Sequence[Violators]) -> Violators:
-    losses, counts, keys, priorities = zip(*results, strict=True)
+    losses, inside, counts, keys, priorities = zip(*results, strict=True)
     order = np.argsort(concatenate(priorities), kind="stable")
-    return Violators(sum(losses), sum(counts), concatenate(keys)[order], concatenate(priorities)[order])
+    return Violators(sum(losses), sum(inside), sum(counts), concatenate(keys)[order], concatenate(priorities)[order])

@@ -9,7 +9,8 @@ import numpy as np
 from measurefit.arrays import Integers
 from measurefit.learn.mkl.kernels import Bank, Kernel, Points, View, depends_on_distance
 from measurefit.learn.mkl.spread import Moments, median_squared_distance, median_variance, moments, view_of
-from measurefit.modeling.learner import Setting
+from measurefit.learn.shards import Features
+from measurefit.modeling.learner import Layout
 from measurefit.modeling.lp_mkl.params import OPTIONS, KernelSpec, LpMklParams
 from measurefit.problems import InputError, Notice
 
@@ -36,7 +37,8 @@ class NamedBank:
 class Views:
     """The views that kernels ask for, each made once, with the sample as it sees it."""
 
-    setting: Setting
+    layout: Layout
+    sample: Features
     scale: bool
     views: list[View] = field(default_factory=list)
     points: list[Points] = field(default_factory=list)
@@ -44,8 +46,8 @@ class Views:
 
     def features(self, spec: KernelSpec) -> Integers:
         if spec.columns is None:
-            return np.arange(self.setting.sample.width)
-        return np.unique(np.concatenate([self.setting.layout.features_of(name) for name in spec.columns])).astype(int)
+            return np.arange(self.sample.width)
+        return np.unique(np.concatenate([self.layout.features_of(name) for name in spec.columns])).astype(int)
 
     def number(self, spec: KernelSpec) -> int:
         # A Gaussian is the same about any origin, and float32 distances lose their digits far from it.
@@ -54,16 +56,16 @@ class Views:
         key = (features.tobytes(), centred, additive)
         if key not in self.numbers:
             self.numbers[key] = len(self.views)
-            self.views.append(view_of(features, self.setting.sample, centred=centred, additive=additive))
-            self.points.append(self.views[-1].points(self.setting.sample))
+            self.views.append(view_of(features, self.sample, centred=centred, additive=additive))
+            self.points.append(self.views[-1].points(self.sample))
         return self.numbers[key]
 
 
-def default_specs(setting: Setting) -> list[tuple[KernelSpec, float]]:
+def default_specs(layout: Layout) -> list[tuple[KernelSpec, float]]:
     """Each default kernel, with the multiple of its usual γ that it takes."""
     specs = [(KernelSpec(type="rbf", name=name), factor) for name, factor in GAUSSIANS.items()]
     specs.append((KernelSpec(type="linear", name="linear"), 1.0))
-    layout, numbers = setting.layout, setting.layout.dense_width
+    numbers = layout.dense_width
     if 0 < numbers <= MAX_NUMBERS:
         names = layout.column_names
         columns = [names[place] for place in np.unique(layout.feature_columns()[:numbers])]
@@ -83,18 +85,18 @@ def named(specs: list[KernelSpec]) -> list[KernelSpec]:
     return result
 
 
-def most_matrices(params: LpMklParams, setting: Setting) -> int:
+def most_matrices(params: LpMklParams, layout: Layout) -> int:
     """A bound on the kernel matrices of the bank, before any row is read."""
     if params.kernels is None:
-        return len(default_specs(setting)) - len(GAUSSIANS) + 1
+        return len(default_specs(layout)) - len(GAUSSIANS) + 1
     return len(params.kernels)
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def bank_of(params: LpMklParams, setting: Setting) -> NamedBank:
+def bank_of(params: LpMklParams, layout: Layout, sample: Features) -> NamedBank:
     """Kernels that can tell no rows apart are dropped, with a warning if the user named them."""
-    views = Views(setting, params.scale)
-    wanted = default_specs(setting) if params.kernels is None else [(spec, 1.0) for spec in named(params.kernels)]
+    views = Views(layout, sample, params.scale)
+    wanted = default_specs(layout) if params.kernels is None else [(spec, 1.0) for spec in named(params.kernels)]
     of_rows = cache(lambda view: median_squared_distance(views.points[view]))
     of_features = cache(lambda view: 2 * median_variance(views.points[view]))
     faults: dict[str | None, str] = {}

@@ -45,18 +45,16 @@ def shard_count(params: LpMklParams, setting: Setting, requested: int | None, by
 
 def kernels_fit(params: LpMklParams, setting: Setting) -> bool:
     scratch = FITS_AT_ONCE * (3 if params.solver == "sublbfgs" else 1)
-    needed = 4 * setting.rows**2 * (most_matrices(params, setting) + scratch)
+    needed = 4 * setting.rows**2 * (most_matrices(params, setting.layout) + scratch)
     return not params.asks_for_landmarks and needed <= setting.limits.max_kernel_bytes
 
 
 def prepare(params: LpMklParams, setting: Setting, executor: Executor, positives: Sequence[int]) -> "KernelLearner":
-    named = bank_of(params, setting)
+    named = bank_of(params, setting.layout, setting.sample)
     whole = kernels_fit(params, setting) and len(executor.shard_rows) == 1
-    search = Search(params, len(named.specs), whole, setting.rows)
+    search = Search(params, len(named.specs), whole, setting.rows, setting.measure.name)
     memory = setting.limits.max_kernel_bytes
-    return KernelLearner(
-        params, named, search, whole, memory, setting.training_parts, setting.measure.name, setting.seed
-    )
+    return KernelLearner(params, named, search, whole, memory, setting.training_parts, setting.seed)
 
 
 @dataclass(frozen=True)
@@ -78,7 +76,6 @@ class KernelLearner:
     """Whether the kernels between all rows fit in memory."""
     memory: int
     training_parts: tuple[int, ...]
-    measure: str
     seed: int
 
     @property
@@ -92,7 +89,7 @@ class KernelLearner:
         return self.search.choose(history)
 
     def quality(self, positives: Floats, negatives: Floats, candidate: Candidate) -> float:
-        return ranking_quality(positives, negatives, self.measure)
+        return ranking_quality(positives, negatives, self.search.measure)
 
     def fit(
         self, executor: Executor, rows: Rows, candidate: Candidate, start: KernelFit | None, *, final: bool
@@ -106,6 +103,8 @@ class KernelLearner:
         problem = Problem(rows, positive, negative, goal)
         if not executor.monitor.out_of_time() or (start is not None and not start.hurried):
             try:
+                if final and start is not None and not start.hurried:
+                    return self.fit_final(executor, problem, candidate, start)
                 return self.fit_in_time(executor, problem, candidate, start)
             except Unfinished:
                 if start is not None:  # its bound is of another problem
@@ -113,6 +112,23 @@ class KernelLearner:
                     return replace(start, solution=replace(start.solution, progress=progress))
         solution = self.fit_landmarks(executor, problem, min(HURRIED_LANDMARKS, candidate.landmarks), None)
         return KernelFit(candidate, problem, solution, hurried=True)
+
+    def fit_final(self, executor: Executor, problem: Problem, candidate: Candidate, start: KernelFit) -> KernelFit:
+        """Begun afresh, so that the scores depend on the parameters and not on the search that found them.
+
+        A working set would be too dear to find again. A fit that the time limit cuts short may do better from `start`.
+        """
+        solution, fits = start.solution, []
+        if not executor.monitor.out_of_time():
+            if isinstance(solution, LandmarkFit):
+                fits.append(
+                    KernelFit(candidate, problem, self.fit_landmarks(executor, problem, solution.landmarks, None))
+                )
+            elif self.whole:
+                fits.append(self.fit_in_time(executor, problem, candidate, None))
+        if not fits or executor.monitor.out_of_time():
+            fits.append(self.fit_in_time(executor, problem, candidate, start))
+        return min(fits, key=lambda fit: fit.solution.progress.objective)
 
     def fit_in_time(
         self, executor: Executor, problem: Problem, candidate: Candidate, start: KernelFit | None
@@ -138,6 +154,8 @@ class KernelLearner:
         if isinstance(last, LandmarkFit) and not last.landmarks < INTRICATE_LANDMARKS <= count:
             return self.fit_landmarks(executor, problem, count, start)
         bank, warm = self.named.bank, exact_solution(start)
+        if start is not None and warm is not None and start.problem == problem:  # only the landmarks differ
+            return warm
         rows = max(FEWEST_WORKING_ROWS, math.isqrt(self.memory // (FITS_AT_ONCE * 4 * (len(bank.families) + 1))))
         # Folds should take the path that the final fit will, so one with fewer rows is allowed less.
         share = math.sqrt(sum(class_counts(executor, problem.rows.parts, [0])[0]) / sum(executor.shard_rows))

@@ -13,16 +13,16 @@ from measurefit.modeling.lp_mkl.params import LpMklParams
 from measurefit.modeling.params import choices
 
 STEP, STEPS_UP, STEPS_DOWN = 4.0, 4, 3
-NOISY = 0.8
-"""Below this quality a lower C is likelier to help than a higher one, so it is tried first."""
-CLEAN, SMOOTHING = 0.95, 2.0
-"""Below this quality, a large table tries a hinge that is rounded this widely."""
-FEWEST_TO_ROUND = 2000
-"""From so many rows, a table whose kernels fit tries it too, but only below `NOISY`: its exact fits are cheap."""
+CLEAN, NOISY, SMOOTHING = 0.95, 0.8, 2.0
+"""Below a quality of `CLEAN`, a large table tries a hinge that is rounded this widely. Below `NOISY`, where quality
+counts average precision, a lower C is likelier to help than a higher one."""
+MANY_ROWS = 2000
+"""From so many, a noisy table whose kernels fit tries the rounded hinge too."""
+BY_AUROC = ("auroc", "accuracy", "balanced_accuracy")
 LANDMARKS = (256, 512, 1024, 2048, 4096)
 WORTH_A_STEP, WORTH_DOUBLING = 0.01, 0.05
 """The share of the held-out error that a step of C, or twice the landmarks, must remove for the search to go on."""
-WORTH_TURNING = 0.02
+WORTH_TURNING = 0.03
 """The share that the first step of C must add, for the other way to be tried."""
 
 
@@ -49,13 +49,18 @@ class Search:
     whole: bool
     """Whether the kernels between all rows fit in memory."""
     rows: int
+    measure: str
+
+    @property
+    def noisy_below(self) -> float:
+        return CLEAN if self.measure in BY_AUROC else NOISY
 
     @property
     def rounds_below(self) -> float:
         """The quality below which a rounded hinge is tried."""
-        if self.params.solver != "auto" or (self.whole and self.rows < FEWEST_TO_ROUND):
+        if self.params.solver != "auto" or (self.whole and self.rows < MANY_ROWS):
             return 0.0
-        return NOISY if self.whole else CLEAN
+        return self.noisy_below if self.whole else CLEAN
 
     @property
     def grows_landmarks(self) -> bool:
@@ -95,7 +100,9 @@ class Search:
             origin = rounded(origin) if rounding else origin
             yield origin
             ways = [(STEP, STEPS_UP), (1 / STEP, STEPS_DOWN)]
-            for factor, steps in ways if quality[origin] > NOISY and not origin.smoothing else reversed(ways):
+            for factor, steps in (
+                ways if quality[origin] > self.noisy_below and not origin.smoothing else reversed(ways)
+            ):
                 path = [origin._replace(C=origin.C * factor**step) for step in range(steps + 1)]
                 yield from climb(path, quality, WORTH_A_STEP)
                 # Quality is about concave in log C, so the other way can gain no more than this one lost.
@@ -144,7 +151,7 @@ def ranking_quality(positives: Floats, negatives: Floats, measure: str) -> float
     """AUROC, which is steadier than a measure at one threshold. Measures that look at the top of the ranking take
     its mean with the average precision. Both arguments are sorted."""
     ranking = Ranking(positives, negatives)
-    if measure in ("auroc", "accuracy", "balanced_accuracy"):
+    if measure in BY_AUROC:
         return ranking.auroc()
     counts = ranking.counts(positives)
     return (ranking.auroc() + float(np.mean(counts.hits / (counts.hits + counts.alarms)))) / 2
