@@ -1,7 +1,7 @@
 """A trained model: raw rows in, labels and probabilities out."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -54,10 +54,10 @@ class Model:
     heads: list[Head]
     """One, or one for each class."""
     held_out: HeldOut | None
-    typical: dict[str, Any] = field(default_factory=dict)
+    typical: dict[str, Any]
     """The raw row that reasons are measured against. A column that it lacks has a gap."""
-    profiles: Profiles | None = None
-    baselines: list[Baseline] = field(default_factory=list)
+    profiles: Profiles
+    baselines: list[Baseline]
 
     @cached_property
     def explainer(self) -> Explainer:

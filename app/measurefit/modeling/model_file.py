@@ -1,7 +1,7 @@
 """The model file: a zip of `model.json` and the `.npy` arrays that it names. No pickle, so it is safe to open.
 
-`model.json` holds the fields of `Model`, and of the dataclasses within it, by name. Renaming one of those fields, or
-changing its meaning, is a new format version, and needs a step in `read_model` that upgrades the old.
+`model.json` holds the fields of `Model`, and of the dataclasses within it, by name. A change to those fields, or to
+the meaning of one, is a new format version, and needs a step in `read_model` that upgrades the old.
 """
 
 import io
@@ -82,7 +82,7 @@ def check_model(model: Model) -> None:
     single = summary.positive_label is not None
     if len(model.heads) != (1 if single else len(summary.classes)) or single == (summary.threshold is None):
         raise ValueError("its classes and its scorers differ")
-    if model.profiles and len(model.profiles.levels) != len(model.columns):
+    if len(model.profiles.levels) != len(model.columns):
         raise ValueError("its columns and their profiles differ")
     for head in model.heads:
         if head.scorer.features_used().max(initial=-1) >= encoder.dense_width + encoder.sparse_width:
@@ -92,17 +92,19 @@ def check_model(model: Model) -> None:
         raise ValueError("its scores are not finite")
 
 
+def scorer_type(algorithm: str) -> Any:
+    """Only this algorithm's scorer is imported."""
+    if algorithm not in SCORERS:
+        raise ValueError(f"its algorithm is {algorithm!r}")
+    return getattr(import_module(f"measurefit.modeling.{algorithm}.scorer"), SCORERS[algorithm])
+
+
 hints = cache(get_type_hints)
 
 
 class Unpacker:
     def __init__(self, archive: zipfile.ZipFile, algorithm: str) -> None:
-        self.archive = archive
-        self.scorer = (
-            getattr(import_module(f"measurefit.modeling.{algorithm}.scorer"), SCORERS[algorithm])
-            if algorithm in SCORERS
-            else None
-        )
+        self.archive, self.scorer = archive, scorer_type(algorithm)
         self.read: set[str] = set()
 
     def unpack(self, kind: Any, value: Any) -> Any:

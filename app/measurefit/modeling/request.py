@@ -17,13 +17,11 @@ from pydantic import (
 from measurefit.learn.measures import MEASURES, Measure
 from measurefit.modeling.lp_mkl.params import LpMklParams
 from measurefit.modeling.smlm.params import SmlmParams
-from measurefit.problems import InputError, Record
+from measurefit.problems import InputError, Record, one_of
 
 Label: TypeAlias = StrictBool | StrictInt | StrictFloat | StrictStr
 Algorithm: TypeAlias = Literal["smlm", "lp_mkl"]
-MeasureName: TypeAlias = Literal[
-    "f1", "auroc", "prbep", "accuracy", "fbeta", "balanced_accuracy", "precision_at_k", "recall_at_k", "cost"
-]
+MeasureName: TypeAlias = Annotated[str, one_of(MEASURES)]
 Params: TypeAlias = SmlmParams | LpMklParams
 
 PARAMS: dict[str, type[Params]] = {"smlm": SmlmParams, "lp_mkl": LpMklParams}
