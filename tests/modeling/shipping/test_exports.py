@@ -1,5 +1,6 @@
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -61,6 +62,15 @@ def test_sql_scores_as_the_model_does(trained, database, job):
 def test_onnx_scores_as_the_model_does(trained, job):
     model, rows = trained(job)
     assert_same(run_onnx(model, rows), model, rows)
+
+
+def test_a_row_exactly_at_the_threshold_is_flagged_and_one_below_is_not(trained, engine):
+    model, rows = trained("against_rest")
+    chances = model.predict(rows).columns()["probability"]
+    row = min(range(len(rows)), key=lambda row: abs(chances[row] - 0.5))
+    for rise, label in ((0, "3"), (1e-9, "not 3")):
+        moved = replace(model, summary=model.summary.model_copy(update={"threshold": chances[row] + rise}))
+        assert engine(moved, rows)["label"][row] == label
 
 
 SPELLINGS = {
