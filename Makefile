@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench constraints
+.PHONY: demo test lint bench constraints release-fixtures
 
 demo: .venv/installed-run
 	$(BIN)/measurefit demo
@@ -18,6 +18,11 @@ lint: .venv/installed-test .venv/installed-lint
 # ARGS names sections of docs/benchmarks.md; without it, all of them are measured again.
 bench: .venv/installed-test .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# Writes tests/releases/VERSION, for the version in pyproject.toml: what it stores, which every later one has to open.
+release-fixtures: .venv/installed-test
+	$(BIN)/python -m tests.releases.write
+	$(BIN)/pytest tests/releases
 
 # Moves every pin to the newest release that pyproject.toml allows.
 constraints:
