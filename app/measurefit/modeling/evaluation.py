@@ -82,7 +82,7 @@ def evaluate(model: Model, table: StoredTable, limits: Limits, rival: Model | No
             difference={name: figures[name].less(other, None) for name, other in others.items()},
         )
     profiles = model.profiles
-    drift = drift_by_column(profiles.of(model.columns), profiles.counts, reading.counts) if profiles else []
+    drift = drift_by_column(profiles.of(model.columns), profiles.counts, reading.counts)
     by_class = zip(summary.classes, assessment.by_head, strict=False)
     metrics = {name: figure.estimate(None) for name, figure in figures.items()}
     warnings += _surprises(summary, metrics) + budget_warnings(summary, reading.held_out.flagged[0])
@@ -102,7 +102,7 @@ def _read(model: Model, source: Source, labels: Integers, target: Target, limits
     shape = (len(model.heads), len(labels))
     limits.enforce("max_model_bytes", BYTES_PER_SCORE * shape[0] * shape[1], "bytes of scores to rank")
     logits, flagged, heads = np.empty(shape), np.empty(shape, bool), np.array(target.heads)
-    profiles = model.profiles.of(model.columns) if model.profiles else []
+    profiles = model.profiles.of(model.columns)
     counts = np.zeros((len(profiles), BINS), np.int64)
     warnings: dict[str | None, Notice] = {}
     end = 0

@@ -63,8 +63,6 @@ class Effects(NamedTuple):
 
 
 def effects_of(model: Model, heads: list[int]) -> Effects:
-    if model.profiles is None:
-        return Effects([], _odds_axis([]), 0, [])
     profiles, counts = model.profiles.of(model.columns), model.profiles.counts
     varied = [each for each in zip(profiles, counts, strict=True) if each[0].column.type not in CURVELESS]
     curveless = [column.name for column in model.columns if column.type in CURVELESS]
