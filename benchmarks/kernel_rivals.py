@@ -41,7 +41,10 @@ def nystroem_svc(table: Table, landmarks: int = 512) -> Rival:
     """Nystroem features at the default γ, then LinearSVC with C chosen by AUROC. The folds share the features."""
     X = (encoder := column_encoder()).fit_transform(table.X)
     features = (mapping := Nystroem(gamma=usual_gamma(X), n_components=landmarks, random_state=0)).fit_transform(X)
-    svc = partial(LinearSVC, class_weight="balanced", dual=False, tol=1e-3)
+
+    def svc(C: float) -> LinearSVC:
+        """Whichever of liblinear's two solvers is faster at this C, at liblinear's own tolerance for it."""
+        return LinearSVC(C=C, class_weight="balanced", dual=C <= 1, tol=0.1 if C <= 1 else 0.01, random_state=0)
 
     def path(X: np.ndarray, y: np.ndarray) -> Iterable[Scores]:
         return (svc(C=C).fit(X, y).decision_function for C in COSTS[:3])

@@ -1,9 +1,8 @@
-"""Lp-MKL against its targets. `python -m benchmarks.lp_mkl [TARGET ...]` prints each target's rows.
+"""Lp-MKL against its targets.
 
 A whole job is timed over HTTP, upload included, on four fifths of a table, and judged on the last fifth.
 """
 
-import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -20,7 +19,9 @@ from benchmarks.service import describe, predict, run_job, serve, timed, train, 
 from benchmarks.tables import Table, load, read_frame
 from measurefit import LpMKLClassifier
 
-MIDDLE = ("mfeat", "sick", "abalone", "spambase", "optdigits", "satimage", "mammography")
+MIDDLE = ("mfeat", "sick", "abalone", "spambase", "optdigits", "satimage", "mammography", "letter", "shuttle")
+MOST_ROWS = 12_000
+"""For the grid search's sake. Four fifths of so many are just too many for our whole kernels."""
 LARGE = ("adult", "bank_marketing", "credit_default", "shuttle")
 PLAIN = {"algorithm": "lp_mkl", "measure": "accuracy"}
 
@@ -52,7 +53,7 @@ def race(rival: Callable[[Table], Rival], tables: Sequence[Table], **fields: Any
 
 
 def against_grid_search(names: Sequence[str] = MIDDLE) -> list[dict]:
-    return race(grid_svc, [load(name) for name in names])
+    return race(grid_svc, [load(name, MOST_ROWS) for name in names])
 
 
 def against_nystroem(names: Sequence[str] = LARGE) -> list[dict]:
@@ -142,14 +143,3 @@ def growth(sizes: Sequence[int] = (100_000, 300_000, 1_000_000)) -> list[dict]:
                 | {"converged": summary["solver"]["converged"]}
             )
     return rows
-
-
-TARGETS = [
-    *(against_grid_search, against_kloft_loop, against_nystroem, noisy_views),
-    *(adult_at_fixed_cost, letter_halves, kdd99_memory, growth),
-]
-
-if __name__ == "__main__":
-    for target in TARGETS:
-        if target.__name__ in sys.argv or len(sys.argv) == 1:
-            print(f"\n{target.__name__}\n{pd.DataFrame(target()).round(4).to_string(index=False)}", flush=True)

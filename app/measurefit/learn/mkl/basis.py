@@ -8,9 +8,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from measurefit.arrays import Floats, Integers
+from measurefit.arrays import Flags, Floats, Integers
+from measurefit.learn.compiled import compiled
 from measurefit.learn.mkl.kernels import Bank, Points
-from measurefit.learn.mkl.pairwise import LOG2_E, bumps, climb, evaluate
+from measurefit.learn.mkl.pairwise import LOG2_E, bumps, climb, evaluate, halved, rate_of
 from measurefit.learn.shards import Features
 
 f32 = np.float32
@@ -157,17 +158,39 @@ class Expansion:
 
 def summed_bumps(values: Floats, alpha: Floats, gamma: float) -> tuple[Knots, Floats]:
     """Σ α_i·K(x, row i) of an additive kernel. A feature's knots are its distinct values, or a grid if that is less."""
-    ats, gammas, weights = [], [], []
-    for column in values:
-        at, copies = np.unique(column, return_inverse=True)
-        summed, width = np.bincount(copies, alpha, len(at)), gamma
-        if len(at) > 2 * FINE.reach and len(grid := FINE.near(at, gamma)) < len(at):
-            heights, width = np.empty((len(grid), len(at)), f32), 2 * gamma
-            bumps(at[None], np.zeros(len(grid), np.int64), grid, np.full(len(grid), width * LOG2_E, f32), heights)
-            at, summed = grid, FINE.weight * (heights @ summed)
-        ats.append(at)
-        gammas.append(width)
-        weights.append(summed)
-    counts = [len(at) for at in ats]
-    knots = Knots(np.repeat(np.arange(len(values)), counts), np.concatenate(ats), np.repeat(gammas, counts))
-    return knots, np.concatenate(weights) / len(values)
+    order, step = np.argsort(values, axis=1), FINE.spacing / math.sqrt(gamma)
+    ats, weights = np.empty(values.size, f32), np.zeros(values.size)
+    counts, gridded = lay_knots(values, order, alpha, step, FINE.reach, rate_of(2 * gamma), ats, weights)
+    features, total = np.repeat(np.arange(len(values)), counts), counts.sum()
+    knots = Knots(features, ats[:total].copy(), np.where(gridded, 2 * gamma, gamma)[features])
+    return knots, weights[:total] * np.where(gridded, FINE.weight, 1.0)[features] / len(values)
+
+
+@compiled
+def lay_knots(
+    values: Floats, order: Integers, alpha: Floats, step: float, reach: int, rate: Any, ats: Floats, weights: Floats
+) -> tuple[Integers, Flags]:
+    """Fill `ats` and `weights`, a feature after another. Returns each one's count, and whether they are a grid's."""
+    counts, gridded = np.zeros(len(values), np.int64), np.zeros(len(values), np.bool_)
+    distinct, sums, span, end = np.empty(len(alpha), f32), np.empty(len(alpha)), 2 * reach + 1, 0
+    cells, fresh = np.empty(len(alpha)), np.empty(len(alpha), np.int64)
+    for feature in range(len(values)):
+        count, grid = 0, 0
+        for row in order[feature]:
+            value = values[feature, row]
+            if count == 0 or value != distinct[count - 1]:
+                distinct[count], sums[count], cells[count] = value, 0.0, np.rint(value / step)
+                fresh[count] = min(cells[count] - cells[count - 1], span) if count else span
+                grid, count = grid + fresh[count], count + 1
+            sums[count - 1] += alpha[row]
+        gridded[feature], counts[feature] = grid < count, min(grid, count)
+        for k in range(count):
+            if not gridded[feature]:
+                ats[end], weights[end], end = distinct[k], sums[k], end + 1
+                continue
+            end += fresh[k]
+            for knot in range(end - span, end):
+                ats[knot] = (cells[k] + (knot - end + 1 + reach)) * step
+                difference = ats[knot] - distinct[k]
+                weights[knot] += sums[k] * halved(rate * difference * difference)
+    return counts, gridded
