@@ -11,7 +11,7 @@ import numpy as np
 from measurefit.arrays import Flags, Floats, Integers
 from measurefit.learn.compiled import compiled
 from measurefit.learn.mkl.kernels import Bank, Points
-from measurefit.learn.mkl.pairwise import LOG2_E, bumps, climb, evaluate, halved, rate_of
+from measurefit.learn.mkl.pairwise import bumps, climb, evaluate, halved, rate_of
 from measurefit.learn.shards import Features
 
 f32 = np.float32
@@ -99,7 +99,7 @@ class Basis:
             else:
                 features, at, gammas = self.knots[members[0]]
                 values = np.empty((len(at), len(view)), f32)
-                bumps(view.dense, features, at, np.minimum(gammas * LOG2_E, 1e38).astype(f32), values)
+                bumps(view.dense, features, at, rate_of(gammas), values)
                 yield members[0], values.T, None
 
 

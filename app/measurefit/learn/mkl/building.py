@@ -8,6 +8,7 @@ from threading import Lock
 from typing import Self, TypeVar
 
 from measurefit.learn.executor import Executor, Monitor
+from measurefit.learn.mkl.problem import never
 from measurefit.learn.shards import Shard
 
 A = TypeVar("A")
@@ -25,7 +26,7 @@ class Allowance:
     """The seconds that may go on building. The first block is always allowed, so every attempt gets further."""
 
     seconds: float = float("inf")
-    check: Callable[[], None] = Monitor().check
+    check: Callable[[], None] = never
 
     @classmethod
     def of_round(cls) -> Self:

@@ -72,10 +72,8 @@ def ascent_step(shard: Shard, task: Round) -> LandmarkFit | Literal[False] | Non
     except Unfinished:
         return None
     rows, signs, costs = cases(shard, problem)
-    sample, keys = (
-        Sample(mapped, np.searchsorted(distinct, rows), signs, costs, problem.goal.smoothing),
-        case_keys(rows, signs),
-    )
+    sample = Sample(mapped, np.searchsorted(distinct, rows), signs, costs, problem.goal.smoothing)
+    keys = case_keys(rows, signs)
     penalty = Penalty(features.blocks, problem.goal)
     beta = np.zeros(len(rows)) if dual is None else np.minimum(looked_up(keys, *dual), 1) * costs
     ascent = ascend(sample, penalty, beta, sample.pull(beta), theta, None, ROUND_PASSES)

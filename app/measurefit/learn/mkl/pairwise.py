@@ -57,9 +57,9 @@ def inner_products(left: Points, right: Points, out: Floats) -> None:
         add_sparse_products(left.sparse.starts, left.sparse.values, first, last, rows, values, out)
 
 
-def rate_of(gamma: float) -> Any:
+def rate_of(gamma: float | Floats) -> Any:
     """The r for which exp(−γd) = 2^(−rd)."""
-    return f32(min(gamma * LOG2_E, 1e38))
+    return np.minimum(gamma * LOG2_E, 1e38).astype(f32)
 
 
 @compiled

@@ -118,14 +118,12 @@ class KernelLearner:
 
         A working set would be too dear to find again. A fit that the time limit cuts short may do better from `start`.
         """
-        solution, fits = start.solution, []
-        if not executor.monitor.out_of_time():
-            if isinstance(solution, LandmarkFit):
-                fits.append(
-                    KernelFit(candidate, problem, self.fit_landmarks(executor, problem, solution.landmarks, None))
-                )
-            elif self.whole:
-                fits.append(self.fit_in_time(executor, problem, candidate, None))
+        solution, late, fits = start.solution, executor.monitor.out_of_time(), []
+        if isinstance(solution, LandmarkFit) and not late:
+            afresh = self.fit_landmarks(executor, problem, solution.landmarks, None)
+            fits.append(KernelFit(candidate, problem, afresh))
+        elif self.whole and not late:
+            fits.append(self.fit_in_time(executor, problem, candidate, None))
         if not fits or executor.monitor.out_of_time():
             fits.append(self.fit_in_time(executor, problem, candidate, start))
         return min(fits, key=lambda fit: fit.solution.progress.objective)
