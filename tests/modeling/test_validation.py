@@ -219,3 +219,13 @@ def test_a_table_whose_rate_climbs_is_suspected_of_time_order_but_a_sorted_or_sh
 def test_a_field_at_the_wrong_level_is_told_where_it_belongs(field, home):
     with pytest.raises(ValueError, match=f"belongs in {home}:"):
         TrainingRequest.model_validate({"target": "y", field: 1})
+
+
+def test_columns_that_matter_are_stable_and_those_picked_from_noise_are_not(shop):
+    frame = noise(80, 300)
+    frame["y"] = frame.c0 + frame.c1 > 0
+    summary = shop.train(frame, "y", params={"max_columns": 8, "C": 30, "basis": "linear"}).summary
+    shares = dict(summary.stability)
+    assert list(shares) == summary.columns_used
+    assert (shares.pop("c0"), shares.pop("c1")) == (1, 1)
+    assert np.mean(list(shares.values())) < 0.7

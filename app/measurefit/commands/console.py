@@ -58,4 +58,6 @@ def show_model(model: ModelSummary) -> None:
     used = model.columns_used
     more = f" and {len(used) - MOST_COLUMNS_SHOWN:,} more" if len(used) > MOST_COLUMNS_SHOWN else ""
     results.print(printable(f"Columns used: {', '.join(used[:MOST_COLUMNS_SHOWN]) or 'none'}{more}"))
+    if loose := [name for name in used[:MOST_COLUMNS_SHOWN] if model.stability.get(name, 1) <= 0.5]:
+        results.print(printable(f"Chosen in half of the folds or fewer: {', '.join(loose)}"))
     show_warnings(model.warnings)

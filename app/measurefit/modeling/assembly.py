@@ -21,6 +21,7 @@ from measurefit.modeling.typical import typical_row
 from measurefit.modeling.validation.held_out import Assessment, HeldOut, validation_summary
 from measurefit.modeling.validation.metrics import reported
 from measurefit.modeling.validation.plan import Plan
+from measurefit.modeling.validation.stability import column_stability
 from measurefit.problems import Notice
 from measurefit.tables.batch import Batch
 
@@ -43,8 +44,13 @@ def assemble(
         for outcome, final in zip(outcomes, finals, strict=True)
     ]
     explanations = [
-        outcome.explanation.model_copy(update={"path": path_of(search, (head, plan.design.tuning), encoder)})
-        for outcome, head in zip(outcomes, target.heads, strict=True)
+        outcome.explanation.model_copy(
+            update={
+                "path": path_of(search, choice, encoder),
+                "stability": column_stability(search, choice, encoder, outcome.scorer.features_used()),
+            }
+        )
+        for outcome, choice in zip(outcomes, [(head, plan.design.tuning) for head in target.heads], strict=True)
     ]
     held_out = hold(problem, plan, tested, encoder) if plan.design.checks else None
     if (

@@ -81,6 +81,8 @@ class Explanation(Record):
     terms: list[Term] = []
     kernels: list[KernelWeight] = []
     path: list[Trial] = []
+    stability: dict[str, float] = {}
+    """For each column that SMLM reads, the share of the tuning folds whose own model read it. Empty without folds."""
 
 
 class ClassSummary(Explanation):
