@@ -75,7 +75,8 @@ def _temporary_service() -> Iterator[httpx.Client]:
             thread = threading.Thread(target=server.run, args=([listener],))
             thread.start()
             try:
-                with remarks.status("Starting the service. The first start compiles the solvers."):
+                remarks.print("Starting the service. The first start compiles the solvers, and is slow.")
+                with remarks.status("Waiting"):
                     while client.get("/readyz").is_error:
                         time.sleep(0.1)
                 yield client
