@@ -86,6 +86,7 @@ def test_serve_says_why_it_does_not_start(tmp_path):
 def test_the_demo_predicts_with_both_algorithms_and_leaves_nothing(tmp_path):
     result = run(tmp_path, "demo", database_url="sqlite:///real.db", data_dir="real")
     assert result.returncode == 0, result.stderr
+    assert "Warning" not in result.stderr
     assert "smlm for f1" in result.stdout
     assert "lp_mkl for f1" in result.stdout
     assert result.stdout.count('"label": "malignant"') == 2

@@ -206,9 +206,11 @@ def test_periods_follow_the_time_column_and_not_the_order_of_the_rows(shop, vali
 
 
 def test_a_table_whose_rate_climbs_is_suspected_of_time_order_but_a_sorted_or_shuffled_one_is_not(shop):
-    frame = drifting(3000)
+    frame = drifting(3000).drop(columns="risk")
     assert "row_order" in codes(shop.train(frame, "y"))
     assert "row_order" not in codes(shop.train(frame, "y", validation={"ordered": True}))
+    thinning = churn(3000)[lambda rows: (rows.churned == "no") | (rows.index % 30 < rows.index / 100)]
+    assert "row_order" not in codes(shop.train(thinning))  # the rate climbs, but no column tells of it
     for rows in (frame.sample(frac=1, random_state=0), frame.sort_values("y")):
         assert "row_order" not in codes(shop.train(rows, "y"))
 

@@ -20,6 +20,7 @@ from measurefit.modeling.target import label_text
 from measurefit.modeling.typical import typical_row
 from measurefit.modeling.validation.held_out import Assessment, HeldOut, validation_summary
 from measurefit.modeling.validation.metrics import reported
+from measurefit.modeling.validation.order import order_warnings
 from measurefit.modeling.validation.plan import Plan
 from measurefit.modeling.validation.stability import column_stability
 from measurefit.problems import Notice
@@ -68,6 +69,7 @@ def assemble(
     warnings = [*problem.warnings, *dict.fromkeys(notice for outcome in outcomes for notice in outcome.warnings)]
     warnings += unconverged(names, explanations, request.params.tol)
     warnings += no_signal(assessment.overall["auroc"].as_measured().estimate(held_out.units)) if held_out else []
+    warnings += order_warnings(held_out) if held_out and plan.shuffled else []
 
     read = set(pruned.column_names)
     used = [column for column in problem.columns if column.name in read]

@@ -57,6 +57,8 @@ class Plan:
     warnings: list[Notice] = field(default_factory=list)
     periods: Integers | None = None
     """int8. Where the test rows are the latest ones, the stretch of time that each of them is from."""
+    shuffled: bool = False
+    """Whether the test rows are a random draw from the training table."""
 
 
 def without(parts: Parts, gone: Parts) -> Parts:

@@ -9,7 +9,6 @@ from measurefit.arrays import Floats, Integers
 from measurefit.learn.shards import inside
 from measurefit.modeling.request import Validation
 from measurefit.modeling.validation.metrics import PERIODS
-from measurefit.modeling.validation.order import order_warnings
 from measurefit.modeling.validation.parts import by_time, stratified
 from measurefit.modeling.validation.plan import (
     Check,
@@ -88,7 +87,7 @@ def make_plan(validation: Validation, population: Population, seed: int) -> Plan
         if population.times is not None:
             plan = replace(plan, periods=periods_of(plan, population.times))
         elif validation.group_column is None:
-            plan = replace(plan, warnings=[*plan.warnings, *order_warnings(population.labels, population.names)])
+            plan = replace(plan, shuffled=True)
     return replace(plan, units=population.groups)
 
 
