@@ -64,3 +64,7 @@ def test_what_could_not_be_read_back_is_refused_by_the_sender(value):
 def test_only_names_that_measurefit_defines_are_looked_up(name):
     with pytest.raises(TypeError, match="of measurefit"):
         Wire().unpack(msgpack.packb(msgpack.ExtType(FUNCTION, msgpack.packb(name))))
+
+
+def test_list_can_be_a_reduce():
+    assert Wire().unpack(Wire().pack(list)) is list

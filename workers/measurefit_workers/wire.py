@@ -83,7 +83,7 @@ class Wire:
             return msgpack.ExtType(TUPLE, pack(list(value)))
         if kind is datetime:
             return msgpack.ExtType(MOMENT, _packed(value.isoformat()))
-        if kind in (FunctionType, MethodType):
+        if kind in (FunctionType, MethodType) or value is list:
             return msgpack.ExtType(FUNCTION, _packed(_name(value)))
         if isinstance(value, BaseModel):
             content: Any = [sorted(value.model_fields_set), {name: getattr(value, name) for name in kind.model_fields}]
@@ -125,6 +125,8 @@ def _name(thing: Any) -> str:
 
 @cache
 def _named(name: str) -> Any:
+    if name == "builtins:list":
+        return list  # The reduce that keeps every shard's result.
     module, _, path = name.partition(":")
     if module.startswith("measurefit.") and "__" not in name and "<" not in name:
         thing: Any = reduce(getattr, path.split("."), import_module(module))
