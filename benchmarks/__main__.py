@@ -43,6 +43,7 @@ SECTIONS: dict[str, tuple[str, Callable[[Any], Tables]]] = {
     "reading": ("reading", lambda m: {"reading": m.run()}),
     "serving": ("serving", lambda m: {"serving": m.against_peers(), "serving-busy": m.during_training()}),
     "cluster": ("cluster", cluster),
+    "soak": ("soak", lambda m: m.tables()),
     "protocols": ("papers", each("landings", "intrusions", "images")),
     "gaps": ("papers", each("smlm_solvers", "mkl_solvers")),
     "map": ("feature_map", each("start_up", "embedded", "cluster", "command_line", "python", prefix="map-")),
