@@ -111,10 +111,11 @@ def scale(rows: int) -> list[dict]:
     """The default job (tuned, F1) on one stored table: embedded on two threads, then on one and on two workers."""
     with TemporaryDirectory() as folder, Cluster(folder) as cluster:
         results = [{"on": "upload, with writing the file"}, {"on": "embedded, 2 threads"}]
-        with watched([psutil.Process(cluster.api.process.pid)], results[0]):
+        with watched([psutil.Process(cluster.api.process.pid), *cluster.api.children()], results[0]):
             dataset_id = uploaded(cluster, rows)
         os.sync()
         with Server(folder, **cluster.settings | {"broker_url": "", "threads": 2}) as server:
+            server.wait_for_spare()
             with watched(server.children(), results[1]):
                 model_id = run_job(server.client, dataset_id)
             results[1]["f1"] = describe(server.client, model_id)["metrics"]["f1"]["value"]

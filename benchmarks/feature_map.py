@@ -118,7 +118,7 @@ def start_up() -> list[dict]:
     }
     times = {name: seconds(partial(run, *command)) for name, command in commands.items()}
     with ExitStack() as stack:
-        times["measurefit serve"] = seconds(lambda: stack.enter_context(serve()))
+        times["measurefit serve"] = seconds(lambda: stack.enter_context(serve(settled=False)))
     return [{"start-up": name, "seconds": round(taken, 2)} for name, taken in times.items()]
 
 

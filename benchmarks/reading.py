@@ -4,6 +4,7 @@ Each reading runs once in a fresh process, on a generated file in the page cache
 after reading a tiny table, as the service does when it starts.
 Ours types the columns, profiles them and writes Parquet; pandas only reads. The upload is the same work through
 a fresh server, with the client on the same machine.
+The server's peak is of the API's process and its reader's together.
 """
 
 import multiprocessing
@@ -11,7 +12,8 @@ import re
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -74,9 +76,17 @@ def _uploaded(path: Path) -> tuple[float, float]:
     from tests.servers import Server
 
     with Server(path.parent) as server, path.open("rb") as file:
-        start = time.perf_counter()
-        upload(server.client, iter(lambda: file.read(2**20), b""))
-        return time.perf_counter() - start, _peak_mib(server.process.pid)
+        server.wait_for_spare()
+        processes = [server.process, *server.children("offloaded")]
+        with ThreadPoolExecutor(1) as pool:
+            start, peaks = time.perf_counter(), {}
+            sent = pool.submit(upload, server.client, iter(lambda: file.read(2**20), b""))
+            # A reader that is left holding much memory ends with its upload, so it is measured as it goes.
+            while not wait([sent], 0.05).done or not peaks:
+                with suppress(OSError, IndexError):
+                    peaks |= {each.pid: _peak_mib(each.pid) for each in processes}
+            sent.result()
+            return time.perf_counter() - start, sum(peaks.values())
 
 
 def _in_fresh_process(read: Callable[[Path], int], path: Path) -> tuple[float, float, int]:

@@ -16,10 +16,12 @@ from tests.servers import Server
 
 
 @contextmanager
-def serve(**settings: Any) -> Iterator[httpx.Client]:
-    """A client of a fresh embedded service that is ready for jobs."""
+def serve(*, settled: bool = True, **settings: Any) -> Iterator[httpx.Client]:
+    """A client of a fresh embedded service that is ready for jobs. One that is `settled` has its spare process too."""
     with TemporaryDirectory() as folder, Server(folder, **settings) as server:
         server.client.timeout = None
+        if settled:
+            server.wait_for_spare()
         yield server.client
 
 

@@ -77,6 +77,10 @@ class Server:
             raise
         return self
 
+    def wait_for_spare(self):
+        """The process for small jobs starts only when the server is ready, and takes a core for a moment."""
+        eventually(lambda: self.log.read_text().count('"job process ready"') > self.settings.get("job_slots", 1))
+
     def stop(self, how=signal.SIGTERM):
         self.client.close()
         self.process.send_signal(how)
