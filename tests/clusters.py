@@ -28,8 +28,8 @@ class Redis:
         self.url = f"redis://127.0.0.1:{self.port}/0"
         self.client = redis.Redis.from_url(self.url)
 
-    def start(self):
-        command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+    def start(self, *options):
+        command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", "", *options]
         self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
         eventually(self._answers)
         return self

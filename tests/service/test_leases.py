@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 from sqlalchemy import update
@@ -66,6 +67,15 @@ def test_tries_are_bounded_and_a_hand_over_is_not_one(service, leases, job_reque
     job = service.jobs.get(job_id)
     assert (job.status, leases.claim()) == ("failed", None)
     assert "The disk hiccuped." in job.error.message
+
+
+def test_a_later_try_has_the_time_that_the_earlier_ones_left(service, leases, job_request):
+    service.jobs.submit(job_request)
+    for left in (3600, 2600, 1600, 900):
+        claim = leases.claim()
+        assert claim.left_of(3600) == pytest.approx(left, abs=50)
+        leases.renew(replace(claim, made_at=claim.made_at - 1000))
+        let_time_pass(service, 60)
 
 
 def test_a_result_that_cannot_be_kept_does_not_end_the_job(service, leases, job_request):

@@ -2,7 +2,8 @@ import psutil
 import pytest
 
 from measurefit.limits import MIB
-from measurefit.service.jobs import JobRequest
+from measurefit.service.jobs import BatchRequest, JobRequest
+from measurefit.service.running.leases import Leases
 from measurefit.service.running.runner import Runner
 from measurefit.service.service import open_service
 from measurefit.service.settings import Settings
@@ -57,6 +58,21 @@ def test_long_jobs_on_small_tables_do_not_starve_a_short_one(service, submit, mo
     assert sorted(service.jobs.get(job_id).status for job_id in (first, second)) == ["queued", "running"]
     for job_id in (first, second):
         service.jobs.cancel(job_id)
+
+
+def test_a_batch_prediction_that_is_cancelled_as_it_ends_leaves_no_file(service, submit, monkeypatch):
+    trained, succeed, stored = ended(service, submit(100)), Leases.succeed, []
+
+    def cancel_first(leases, claim, *result):
+        stored.extend(service.storage.folder.glob("predictions/*"))
+        service.jobs.cancel(claim.job.id)
+        return succeed(leases, claim, *result)
+
+    monkeypatch.setattr(Leases, "succeed", cancel_first)
+    job_id = service.batch_predictions.submit(trained.model_id, BatchRequest(dataset_id=trained.request.dataset_id))
+    assert ended(service, job_id).status == "cancelled"
+    [file] = stored
+    eventually(lambda: not file.exists())
 
 
 def test_a_cancelled_job_that_does_not_listen_is_killed(service, submit):

@@ -3,6 +3,7 @@
 import logging
 import os
 import pickle
+import re
 import tempfile
 import threading
 import time
@@ -98,6 +99,9 @@ def _keep_house(tasks: Tasks, roster: Roster, worker: Worker, settings: Settings
 def _log_celery() -> None:
     class Forward(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
-            log.warning("celery", message=record.getMessage().partition("\n")[0][:300])
+            # A runner that has its answer removes the chord's keys, and may be quicker at it than Celery.
+            if not re.match("Chord callback .*claim", message := record.getMessage()):
+                log.warning("celery", message=message.partition("\n")[0][:300])
 
     logging.basicConfig(level=logging.WARNING, handlers=[Forward()], force=True)
+    logging.captureWarnings(True)

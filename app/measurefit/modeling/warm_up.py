@@ -18,13 +18,13 @@ from measurefit.tables.stored import StoredTable
 
 REQUESTS: list[dict[str, Any]] = [
     {"measure": "f1"},
-    {"params": {"C": 1e4, "ridge": 1000}},
-    {"measure": "auroc", "params": {"C": 100}},
-    {"measure": "f1", "params": {"C": 1, "smoothing": 0, "tol": 0.5}},
+    {"params": {"C": 1e4, "ridge": 1000, "tol": 0.5}},
+    {"measure": "auroc", "params": {"C": 1, "tol": 0.5}},
+    {"measure": "f1", "params": {"C": 1, "smoothing": 0, "tol": 0.9}, "validation": {"method": "none"}},
     {"algorithm": "lp_mkl", "params": {"C": 1}},
     {"algorithm": "lp_mkl", "params": {"C": 1, "landmarks": 8}},
 ]
-"""Between them they run every compiled loop."""
+"""Between them they run every compiled loop. Every start pays for them, so they stop early."""
 
 
 def warm_up() -> None:

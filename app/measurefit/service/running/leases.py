@@ -17,6 +17,8 @@ RETRY_PAUSE_SECONDS = 2.0
 PATIENCE_SECONDS = 2.0
 """By now, any runner with a free slot would have claimed a job."""
 MAX_TRIES = 3
+LEAST_SHARE_OF_TIME = 0.25
+"""A try that had no time left could not replay the earlier ones, and their work would be lost."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,9 @@ class Claim:
     spent: float
     """Seconds that earlier tries ran for."""
     made_at: float = field(default_factory=time.monotonic)
+
+    def left_of(self, time_limit: float) -> float:
+        return max(time_limit - self.spent, LEAST_SHARE_OF_TIME * time_limit)
 
 
 class Leases:

@@ -22,8 +22,6 @@ from measurefit.service.signals import QUEUE_GREW, job_ended
 log = structlog.get_logger()
 
 POLL_SECONDS = 1.0
-LEAST_SHARE_OF_TIME = 0.25
-"""A try that had no time left could not replay the earlier ones, and their work would be lost."""
 MOST_IDLE_BYTES = GIB
 """Allocators hold on to what a large job has freed, so a child that is left with more than this is replaced."""
 
@@ -111,9 +109,7 @@ class Slot(threading.Thread):
 
     def _seconds_for(self, claim: Claim, time_limit: float) -> float:
         """On a cluster a try goes on where the last one stopped. On one machine it starts from nothing."""
-        if self._service.settings.broker_url is None:
-            return time_limit
-        return max(time_limit - claim.spent, LEAST_SHARE_OF_TIME * time_limit)
+        return time_limit if self._service.settings.broker_url is None else claim.left_of(time_limit)
 
     def _conclude(self, claim: Claim, outcome: Outcome) -> None:
         """Write the outcome, waiting out a database outage so that finished work is not thrown away."""

@@ -14,6 +14,8 @@ from measurefit.service.running.process import ChildDied, ChildProcess
 
 TICK_SECONDS = 0.1
 HEARTBEATS_PER_LEASE = 10
+PROGRESS_SECONDS = 0.25
+"""Between two writes within a stage. Each one holds up the predictions of the same process."""
 STOP_GRACE_SECONDS = 0.7
 """How long a child has to stop by itself. One that is inside a long compiled loop is then killed."""
 LEAST_OVERRUN_SECONDS = 600
@@ -24,7 +26,7 @@ class Supervision:
     def __init__(self, child: ChildProcess, leases: Leases, claim: Claim, max_memory: int) -> None:
         self._child, self._leases, self._claim, self._max_memory = child, leases, claim, max_memory
         self._unwritten: Progress | None = None
-        self._renewed_at = time.monotonic()
+        self._stage, self._renewed_at = "", time.monotonic()
         self.cancelled = threading.Event()
 
     def run(self, assignment: Assignment, must_yield: Callable[[], bool]) -> Outcome:
@@ -60,8 +62,11 @@ class Supervision:
             return True
 
     def _keep_lease(self) -> bool:
-        due_at = self._renewed_at + self._leases.seconds / HEARTBEATS_PER_LEASE
-        if self._unwritten is None and time.monotonic() < due_at:
+        pause = self._leases.seconds / HEARTBEATS_PER_LEASE
+        if self._unwritten is not None:
+            pause = min(pause, PROGRESS_SECONDS) if self._unwritten.stage == self._stage else 0
+            self._stage = self._unwritten.stage
+        if time.monotonic() < self._renewed_at + pause:
             return True
         progress, self._unwritten, self._renewed_at = self._unwritten, None, time.monotonic()
         return self._leases.renew(self._claim, progress)
