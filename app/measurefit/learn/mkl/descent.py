@@ -9,7 +9,7 @@ from measurefit.learn.compiled import compiled
 from measurefit.learn.mkl.grams import Grams, mixed_row
 from measurefit.learn.mkl.shuffle import shuffle
 
-MAX_SWEEPS = 500
+MAX_SWEEPS = 1000
 AHEAD = 16
 """The most rows that one halt computes. More would save halts, but be rows that never move."""
 
@@ -77,8 +77,8 @@ def descend(
     """Go on from `cursor` until done, or until rows are wanted. Returns those, and where to go on from.
 
     `drift`, `lean` and `pull` are the mixed matrices, `factor` and `left` times the change of α so far. A row is mixed
-    into `scratch` when its β first moves. Each sweep takes the rows with the largest gaps, shuffled, since a fixed
-    order crawls where the kernels share a strong direction.
+    into `scratch` when its β first moves. Each sweep takes the rows whose gaps are above the mean, shuffled, since
+    a fixed order crawls where the kernels share a strong direction.
     """
     begun, chosen, sweeps, used, state, least = cursor
     count, kernels, moves, gaps = len(y), len(left), np.empty(len(y), np.float32), np.empty(len(y))
@@ -95,7 +95,7 @@ def descend(
                 score += right[m, i] * pull[m]
                 curvature += right[m, i] * left[m, i]
             slope = slopes[i] + y[i] * score
-            if max(beta[i] * slope, (beta[i] - costs[i]) * slope) <= 0.5 * least:
+            if max(beta[i] * slope, (beta[i] - costs[i]) * slope) <= 0.95 * least:
                 continue
             if places[i] < 0:
                 begun = begun if lacking else k
@@ -139,7 +139,7 @@ def descend(
             open_rows += gaps[i] > 0
         if total <= target or sweeps == MAX_SWEEPS:
             break
-        begun, chosen, sweeps, least = 0, 0, sweeps + 1, 0.5 * total / open_rows
+        begun, chosen, sweeps, least = 0, 0, sweeps + 1, 0.95 * total / open_rows
         for i in range(count):
             order[chosen] = i
             chosen += gaps[i] > least
