@@ -1,10 +1,10 @@
-"""What a job keeps on a worker's disk and in Redis stays within its setting."""
+"""What a job keeps on a worker's disk and in Redis stays within its setting, and its work ends with it."""
 
 import subprocess
 
 from measurefit.service.settings import Settings
 from measurefit_workers.journal import Journal
-from tests.servers import MEASUREFIT, environment, eventually
+from tests.servers import MEASUREFIT, environment, eventually, is_running
 from tests.workers.jobs import assert_same, outcome, table, upload
 
 
@@ -34,6 +34,39 @@ def test_a_worker_with_room_for_one_shard_encodes_the_others_again(cluster, embe
     assert 0 < max(counts) <= 2, "the one that is kept, and the one that is being written"
     expected = outcome(embedded, embedded.train(upload(embedded, frame), **fields)["id"], frame)
     assert_same(outcome(cluster.api, state["model_id"], frame), expected)
+
+
+DEAF = """
+import sys, time, pathlib
+if "measurefit_workers.process" in sys.orig_argv:
+    from measurefit_workers.tasks import Tasks
+
+    def results(*arguments, usual=Tasks._results, flag=pathlib.Path(__file__).with_name("deaf")):
+        if flag.exists():
+            flag.unlink()
+            time.sleep(3600)
+        return usual(*arguments)
+
+    Tasks._results = results
+"""
+"""Run as a worker starts. Its next task after the flag is set never looks up, as in a long compiled loop."""
+
+
+def test_a_worker_whose_cancelled_task_does_not_stop_is_replaced(cluster, tmp_path):
+    for node in cluster.nodes:
+        node.stop()
+    (tmp_path / "sitecustomize.py").write_text(DEAF)
+    (flag := tmp_path / "deaf").touch()
+    variables = environment(**cluster.settings, data_dir=tmp_path / "data") | {"PYTHONPATH": str(tmp_path)}
+    node = cluster.add_node(variables=variables).wait_until_ready()
+    dataset, stuck = upload(cluster.api, table(200)), node.celery_process()
+    job = cluster.api.submit(dataset)
+    eventually(lambda: not flag.exists())
+    assert cluster.api.client.post(f"/v1/jobs/{job['id']}/cancel").json()["status"] == "cancelled"
+    eventually(lambda: not is_running(stuck))
+    cluster.api.train(dataset, params={"C": 1})
+    eventually(lambda: not cluster.leftovers())
+    node.stop()
 
 
 def test_a_worker_without_a_broker_says_what_to_set(tmp_path):
