@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from threadpoolctl import threadpool_limits
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=50, suppress_health_check=list(HealthCheck)
@@ -14,6 +15,13 @@ def setting(name):
     if not os.environ.get(name):
         pytest.skip(f"{name} is not set")
     return os.environ[name]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_blas_thread():
+    """As in every way into the product. BLAS threads spin, and beside other tests a small product can take seconds."""
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 @pytest.fixture(scope="session")
