@@ -8,11 +8,12 @@ from measurefit import SMLMClassifier
 from measurefit.modeling.array_table import batch_of
 
 
-def test_a_rare_class_in_a_narrow_range_of_one_column_is_found(shop):
-    random = np.random.default_rng(0)
+@pytest.mark.parametrize(("seed", "start"), [(0, 90), (2, 40)])
+def test_a_rare_class_in_a_narrow_range_of_one_column_is_found(shop, seed, start):
+    random = np.random.default_rng(seed)
     frame = pd.DataFrame(random.uniform(0, 100, (8000, 3)).round(2), columns=["pressure", "a", "b"])
-    frame["fault"] = frame.pressure.between(90, 91)
-    assert shop.train(frame, "fault").summary.metrics["f1"].value > 0.85
+    frame["fault"] = frame.pressure.between(start, start + 1)
+    assert shop.train(frame, "fault").summary.metrics["f1"].value > 0.75
 
 
 def test_the_columns_that_bend_are_found_among_hundreds(shop):

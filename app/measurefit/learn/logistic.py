@@ -82,7 +82,7 @@ def shard_totals(shard: Shard, argument: tuple[Rows, Basis, Linear, Sampling]) -
     )
     derivatives[: len(up.rows)] *= -1
     drawn = draw(shard, basis, members, curvatures, sampling)
-    hessian = gram(shard, basis, sampling.terms, members[drawn.places], curvatures[drawn.places] * drawn.weights)
+    hessian = gram(shard, basis, sampling, members[drawn.places], curvatures[drawn.places] * drawn.weights)
     return Totals(
         loss, basis.sums(shard.features, members, derivatives), hessian, float(curvatures.sum()), drawn.importance
     )

@@ -1,6 +1,6 @@
 """Scores with known labels, sorted once: every curve, threshold and calibration is read from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import NamedTuple, Self
 
@@ -28,6 +28,7 @@ class Ranking:
     positives: Floats
     """Sorted upwards, as are the negatives. Only counts and cuts make sense where one is empty."""
     negatives: Floats
+    _gains: dict[Measure, float] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
     def of(cls, scores: Floats, positive: Flags) -> Self:
@@ -73,32 +74,27 @@ class Ranking:
         """Runs of neighbouring scores: single rows where a class faces the other, and longer runs further away."""
         sides = (self.positives, self.negatives[::-1])
         edges = [run_edges(len(scores)) for scores in sides]
-        weights = np.concatenate([np.diff(edge) for edge in edges]).astype(float)
+        weights = np.concatenate([edge[1:] - edge[:-1] for edge in edges]).astype(float)
         sums = np.concatenate([np.add.reduceat(scores, edge[:-1]) for scores, edge in zip(sides, edges, strict=True)])
         return Clumps(sums / weights, weights, np.arange(len(weights)) < len(edges[0]) - 1)
 
     def blurred(self, cuts: Floats) -> Counts:
         """Counts with each verdict softened, because the exact peak of a measure over cuts is mostly noise.
 
-        The blur is a small share of the classes' spread, and narrows as the rarer class grows.
+        The blur is a small share of the classes' spread, and narrows as the rarer class grows. The commoner class can
+        stretch far beyond the rarer one, and that says nothing of the scores near a cut.
         """
         p, n = len(self.positives), len(self.negatives)
-        spread = (middle_spread(self.positives) + middle_spread(self.negatives)) / 2
-        width = 0.3 * spread * min(p, n) ** -0.2 + 1e-9
+        rarer, commoner = map(middle_spread, sorted((self.positives, self.negatives), key=len))
+        width = 0.15 * (rarer + min(commoner, 2 * rarer)) * min(p, n) ** -0.2 + 1e-9
         scores, weights, positive = self.clumps
         flagged = np.tanh(((scores - cuts[:, None]) / (2 * width)).astype(np.float32))
         return Counts((p + flagged @ (weights * positive)) / 2, (n + flagged @ (weights * ~positive)) / 2, p, n)
 
     def trial_cuts(self) -> Floats:
         """Cuts from flagging every row to flagging none, closest together where the positives are."""
-        shares = np.linspace(0, 1, 41)
-        inner = np.concatenate(
-            [
-                self.positives[(shares * (len(self.positives) - 1)).astype(int)],
-                self.negatives[-np.round(len(self.negatives) ** shares).astype(int)],
-            ]
-        )
-        inner = np.unique(inner)
+        up, down = trial_places(len(self.positives), len(self.negatives))
+        inner = np.unique(np.concatenate([self.positives[up], self.negatives[down]]))
         reach = inner[-1] - inner[0] + 1
         return np.concatenate([[inner[0] - reach], (inner[1:] + inner[:-1]) / 2, [inner[-1] + reach]])
 
@@ -117,6 +113,11 @@ class Ranking:
 
     def best_gain(self, measure: Measure) -> float:
         """The measure at its best cut, signed so that higher is better. It ranks candidates, and is no estimate."""
+        if measure not in self._gains:
+            self._gains[measure] = self._best_gain(measure)
+        return self._gains[measure]
+
+    def _best_gain(self, measure: Measure) -> float:
         if isinstance(measure, Auroc):
             return self.auroc()
         if (quota := measure.quota(len(self.positives), len(self.negatives))) is not None:
@@ -141,6 +142,12 @@ def middle_spread(ordered: Floats) -> float:
     """The standard deviation, were the scores normal. Outliers do not move it."""
     tail = int(0.16 * len(ordered))
     return float(ordered[-1 - tail] - ordered[tail]) / 2
+
+
+@lru_cache(maxsize=256)
+def trial_places(positives: int, negatives: int) -> tuple[Integers, Integers]:
+    shares = np.linspace(0, 1, 41)
+    return (shares * (positives - 1)).astype(int), -np.round(negatives**shares).astype(int)
 
 
 @lru_cache(maxsize=256)

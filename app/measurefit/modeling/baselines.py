@@ -15,7 +15,7 @@ from measurefit.modeling.comparison import Baseline
 from measurefit.modeling.heads import Tested, decide
 from measurefit.modeling.search import shard_positive
 from measurefit.modeling.validation.held_out import HeldOut
-from measurefit.modeling.validation.plan import Check, Parts, Split
+from measurefit.modeling.validation.plan import Check, Parts, Split, Tuning
 
 TRIVIAL = "The best rule that reads no column: it gives every row the same label."
 LOGISTIC = "Logistic regression on every column (L2, C = 1), with its threshold tuned for the same measure."
@@ -46,7 +46,7 @@ def baselines_of(
     basis = linear_basis(sample, centred=True)
     rarer = [min(counts) for counts in class_counts(executor, checks[-1].train, heads)]
     splits = {
-        (head, check): check.tuning if rows < ROWS_A_WEIGHT * len(basis) else (Split(check.train, check.train),)
+        (head, check): threshold_splits(check, checks, scarce=rows < ROWS_A_WEIGHT * len(basis))
         for head, rows in zip(heads, rarer, strict=True)
         for check in checks
     }
@@ -63,6 +63,12 @@ def baselines_of(
     trivial, logistic = (hold([[pair[side] for pair in folds] for folds in by_head]) for side in range(2))
     both = [Baseline("trivial", TRIVIAL, trivial), Baseline("logistic_regression", LOGISTIC, logistic)]
     return both[:1] if executor.monitor.out_of_time() else both
+
+
+def threshold_splits(check: Check, checks: tuple[Check, ...], *, scarce: bool) -> Tuning:
+    """Whose held scores set a check's threshold. The other checks come free, as their models are fitted anyway."""
+    others = tuple(Split(other.train, other.test) for other in checks if set(other.test) <= set(check.train))
+    return others or (check.tuning if scarce else (Split(check.train, check.train),))
 
 
 def fit_logistic(executor: Executor, argument: tuple[Rows, Basis]) -> Linear:

@@ -8,6 +8,7 @@ from typing import Any, Protocol, Self, TypeVar
 from measurefit.arrays import Floats, Integers
 from measurefit.learn.executor import Executor
 from measurefit.learn.measures import Measure
+from measurefit.learn.ranking import Ranking
 from measurefit.learn.shards import Features, Rows
 from measurefit.limits import Limits
 from measurefit.modeling.summary import Explanation
@@ -109,14 +110,16 @@ class Learner(Protocol[Candidate, Fit]):
     def expected_trials(self) -> int:
         """About how many candidates a search tries. It paces the progress bar."""
 
-    def propose(self, positive: int, history: Sequence[tuple[Candidate, float]]) -> Candidate | None:
-        """The next candidate to try, given the held-out quality of those tried so far; None ends the search."""
+    def propose(
+        self, positive: int, history: Sequence[tuple[Candidate, float]], gains: Sequence[float]
+    ) -> Candidate | None:
+        """The next candidate to try, given the held-out quality and measure of those so far; None ends the search."""
 
     def choose(self, history: Sequence[tuple[Candidate, float]]) -> Candidate:
         """The candidate to keep. The time limit may have cut the history short, but never to nothing."""
 
-    def quality(self, positives: Floats, negatives: Floats, candidate: Candidate) -> float:
-        """How good these held-out scores are; higher is better. Both are sorted, and neither is empty."""
+    def quality(self, ranking: Ranking, candidate: Candidate) -> float:
+        """How good these held-out scores are; higher is better. Both classes have some."""
 
     def fit(self, executor: Executor, rows: Rows, candidate: Candidate, start: Fit | None, *, final: bool) -> Fit:
         """Train on `rows`, which hold both classes. Only a `final` fit must reach the user's tolerance.

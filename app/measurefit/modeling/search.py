@@ -70,7 +70,7 @@ def attempt(executor: Executor, work: Attempt) -> Result:
         scores, positive = held_scores(executor, learner, fit, Rows(work.rows.positive, parts))
         if positive.any() and not positive.all():
             ranking = Ranking.of(scores, positive)
-            qualities[index] = learner.quality(ranking.positives, ranking.negatives, work.candidate)
+            qualities[index] = learner.quality(ranking, work.candidate)
             gains[index] = np.nan if features is None else ranking.best_gain(work.measure)
     return Result(fit, qualities, gains, features)
 
@@ -89,7 +89,10 @@ class Search:
         return candidate
 
     def proposals(self) -> dict[Choice, Hashable]:
-        proposed = {choice: self.learner.propose(choice[0], self._qualities(choice)) for choice in self.histories}
+        proposed = {
+            choice: self.learner.propose(choice[0], self._qualities(choice), [tried.gain for tried in history])
+            for choice, history in self.histories.items()
+        }
         return {choice: candidate for choice, candidate in proposed.items() if candidate is not None}
 
     def advance(self) -> bool:

@@ -21,7 +21,7 @@ BENDS = 3.0
 MOST_LEVERAGE = 200
 """Times a typical row's. A row is drawn once at most, so more would only take the others' chances away."""
 MOST_PRECISE = 100
-"""With more dense terms than this, the product dominates a round, and float32 halves it."""
+"""With more terms than this, the product dominates a round, and float32 halves it."""
 
 
 class Sampling(NamedTuple):
@@ -31,6 +31,12 @@ class Sampling(NamedTuple):
     """Ascending, and starting with the constant."""
     rate: float
     """A row is drawn with the chance rate · curvature · leverage."""
+    rough: bool = False
+    """Whether float32 will do, as it does under a ridge."""
+
+    @property
+    def precise(self) -> bool:
+        return not self.rough and len(self.terms) <= MOST_PRECISE
 
 
 class Drawn(NamedTuple):
@@ -69,8 +75,9 @@ def draw(shard: Shard, basis: Basis, rows: Integers, curvatures: Floats, samplin
     return Drawn(*draw_rows(rows, curvatures, leverage(shard, basis), rate, shard.first_row))
 
 
-def gram(shard: Shard, basis: Basis, terms: Integers, rows: Integers, weights: Floats) -> Floats:
-    """Σ over `rows` of weight · z zᵀ, where z holds the `terms`."""
+def gram(shard: Shard, basis: Basis, sampling: Sampling, rows: Integers, weights: Floats) -> Floats:
+    """Σ over `rows` of weight · z zᵀ, where z holds the sampling's terms."""
+    terms = sampling.terms
     sparse_terms, ramp_terms = basis.split(terms)
     chosen, sparse, out = basis.with_ramps(ramp_terms), shard.features.sparse, np.zeros((len(terms), len(terms)))
     dense = np.concatenate([[0], np.arange(1 + len(sparse_terms), len(terms))])
@@ -80,7 +87,7 @@ def gram(shard: Shard, basis: Basis, terms: Integers, rows: Integers, weights: F
     stride = max(CELLS_AT_ONCE // len(dense), loops.BLOCK)
     for start in range(0, len(rows), stride):
         block, roots = rows[start : start + stride], np.sqrt(weights[start : start + stride])
-        values = np.empty((len(dense), len(block)), np.float64 if len(dense) <= MOST_PRECISE else np.float32)
+        values = np.empty((len(dense), len(block)), np.float64 if sampling.precise else np.float32)
         values[0] = roots
         chosen.fill(shard.features, block, roots, values[1:])
         products += values @ values.T

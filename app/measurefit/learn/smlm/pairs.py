@@ -13,7 +13,7 @@ from measurefit.arrays import Floats, Integers
 from measurefit.learn.executor import Executor, add
 from measurefit.learn.shards import Shard
 from measurefit.learn.smlm.basis import Basis
-from measurefit.learn.smlm.curvature import draw_rows, gram
+from measurefit.learn.smlm.curvature import Sampling, draw_rows, gram
 from measurefit.learn.smlm.objective import Derivatives, Objective
 from measurefit.learn.smlm.ramps import HIGH, LOW, ORIGIN, Ramps
 from measurefit.learn.smlm.solvers.newton import Position
@@ -90,6 +90,14 @@ def shard_products(shard: Shard, argument: tuple[Derivatives, Basis, float]) -> 
     alike, sums = shard.cached("ones", lambda: np.ones(len(shard), np.float32)), []
     for rows, values in derivatives.by_class(shard):
         places, weights, _ = draw_rows(rows, np.abs(values), alike, rate, shard.first_row)
-        sums.append(gram(shard, basis, np.arange(len(basis)), rows[places], np.abs(values[places]) * weights))
+        sums.append(
+            gram(
+                shard,
+                basis,
+                Sampling(np.arange(len(basis)), rate, rough=True),
+                rows[places],
+                np.abs(values[places]) * weights,
+            )
+        )
     difference: Floats = sums[1] - sums[0]
     return difference

@@ -19,6 +19,7 @@ from measurefit.learn.mkl.nystrom import HURRIED_LANDMARKS, Draw
 from measurefit.learn.mkl.problem import Goal, Problem
 from measurefit.learn.mkl.sampled import fit_sampled
 from measurefit.learn.mkl.support import Room, fit_support, support_expansion
+from measurefit.learn.ranking import Ranking
 from measurefit.learn.shards import Rows, Shard
 from measurefit.modeling.learner import Layout, Outcome, Setting
 from measurefit.modeling.lp_mkl.bank import NamedBank, bank_of, most_matrices
@@ -82,14 +83,14 @@ class KernelLearner:
     def expected_trials(self) -> int:
         return self.search.expected_trials
 
-    def propose(self, positive: int, history: History) -> Candidate | None:
+    def propose(self, positive: int, history: History, gains: Sequence[float]) -> Candidate | None:
         return self.search.propose(history)
 
     def choose(self, history: History) -> Candidate:
         return self.search.choose(history)
 
-    def quality(self, positives: Floats, negatives: Floats, candidate: Candidate) -> float:
-        return ranking_quality(positives, negatives, self.search.measure)
+    def quality(self, ranking: Ranking, candidate: Candidate) -> float:
+        return ranking_quality(ranking.positives, ranking.negatives, self.search.measure)
 
     def fit(
         self, executor: Executor, rows: Rows, candidate: Candidate, start: KernelFit | None, *, final: bool

@@ -13,7 +13,7 @@ from measurefit.modeling.smlm.params import SmlmParams
 
 STRIDE, PATH_LENGTH = 3.0, 10
 """Each λ of a path is a third of the last."""
-LEAST_GAIN, CLEAR_FALL = 0.002, 0.01
+LEAST_GAIN, CLEAR_FALL, FAST_FALL = 0.002, 0.01, 0.005
 RIDGE, AUROC_RIDGE, PRUNE = 1.0, 3.0, 0.01
 
 
@@ -43,24 +43,35 @@ class Candidate(NamedTuple):
     """λ: what C comes to on all training rows. Folds share it, so that their scores are on the final model's scale."""
 
 
+class Judged(NamedTuple):
+    """A candidate on held-out rows."""
+
+    quality: float
+    loss: float
+
+
 class Path(NamedTuple):
     """Candidates from the sparsest on."""
 
     candidates: list[Candidate]
     exhaustive: bool
-    """Whether the user listed them. Otherwise the search ends once they stop getting better."""
+    """Whether all are tried. Otherwise the search ends once they stop getting better."""
 
-    def following(self, known: dict[Candidate, float]) -> Candidate | None:
-        qualities = [known[candidate] for candidate in self.candidates if candidate in known]
-        if len(qualities) < len(self.candidates) and (self.exhaustive or worth_going_on(qualities)):
-            return self.candidates[len(qualities)]
+    def following(self, known: dict[Candidate, Judged]) -> Candidate | None:
+        tried = [known[candidate] for candidate in self.candidates if candidate in known]
+        if len(tried) < len(self.candidates) and (self.exhaustive or worth_going_on(tried)):
+            return self.candidates[len(tried)]
         return None
 
 
-def worth_going_on(qualities: list[float]) -> bool:
-    """The last candidates cost the most, so one clear fall ends a path. So do two steps that gain next to nothing."""
-    if len(qualities) < 3:
+def worth_going_on(tried: list[Judged]) -> bool:
+    """The last candidates cost the most, so one clear fall ends a path. So do two steps that gain next to nothing.
+
+    While the loss still falls fast the model is too small, and its measure can dip on the way up.
+    """
+    if len(tried) < 3 or tried[-1].loss < min(earlier.loss for earlier in tried[:-1]) - FAST_FALL:
         return True
+    qualities = [each.quality for each in tried]
     best = max(qualities)
     return qualities[-1] > best - CLEAR_FALL and (len(qualities) < 4 or best > max(qualities[:-2]) + LEAST_GAIN)
 

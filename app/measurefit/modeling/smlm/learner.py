@@ -16,7 +16,7 @@ from measurefit.learn.smlm.knots import Extremes
 from measurefit.learn.smlm.losses.of_measure import loss_of
 from measurefit.modeling.learner import Layout, Outcome, Setting
 from measurefit.modeling.params import choices
-from measurefit.modeling.smlm.candidates import Candidate, Path, price_grid, recipes_of
+from measurefit.modeling.smlm.candidates import Candidate, Judged, Path, price_grid, recipes_of
 from measurefit.modeling.smlm.fitting import Fit, Trainer
 from measurefit.modeling.smlm.panels import with_panels
 from measurefit.modeling.smlm.params import SmlmParams
@@ -39,18 +39,23 @@ class SmlmLearner:
     def expected_trials(self) -> int:
         return max(sum(len(path.candidates) for path in paths) for paths in self.paths)
 
-    def propose(self, positive: int, history: Sequence[tuple[Candidate, float]]) -> Candidate | None:
-        # The first terms to enter may be the very ones that drift, so in time order an early fall ends nothing.
-        paths = (path._replace(exhaustive=path.exhaustive or self.in_time) for path in self.paths[positive])
-        return next(filter(None, (path.following(dict(history)) for path in paths)), None)
+    def propose(
+        self, positive: int, history: Sequence[tuple[Candidate, float]], gains: Sequence[float]
+    ) -> Candidate | None:
+        worst = self.trainer.measure.worst()
+        known = {
+            tried: Judged(quality, gain / worst - quality)
+            for (tried, quality), gain in zip(history, gains, strict=True)
+        }
+        return next(filter(None, (path.following(known) for path in self.paths[positive])), None)
 
     def choose(self, history: Sequence[tuple[Candidate, float]]) -> Candidate:
         return max(history, key=lambda trial: trial[1])[0]
 
-    def quality(self, positives: Floats, negatives: Floats, candidate: Candidate) -> float:
+    def quality(self, ranking: Ranking, candidate: Candidate) -> float:
         """The measure, less its smoothed loss. The measure alone is flat or erratic along much of a path."""
-        measure = self.trainer.measure
-        gain = Ranking(positives, negatives).best_gain(measure) / measure.worst()
+        measure, positives, negatives = self.trainer.measure, ranking.positives, ranking.negatives
+        gain = ranking.best_gain(measure) / measure.worst()
         if isinstance(self.trainer.params.smoothing, list):
             return gain  # each smoothing has its own scale of scores, and so of loss
         # A drifting base rate would swamp any loss but AUROC's, which no shift of the scores moves.
@@ -105,13 +110,13 @@ def prepare(params: SmlmParams, setting: Setting, executor: Executor, positives:
     extremes = Extremes.of(executor, setting.training_parts)
     trainer = Trainer(params, setting.measure, lines, extremes, pairable, layout.feature_columns(), layout.dense_width)
     trainer = with_panels(executor, trainer, recipes[0], positives, setting.training_sets)
-    problems = [(trainer, Rows(positive, setting.training_parts)) for positive in positives]
+    problems = [(trainer, Rows(positive, setting.training_parts), setting.in_time) for positive in positives]
     by_class = dict(zip(positives, executor.run_fits(paths_of, problems), strict=True))
     return SmlmLearner(trainer, [by_class.get(positive, []) for positive in range(max(positives) + 1)], setting.in_time)
 
 
-def paths_of(executor: Executor, argument: tuple[Trainer, Rows]) -> list[Path]:
-    trainer, rows = argument
+def paths_of(executor: Executor, argument: tuple[Trainer, Rows, bool]) -> list[Path]:
+    trainer, rows, in_time = argument
     [counts] = class_counts(executor, rows.parts, [rows.positive])
     given, twice_scale, paths = trainer.params.C, 2 * trainer.measure.scale(*counts), []
     for recipe in recipes_of(trainer.params, trainer.measure):
@@ -120,5 +125,7 @@ def paths_of(executor: Executor, argument: tuple[Trainer, Rows]) -> list[Path]:
             costs = [1 / (twice_scale * price) for price in price_grid(entry_price)]
         else:
             costs = sorted(choices(given))
-        paths.append(Path([Candidate(recipe, C, 1 / (twice_scale * C)) for C in costs], exhaustive=given is not None))
+        candidates = [Candidate(recipe, C, 1 / (twice_scale * C)) for C in costs]
+        # The first terms to enter may be the very ones that drift, so in time order an early fall ends nothing.
+        paths.append(Path(candidates, exhaustive=given is not None or in_time))
     return paths

@@ -56,7 +56,7 @@ class Figure:
 
     def estimate(self, units: Integers | None) -> Estimate:
         share, spread = min(max(self.value / self.top, 0.0), 1.0), variance(self.influences, units)
-        support = self.support * (1.0 if units is None else len(np.unique(units)) / len(units))
+        support = self.support * (1.0 if units is None else np.count_nonzero(np.bincount(units)) / len(units))
         low, high = wilson(share, spread / self.top**2, support)
         if drift := drift_variance(spread, self.by_period - self.value) / self.top**2:
             # Wilson's form alone would stretch a figure near 1 over most of the scale, and a sum alone would leave it.

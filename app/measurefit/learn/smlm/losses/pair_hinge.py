@@ -142,7 +142,7 @@ def shard_totals(
     products: Floats = np.empty(0)
     if sampling is not None:
         members, weights = map(np.concatenate, zip(*sample, strict=True))
-        products = gram(shard, basis, sampling.terms, members, weights)
+        products = gram(shard, basis, sampling, members, weights)
     return Totals(gradient, products, sums[0], sums[1], importance)
 
 

@@ -114,7 +114,7 @@ def shard_totals(shard: Shard, argument: tuple[RowHinge, Rows, Basis, Linear, Sa
     drawn = draw(shard, basis, active, curvatures, sampling)
     hessian: Floats = np.empty(0)
     if sampling is not None:
-        hessian = gram(shard, basis, sampling.terms, active[drawn.places], curvatures[drawn.places] * drawn.weights)
+        hessian = gram(shard, basis, sampling, active[drawn.places], curvatures[drawn.places] * drawn.weights)
     return Totals(
         slopes[0], slopes[1], up.value + down.value, up.sharp_value + down.sharp_value, hessian, drawn.importance
     )

@@ -31,7 +31,7 @@ def continuation(executor: Executor, objective: Objective, start: Floats, tol: f
         smoothed_gap = at.survey.value + penalty - objective.lower_bound(at.survey, smoothing)
         exact_gap = at.survey.sharp_value + penalty - objective.lower_bound(at.survey, 0.0)
         if smoothed_gap > 0.5 * exact_gap or smoothing < SHARPEST:
-            at, spent = take_step(executor, objective, at, newton_step(objective, at, tol), effort)
+            at, spent = take_step(executor, objective, at, newton_step(objective, at, tol / 10), effort)
             rounds, effort = rounds + spent, min(1.5 * effort, 1e9)
             continue
         # Near the limit the optimum is linear in the smoothing, so the last two predict the next.

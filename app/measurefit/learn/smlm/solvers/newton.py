@@ -19,6 +19,7 @@ MOST_STEPS = 200
 MOST_NEWCOMERS = 1000
 DAMP = 0.3
 GROWTH = 0.4
+ROUGH = 0.02
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,8 @@ def surveyed(executor: Executor, objective: Objective, weights: Floats, near: Po
     rows = sum(executor.shard_rows)
     terms = working_set(objective, weights, near.survey.slopes.gradient, rows)
     rate = effort * sample_size(len(terms), rows) / max(near.survey.importance, 1e-100)
-    return Position(weights, objective.survey(executor, weights, Sampling(terms, rate)), terms, near.damping)
+    sampling = Sampling(terms, rate, rough=objective.ridge > 0)
+    return Position(weights, objective.survey(executor, weights, sampling), terms, near.damping)
 
 
 def working_set(objective: Objective, weights: Floats, gradient: Floats, rows: int) -> Integers:
@@ -83,7 +85,8 @@ def working_set(objective: Objective, weights: Floats, gradient: Floats, rows: i
     return np.flatnonzero(used)
 
 
-def newton_step(objective: Objective, at: Position, tol: float) -> Step:
+def newton_step(objective: Objective, at: Position, accuracy: float) -> Step:
+    """No term's optimality condition is off by more than `accuracy` times the least price."""
     assert at.survey.hessian is not None
     terms, hessian, prices = at.terms, at.survey.hessian.copy(order="C"), objective.prices[at.terms]
     old, ridges = at.weights[terms], objective.ridge * (terms > 0)
@@ -91,9 +94,9 @@ def newton_step(objective: Objective, at: Position, tol: float) -> Step:
     # Terms are collinear, and may have no row on the curved part of the hinge, so the Hessian alone is singular.
     diagonal = np.einsum("ii->i", hessian)
     diagonal[:] = np.abs(diagonal) + ridges + at.damping * objective.basis.squares()[terms]
-    prices, slack = np.minimum(prices, 1e100), 0.1 * tol * float(np.min(objective.prices[1:], initial=1.0))
-    for rounding in 10.0 ** np.arange(-10 if len(terms) <= MOST_PRECISE else -6, 3):  # it can be slightly indefinite
-        diagonal *= 1 + rounding
+    prices, slack = np.minimum(prices, 1e100), accuracy * float(np.min(objective.prices[1:], initial=1.0))
+    for digits in range(10 if len(terms) <= MOST_PRECISE and not objective.ridge else 6, -3, -1):
+        diagonal *= 1 + 10.0**-digits  # rounding can leave it slightly indefinite
         new, definite = small_lasso(hessian, gradient, prices, old, slack)
         if definite:
             break
@@ -143,7 +146,7 @@ def newton(
             break
         if at.survey.hessian is None:
             at, rounds = position_at(executor, objective, at.weights, at), rounds + 1
-        step = newton_step(objective, at, tol)
+        step = newton_step(objective, at, tol / 10 if prove else ROUGH)
         if not prove and steps and step.gain <= tol * value and is_complete(objective, at):
             break
         # Slow progress is the sampled Hessian's fault as often as not.

@@ -88,11 +88,16 @@ def cholesky(hessian: Floats, used: Integers, factor: Floats) -> bool:
         line = factor[a, a:]
         for b in range(len(line)):
             line[b] = hessian[used[a], used[a + b]]
-        for k in range(a):
+        # Four earlier rows at a time, as the loop is bound by its stores.
+        for k in range(0, a - 3, 4):
+            p, q, r, s = factor[k, a:], factor[k + 1, a:], factor[k + 2, a:], factor[k + 3, a:]
+            p0, q0, r0, s0 = p[0], q[0], r[0], s[0]
+            for b in range(len(line)):
+                line[b] -= p0 * p[b] + q0 * q[b] + r0 * r[b] + s0 * s[b]
+        for k in range(a - a % 4, a):
             weight, earlier = factor[k, a], factor[k, a:]
-            if weight != 0:
-                for b in range(len(line)):
-                    line[b] -= weight * earlier[b]
+            for b in range(len(line)):
+                line[b] -= weight * earlier[b]
         if line[0] <= 1e-13 * hessian[used[a], used[a]]:
             return False
         root = np.sqrt(line[0])
