@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import f1_score
 
 from measurefit import SMLMClassifier
 from measurefit.modeling.array_table import batch_of
@@ -40,3 +41,13 @@ def test_pruning_keeps_to_its_allowance_beside_outliers_that_the_sample_missed(s
     assert full.solver.converged
     assert len(pruned.terms) < len(full.terms)
     assert smaller - whole <= 0.0101 * full.solver.objective / 30
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_model_of_auroc_has_a_threshold_and_probabilities_that_suit_it(seed):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(12_000, 5))
+    y = ((X[:, 0] > 0.8) & (X[:, 1] < -0.5) & (X[:, 2] + 0.3 * random.normal(size=len(X)) > -0.5)).astype(int)
+    ranker, labeller = (SMLMClassifier(measure).fit(X[:4000], y[:4000]) for measure in ("auroc", "f1"))
+    assert f1_score(y[4000:], ranker.predict(X[4000:])) > f1_score(y[4000:], labeller.predict(X[4000:])) - 0.08
+    assert ranker.predict_proba(X[4000:])[:, 1].mean() == pytest.approx(y.mean(), rel=0.2)

@@ -9,6 +9,7 @@ from measurefit.learn.class_counts import class_counts
 from measurefit.learn.executor import Executor
 from measurefit.learn.measures import Measure
 from measurefit.learn.shards import Rows
+from measurefit.learn.smlm.anchor import anchored
 from measurefit.learn.smlm.basis import Basis, Linear
 from measurefit.learn.smlm.knots import Extremes, Spread
 from measurefit.learn.smlm.losses.of_measure import default_smoothing, loss_of
@@ -133,7 +134,7 @@ class Trainer:
             limited = replace(objective, prices=np.where(allowed, objective.prices, np.inf))
             solution, _ = self.solve(executor, limited, recipe, weights * allowed, None, final)
             rounds += solution.rounds
-        model = self.model_of(objective, solution.weights)
+        model = self.model_of(executor, objective, solution.weights)
         return Fit(candidate, rows, fit.counts, pairs, weights, position, solution._replace(rounds=rounds), model)
 
     def solve(
@@ -167,11 +168,13 @@ class Trainer:
             return fit
         objective = self.objective_of(fit, self.smooth(recipe), fit.candidate.price)
         weights = pruned(executor, objective, fit.solution.weights, recipe.prune * fit.solution.objective)
-        return replace(fit, model=self.model_of(objective, weights))
+        return replace(fit, model=self.model_of(executor, objective, weights))
 
-    def model_of(self, objective: Objective, weights: Floats) -> Linear:
+    def model_of(self, executor: Executor, objective: Objective, weights: Floats) -> Linear:
         model = objective.basis.linear(weights)
-        return model if self.params.fit_intercept else model._replace(intercept=0.0)
+        if not self.params.fit_intercept:
+            return model._replace(intercept=0.0)
+        return model if objective.loss.has_intercept else anchored(executor, objective.rows, model)
 
 
 def reads_only(columns: Integers, allowed: Integers) -> Flags:
