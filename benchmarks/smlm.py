@@ -16,6 +16,7 @@ from benchmarks.tables import EIGHTEEN, NOISY, Table, data_folder, is_for_choosi
 
 MEASURES = ("f1", "auroc", "prbep")
 MOST_ROWS = 10_000
+UNMEASURED, LINEAR = {"validation": {"method": "none"}}, {"params": {"basis": "linear"}}
 TIMED = (
     *("mfeat", "sick", "abalone", "spambase", "optdigits", "satimage", "bird_strikes", "mammography"),
     *("letter", "credit_default", "kdd99_40k", "bank_marketing", "adult", "shuttle", "skin"),
@@ -39,7 +40,8 @@ def table_quality(client: httpx.Client, name: str) -> dict:
     for fitted, held in table.splits(5, 3 if len(table.y) < 2000 and table.X.shape[1] < 1000 else 1):
         dataset_id, trees, trial = upload(client, fitted.csv()), rivals.lightgbm(fitted, "f1"), {}
         for measure, logistic in zip(MEASURES, rivals.liblinear_for_each(fitted, MEASURES), strict=True):
-            trial[measure], model = ours(client, dataset_id, held, measure, validation={"method": "none"})
+            trial[measure], model = ours(client, dataset_id, held, measure, **UNMEASURED)
+            trial[f"{measure} linear"], _ = ours(client, dataset_id, held, measure, **UNMEASURED, **LINEAR)
             trial[f"{measure} terms"] = len(model["terms"])
             trial[f"{measure} L1"], trial[f"{measure} LightGBM"] = (theirs(r, held, measure) for r in (logistic, trees))
         trials.append(trial)
@@ -85,6 +87,7 @@ def leads(results: list[dict]) -> Iterator[dict]:
                 "worst": f"{lead.min():+.3f} ({lead.idxmin()})",
                 "mean lead over LightGBM": f"{(rows[measure] - rows[f'{measure} LightGBM']).mean():+.3f}",
                 "median terms": round(rows[f"{measure} terms"].median()),
+                "linear basis, mean lead over L1": f"{(rows[f'{measure} linear'] - rows[f'{measure} L1']).mean():+.3f}",
             }
 
 
@@ -110,11 +113,17 @@ def speed(names: Sequence[str] = TIMED) -> list[dict]:
         for table in map(load, names):
             content = table.csv()
             own = {m.upper(): timed(partial(train, client, content, measure=m), 3)[0] for m in MEASURES}
-            additive = timed(partial(train, client, content, params={"basis": "additive"}), 3)[0]
+            own["F1, tuning only"] = timed(partial(train, client, content, **UNMEASURED), 3)[0]
+            own["and linear"] = timed(partial(train, client, content, **UNMEASURED, **LINEAR), 3)[0]
             other = {name: rival_seconds(peer, content) for name, peer in peers.items()}
-            ratios = {"liblinear ÷ F1": other["liblinear"] / own["F1"], "fastest ÷ F1": min(other.values()) / own["F1"]}
-            shape = f"{len(table.y):,} × {table.X.shape[1]}"
-            rows.append({"table": table.name, "size": shape, **own, "F1, additive": additive, **other, **ratios})
+            ratios = {
+                "LogisticRegressionCV ÷ F1": other["LogisticRegressionCV"] / own["F1"],
+                "fastest ÷ F1": min(other.values()) / own["F1"],
+                "fastest ÷ linear": min(other.values()) / own["and linear"],
+            }
+            rows.append(
+                {"table": table.name, "size": f"{len(table.y):,} × {table.X.shape[1]}", **own, **other, **ratios}
+            )
     return rows
 
 
