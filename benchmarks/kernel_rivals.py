@@ -43,8 +43,9 @@ def nystroem_svc(table: Table, landmarks: int = 512) -> Rival:
     features = (mapping := Nystroem(gamma=usual_gamma(X), n_components=landmarks, random_state=0)).fit_transform(X)
 
     def svc(C: float) -> LinearSVC:
-        """Whichever of liblinear's two solvers is faster at this C, at liblinear's own tolerance for it."""
-        return LinearSVC(C=C, class_weight="balanced", dual=C <= 1, tol=0.1 if C <= 1 else 0.01, random_state=0)
+        """The dual solver is the faster while no row costs much. Each has liblinear's own tolerance for it."""
+        dual = bool(C * len(table.y) / (2 * np.bincount(table.y).min()) <= 5)
+        return LinearSVC(C=C, class_weight="balanced", dual=dual, tol=0.1 if dual else 0.01, random_state=0)
 
     def path(X: np.ndarray, y: np.ndarray) -> Iterable[Scores]:
         return (svc(C=C).fit(X, y).decision_function for C in COSTS[:3])
