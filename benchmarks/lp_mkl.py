@@ -3,7 +3,7 @@
 A whole job is timed over HTTP, upload included, on four fifths of a table, and judged on the last fifth.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -22,7 +22,8 @@ from measurefit import LpMKLClassifier
 MIDDLE = ("mfeat", "sick", "abalone", "spambase", "optdigits", "satimage", "mammography", "letter", "shuttle")
 MOST_ROWS = 12_000
 """For the grid search's sake. Four fifths of so many are just too many for our whole kernels."""
-LARGE = ("adult", "bank_marketing", "credit_default", "shuttle")
+LARGE = {"adult": None, "bank_marketing": None, "credit_default": None, "shuttle": 30_000}
+"""The most rows of each. LinearSVC is slow on shuttle's rare class."""
 PLAIN = {"algorithm": "lp_mkl", "measure": "accuracy"}
 
 
@@ -56,8 +57,8 @@ def against_grid_search(names: Sequence[str] = MIDDLE) -> list[dict]:
     return race(grid_svc, [load(name, MOST_ROWS) for name in names])
 
 
-def against_nystroem(names: Sequence[str] = LARGE) -> list[dict]:
-    return race(nystroem_svc, [load(name) for name in names])
+def against_nystroem(names: Iterable[str] = LARGE) -> list[dict]:
+    return race(nystroem_svc, [load(name, LARGE.get(name)) for name in names])
 
 
 def adult_at_fixed_cost() -> list[dict]:
