@@ -9,7 +9,7 @@ import numpy as np
 from measurefit.arrays import Floats, Integers
 from measurefit.learn.compiled import borrowing, compiled
 
-BLOCK, SLOTS = 256, 64
+BLOCK, SLOTS = 1024, 64
 
 
 @compiled
