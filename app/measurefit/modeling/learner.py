@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 from measurefit.arrays import Floats, Integers
 from measurefit.learn.executor import Executor
@@ -103,6 +103,15 @@ class Outcome:
     warnings: list[Notice]
 
 
+class Tried(NamedTuple):
+    candidate: Any
+    quality: float
+    gain: float
+    """By the job's measure, signed so that higher is better."""
+    features: list[Integers]
+    """What each split's fit reads, if the algorithm says."""
+
+
 class Learner(Protocol[Candidate, Fit]):
     """An algorithm, set up for one job. It, its candidates (which are hashable) and its fits may cross a network."""
 
@@ -110,10 +119,8 @@ class Learner(Protocol[Candidate, Fit]):
     def expected_trials(self) -> int:
         """About how many candidates a search tries. It paces the progress bar."""
 
-    def propose(
-        self, positive: int, history: Sequence[tuple[Candidate, float]], gains: Sequence[float]
-    ) -> Candidate | None:
-        """The next candidate to try, given the held-out quality and measure of those so far; None ends the search."""
+    def propose(self, positive: int, history: Sequence[Tried]) -> Candidate | None:
+        """The next candidate to try, given how those so far did on held-out rows; None ends the search."""
 
     def choose(self, history: Sequence[tuple[Candidate, float]]) -> Candidate:
         """The candidate to keep. The time limit may have cut the history short, but never to nothing."""

@@ -13,7 +13,7 @@ from measurefit.learn.executor import Executor, concatenate
 from measurefit.learn.measures import Measure
 from measurefit.learn.ranking import Ranking
 from measurefit.learn.shards import Rows, Shard
-from measurefit.modeling.learner import Learner
+from measurefit.modeling.learner import Learner, Tried
 from measurefit.modeling.validation.plan import Parts, Split, Tuning
 
 Choice = tuple[int, Tuning]
@@ -37,15 +37,6 @@ class Result(NamedTuple):
     """For each held set; NaN where it lacks a class."""
     gains: list[float]
     features: Integers | None
-
-
-class Tried(NamedTuple):
-    candidate: Hashable
-    quality: float
-    gain: float
-    """By the job's measure, signed so that higher is better."""
-    features: list[Integers]
-    """What each split's fit reads, if the algorithm says."""
 
 
 def shard_positive(shard: Shard, rows: Rows) -> Flags:
@@ -89,10 +80,7 @@ class Search:
         return candidate
 
     def proposals(self) -> dict[Choice, Hashable]:
-        proposed = {
-            choice: self.learner.propose(choice[0], self._qualities(choice), [tried.gain for tried in history])
-            for choice, history in self.histories.items()
-        }
+        proposed = {choice: self.learner.propose(choice[0], history) for choice, history in self.histories.items()}
         return {choice: candidate for choice, candidate in proposed.items() if candidate is not None}
 
     def advance(self) -> bool:

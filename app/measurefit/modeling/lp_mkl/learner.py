@@ -21,7 +21,7 @@ from measurefit.learn.mkl.sampled import fit_sampled
 from measurefit.learn.mkl.support import Room, fit_support, support_expansion
 from measurefit.learn.ranking import Ranking
 from measurefit.learn.shards import Rows, Shard
-from measurefit.modeling.learner import Layout, Outcome, Setting
+from measurefit.modeling.learner import Layout, Outcome, Setting, Tried
 from measurefit.modeling.lp_mkl.bank import NamedBank, bank_of, most_matrices
 from measurefit.modeling.lp_mkl.explanation import Path, kernel_weights, params_used, path_warnings, solver_report
 from measurefit.modeling.lp_mkl.packing import scorer_of
@@ -83,8 +83,8 @@ class KernelLearner:
     def expected_trials(self) -> int:
         return self.search.expected_trials
 
-    def propose(self, positive: int, history: History, gains: Sequence[float]) -> Candidate | None:
-        return self.search.propose(history)
+    def propose(self, positive: int, history: Sequence[Tried]) -> Candidate | None:
+        return self.search.propose([(tried.candidate, tried.quality) for tried in history])
 
     def choose(self, history: History) -> Candidate:
         return self.search.choose(history)

@@ -14,6 +14,7 @@ from measurefit.modeling.smlm.params import SmlmParams
 STRIDE, PATH_LENGTH = 3.0, 10
 """Each λ of a path is a third of the last."""
 LEAST_GAIN, CLEAR_FALL, FAST_FALL = 0.002, 0.01, 0.005
+LARGE = 300
 RIDGE, AUROC_RIDGE, PRUNE = 1.0, 3.0, 0.01
 
 
@@ -48,6 +49,7 @@ class Judged(NamedTuple):
 
     quality: float
     loss: float
+    features: int
 
 
 class Path(NamedTuple):
@@ -67,11 +69,16 @@ class Path(NamedTuple):
 def worth_going_on(tried: list[Judged]) -> bool:
     """The last candidates cost the most, so one clear fall ends a path. So do two steps that gain next to nothing.
 
-    While the loss still falls fast the model is too small, and its measure can dip on the way up.
+    While the loss still falls fast the model is too small, and its measure can dip on the way up. Once it is large,
+    the step past the peak would cost more than all before it, so the path ends where the gains have nearly stopped.
     """
-    if len(tried) < 3 or tried[-1].loss < min(earlier.loss for earlier in tried[:-1]) - FAST_FALL:
+    if len(tried) < 3:
         return True
     qualities = [each.quality for each in tried]
+    if tried[-1].features > LARGE and qualities[-1] - qualities[-2] < (qualities[-2] - qualities[-3]) / 3:
+        return False
+    if tried[-1].loss < min(earlier.loss for earlier in tried[:-1]) - FAST_FALL:
+        return True
     best = max(qualities)
     return qualities[-1] > best - CLEAR_FALL and (len(qualities) < 4 or best > max(qualities[:-2]) + LEAST_GAIN)
 

@@ -14,7 +14,7 @@ from measurefit.learn.shards import Rows
 from measurefit.learn.smlm.basis import linear_basis, shard_scores
 from measurefit.learn.smlm.knots import Extremes
 from measurefit.learn.smlm.losses.of_measure import loss_of
-from measurefit.modeling.learner import Layout, Outcome, Setting
+from measurefit.modeling.learner import Layout, Outcome, Setting, Tried
 from measurefit.modeling.params import choices
 from measurefit.modeling.smlm.candidates import Candidate, Judged, Path, price_grid, recipes_of
 from measurefit.modeling.smlm.fitting import Fit, Trainer
@@ -39,13 +39,11 @@ class SmlmLearner:
     def expected_trials(self) -> int:
         return max(sum(len(path.candidates) for path in paths) for paths in self.paths)
 
-    def propose(
-        self, positive: int, history: Sequence[tuple[Candidate, float]], gains: Sequence[float]
-    ) -> Candidate | None:
+    def propose(self, positive: int, history: Sequence[Tried]) -> Candidate | None:
         worst = self.trainer.measure.worst()
         known = {
-            tried: Judged(quality, gain / worst - quality)
-            for (tried, quality), gain in zip(history, gains, strict=True)
+            candidate: Judged(quality, gain / worst - quality, max(map(len, features), default=0))
+            for candidate, quality, gain, features in history
         }
         return next(filter(None, (path.following(known) for path in self.paths[positive])), None)
 
