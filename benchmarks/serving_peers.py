@@ -16,7 +16,7 @@ import httpx
 import pandas as pd
 
 from benchmarks.tables import Table
-from tests.servers import eventually
+from tests.servers import FIRST_START_SECONDS, eventually
 
 ENVIRONMENTS = Path(__file__).parents[1] / ".tools" / "serving"
 SETTINGS = {
@@ -25,6 +25,7 @@ SETTINGS = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
 }
+_CLIENT = httpx.Client(trust_env=False)
 FIT = """
 import pandas as pd
 from sklearn.compose import make_column_transformer
@@ -82,7 +83,7 @@ class Peer:
             subprocess.run([self.programs / "python", "-c", FIT + self.save], check=True, **place)
             with subprocess.Popen([self.programs / program, *arguments], stdout=log, stderr=log, **place) as server:
                 try:
-                    eventually(lambda: server.poll() is not None or answers(url + self.health))
+                    eventually(lambda: server.poll() is not None or answers(url + self.health), FIRST_START_SECONDS)
                     if server.poll() is not None:
                         raise RuntimeError((folder / "log").read_text())
                     yield url + self.path
@@ -97,7 +98,7 @@ def free_port() -> int:
 
 def answers(url: str) -> bool:
     with suppress(httpx.TransportError):
-        return httpx.get(url, trust_env=False).is_success
+        return _CLIENT.get(url).is_success
     return False
 
 

@@ -106,5 +106,7 @@ def test_generated_requests_get_no_500_and_no_answer_outside_the_openapi_documen
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json", "--checks", checks]
     # Deletions would take away what the other tests share.
     options = ["--seed", "0", "--max-examples", "8", "--phases", "examples,fuzzing", "--exclude-method", "DELETE"]
+    # The example job is waited for, which on a busy machine outlasts the default of ten seconds.
+    options += ["--request-timeout", "120"]
     run = subprocess.run([*command, *options], cwd=tmp_path, capture_output=True, text=True, check=False)
     assert run.returncode == 0, run.stdout + run.stderr

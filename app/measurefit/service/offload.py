@@ -77,6 +77,8 @@ class Offload:
                     return Reply(error=self._over_memory())
             return reply
         except ChildDied as death:
+            if child not in self._endings:
+                return Reply(error=Unavailable("The service is shutting down. Try again."))
             log.warning("request process ended", cause=str(death))
             return Reply(error=Unavailable(f"The request could not be carried out. {death}"))
         finally:
