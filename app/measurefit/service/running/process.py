@@ -21,12 +21,12 @@ class ChildProcess:
     def __init__(self, folder: Path, module: str) -> None:
         """It runs `work` of the `module`. Its temporary files go in `folder`: one that is killed would leave them."""
         self._socket, theirs = Pipe()
+        # glibc gives threads up to eight heaps a core, and each keeps the most that it ever held.
+        env = {"MALLOC_ARENA_MAX": str(os.cpu_count() or 1)} | os.environ | {"TMPDIR": str(folder)}
         with theirs:
             # -P keeps the working directory, which may hold anything, off the import path.
             command = [sys.executable, "-P", "-m", "measurefit.service.running", str(theirs.fileno()), module]
-            self._process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()], env=os.environ | {"TMPDIR": str(folder)}
-            )
+            self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()], env=env)
 
     @property
     def alive(self) -> bool:
