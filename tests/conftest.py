@@ -30,6 +30,12 @@ def public_data():
     return Path(setting("MEASUREFIT_BENCH_DATA"))
 
 
+def pytest_collection_modifyitems(items):
+    """The loops are compiled before any server waits for them, a folder's servers start once, and short tests end."""
+    places = {"learn": -1, "modeling": -1, "tables": 1}
+    items.sort(key=lambda item: places.get(item.nodeid.split("/")[1], 0))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     """CI has every server and all the data, so a skip there is a test that silently did not run."""

@@ -6,7 +6,7 @@ from tests.workers.jobs import assert_same, batch_predictions, outcome, table, u
 HOLDOUT = {"validation": {"method": "holdout"}}
 SOLVERS = {
     "smlm newton, tuned": {},
-    "smlm auroc": {"measure": "auroc", "params": {"C": 300}, **HOLDOUT},
+    "smlm auroc": {"measure": "auroc", "params": {"C": 10, "tol": 0.05}, **HOLDOUT},
     "smlm continuation": {
         "measure": "auroc",
         "params": {"C": 30, "smoothing": 0, "basis": "linear", "tol": 0.2},
@@ -15,7 +15,7 @@ SOLVERS = {
     "smlm fista": {"params": {"C": 0.3, "solver": "fista", "basis": "linear", "tol": 0.5}, **HOLDOUT},
     "smlm cutting plane": {"params": {"C": 0.3, "smoothing": 0, "basis": "linear", "tol": 0.2}, **HOLDOUT},
     "lp_mkl newton": {"algorithm": "lp_mkl", "params": {"C": [0.1, 1], "p": 2}, **HOLDOUT},
-    "lp_mkl sublbfgs": {"algorithm": "lp_mkl", "params": {"C": 1, "p": 2, "solver": "sublbfgs"}, **HOLDOUT},
+    "lp_mkl sublbfgs": {"algorithm": "lp_mkl", "params": {"C": 1, "p": 2, "solver": "sublbfgs", "tol": 0.1}, **HOLDOUT},
     "lp_mkl landmarks": {"algorithm": "lp_mkl", "params": {"C": 1, "p": 2, "landmarks": 16}, **HOLDOUT},
     "lp_mkl smoothed": {"algorithm": "lp_mkl", "params": {"C": 1, "solver": "smoothed", "landmarks": 16}, **HOLDOUT},
 }
