@@ -54,7 +54,7 @@ FILES = {
 }
 PACKINGS = {
     "plain": bytes,
-    "gzip": gzip.compress,
+    "gzip": lambda data: gzip.compress(data, mtime=0),
     "bzip2": bz2.compress,
     "xz": lzma.compress,
     "zip": lambda data: zipped({"README.txt": "About", "__MACOSX/._t": b"\0", "folder/t": data}),
@@ -72,10 +72,12 @@ def test_each_format_scores_the_same(desk, kind):
     assert desk.score_file(desk.reader(CSV), FILES[kind])[0] == TABLE
 
 
-@pytest.mark.parametrize("data", [gzip.compress(CSV), zipped({"t": CSV}), *(FILES[k] for k in ("parquet", "excel"))])
-def test_a_file_that_is_cut_short_is_refused(desk, data):
+@pytest.mark.parametrize(
+    ("kind", "packing"), [("csv", "gzip"), ("csv", "zip"), ("parquet", "plain"), ("excel", "plain")]
+)
+def test_a_file_that_is_cut_short_is_refused(desk, kind, packing):
     with pytest.raises(InputError, match=r"cut short|cannot be read"):
-        desk.upload(data[:-12])
+        desk.upload(PACKINGS[packing](FILES[kind])[:-12])
 
 
 def test_a_json_array_that_is_cut_between_rows_is_refused(desk):

@@ -33,7 +33,7 @@ except LimitError as error:
     ("content", "limit", "most"),
     [
         (CSV, "max_upload_bytes", len(CSV)),
-        (gzip.compress(CSV.encode()), "max_unpacked_bytes", len(CSV)),
+        pytest.param(gzip.compress(CSV.encode(), mtime=0), "max_unpacked_bytes", len(CSV), id="gzip"),
         (CSV, "max_columns", 3),
         ('{"a": 1, "b": 2}\n{"c": 3}\n', "max_columns", 3),
         ("1 1:1\n0 70:1\n", "max_sparse_features", 70),
