@@ -54,10 +54,11 @@ def on_customers(shop, labels=("no", "=yes'"), **fields):
     return model, rows + [rows[0] | changes for changes in odd]
 
 
-def on_vectors(shop, **fields):
+def on_vectors(shop, stride=8, **fields):
+    """With a stride of 1 the vector is narrow, and so is read as a row of numbers."""
     random = np.random.default_rng(0)
     X = (random.normal(size=(400, 40)) * (random.random((400, 40)) < np.geomspace(0.9, 0.02, 40))).round(3)
-    vectors = [{str(index + 1): float(row[index]) for index in np.flatnonzero(row)} for row in X]
+    vectors = [{str(stride * index + 3): float(row[index]) for index in np.flatnonzero(row)} for row in X]
     labels = X @ random.normal(size=40) > 0.5
     lines = [
         " ".join([f"{y:d}", *map("{0[0]}:{0[1]}".format, x.items())]) for y, x in zip(labels, vectors, strict=True)
@@ -95,6 +96,7 @@ JOBS = {
     "classes": partial(on_customers, labels=(10, 20, 30), params={"C": 30, "basis": "additive"}),
     "empty": partial(on_customers, params={"C": 1e-9}),
     "vectors": partial(on_vectors, params={"C": 1000}),
+    "narrow_vectors": partial(on_vectors, stride=1, params={"C": 1000}),
     "text": partial(on_text, params={"C": 1000}),
     "kernels": partial(on_customers, algorithm="lp_mkl", params={"C": 1, "p": 2, "kernels": KERNELS}),
     "kernel_classes": partial(on_customers, labels=("a", "b", "c"), algorithm="lp_mkl", params={"C": 1, "p": 2}),

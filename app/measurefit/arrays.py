@@ -56,3 +56,10 @@ class SparseRows:
         from scipy.sparse import csr_array
 
         return csr_array((self.values, self.indices, self.starts), shape=(len(self), self.width))
+
+
+def mean_and_std(values: Floats) -> tuple[float, float]:
+    """Worked out in units of a power of two, which changes no digit, so that no square overflows or vanishes."""
+    unit = float(np.ldexp(0.5, np.frexp(np.abs(values).max())[1]))
+    scaled = values / unit
+    return float(scaled.mean()) * unit, float(scaled.std()) * unit if scaled.max() > scaled.min() else 0.0

@@ -39,7 +39,7 @@ def test_a_string_for_each_row_and_a_constant_are_left_out(shop):
 
 def test_a_category_with_many_values_keeps_its_commonest(shop):
     random = np.random.default_rng(0)
-    towns = np.where(random.random(9000) < 0.2, 0, random.integers(1, 2000, 9000))
+    towns = np.where(random.random(15000) < 0.2, 0, random.integers(1, 2000, 15000))
     model = shop.train(pd.DataFrame({"town": [f"t{town}" for town in towns], "y": towns == 0}), "y")
     assert len(model.encoder.categories[0].levels) == 1000
     assert notice(model, "capped_category").column == "town"
@@ -78,9 +78,9 @@ def test_one_huge_value_does_not_round_the_others_away(shop):
 
 
 def test_libsvm_rows_may_be_narrower_or_wider_than_training(shop):
-    lines = [f"{'+1' if i % 3 else '-1'} 1:{2 * (i % 3 > 0) + i % 7 / 10} 8:{i % 5}" for i in range(90)]
+    lines = [f"{'+1' if i % 3 else '-1'} 1:{2 * (i % 3 > 0) + i % 7 / 10} 800:{i % 5}" for i in range(90)]
     model = shop.train("\n".join(lines), "label", suffix="svm")
-    narrow, wide, empty = scores(model, [{"features": row} for row in ({"1": 2}, {"1": 2, "9": 1}, {})])
+    narrow, wide, empty = scores(model, [{"features": row} for row in ({"1": 2}, {"1": 2, "900": 1}, {})])
     assert narrow == wide > empty == pytest.approx(model.summary.intercept)
     assert model.summary.classes == [-1, 1]
 

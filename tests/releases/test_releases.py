@@ -17,7 +17,7 @@ from tests.servers import Server, postgres_database
 RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/answers.json.gz"))
 REMEDIES = {
     "dataset": "Raise FORMAT_VERSION in tables/stored.py, and go on reading the earlier one.",
-    "model": "Raise VERSION in modeling/model_file.py, and upgrade the earlier one in read_model.",
+    "model": "Raise VERSION in modeling/model_file.py, and upgrade the earlier one in model_upgrade.py.",
     "database": "Add a revision to migrations/versions.",
 }
 
@@ -110,7 +110,7 @@ def test_the_models_have_every_part_that_a_file_can_hold(models):
         own = [model for model in models.values() if model.summary.algorithm == algorithm]
         for part in ("flags", "categories", "texts", "vectors"):
             assert any(getattr(model.encoder, part) for model in own), (algorithm, part)
-        assert {"", "month"} <= {part for model in own for part in model.encoder.numbers.parts}
+        assert {"value", "month"} <= {each.kind for model in own for each in model.encoder.numbers.quantities}
         assert {len(model.heads) for model in own} == {1, 3}
     assert any(term.other_column for term in models["smlm pairs"].summary.terms)
     assert models["smlm classes"].held_out.units is not None

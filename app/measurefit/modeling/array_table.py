@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from measurefit.arrays import SparseRows
+from measurefit.arrays import Floats, SparseRows, mean_and_std
 from measurefit.modeling.sources import taken
-from measurefit.tables.batch import Batch
+from measurefit.tables.batch import Batch, numbers_in
 from measurefit.tables.schema import Column, TableInfo
 
 SPARSE_COLUMN = "x"
@@ -25,6 +25,15 @@ def batch_of(matrix: Any, names: Sequence[str]) -> Batch:
     return Batch(len(rows), {SPARSE_COLUMN: rows})
 
 
+def number_column(name: str, values: Floats) -> Column:
+    known = values[~np.isnan(values)]
+    if not len(known):
+        return Column(name=name, type="number", missing=len(values))
+    mean, std = mean_and_std(known)
+    missing = len(values) - len(known)
+    return Column(name=name, type="number", missing=missing, min=known.min(), max=known.max(), mean=mean, std=std)
+
+
 @dataclass(frozen=True)
 class ArrayTable:
     info: TableInfo
@@ -37,15 +46,7 @@ class ArrayTable:
         if not isinstance(matrix, np.ndarray):
             columns = [Column(name=SPARSE_COLUMN, type="vector", width=matrix.shape[1])]
         else:
-            gaps = np.isnan(matrix)
-            missing, known = gaps.sum(axis=0), np.ma.masked_array(matrix, gaps) if gaps.any() else matrix
-            # In units of a power of two, which changes no digit, so that no square overflows or vanishes.
-            units = np.ldexp(0.5, np.frexp(np.ma.filled(abs(known).max(axis=0), 1.0))[1])
-            known = known / units
-            spreads = np.ma.filled(np.where(known.max(axis=0) > known.min(axis=0), known.std(axis=0), 0.0), 0.0)
-            means = np.ma.filled(known.mean(axis=0), 0.0)
-            profiles = zip(names, missing.tolist(), means * units, spreads * units, strict=True)
-            columns = [Column(name=n, type="number", missing=m, mean=mean, std=std) for n, m, mean, std in profiles]
+            columns = [number_column(name, numbers_in(batch, name)) for name in names]
         return cls(TableInfo(rows=batch.rows, columns=columns), batch)
 
     def batches(self, columns: Sequence[Column], start: int = 0, stop: int | None = None) -> Iterator[Batch]:

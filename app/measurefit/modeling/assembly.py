@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import median_high
 
 import numpy as np
 
@@ -72,7 +73,7 @@ def assemble(
     warnings += order_warnings(held_out) if held_out and plan.shuffled else []
 
     read = set(pruned.column_names)
-    used = [column for column in problem.columns if column.name in read]
+    used = [column for column in problem.columns_read if column.name in read]
     columns = [column.bare() for column in used]
     single = target.positive is not None
     summary = ModelSummary(
@@ -91,6 +92,8 @@ def assemble(
         validation=validation_summary(plan.method, assessment.overall),
         baselines=compare(assessment.overall[problem.measure.name], baselines, problem.measure) if held_out else [],
         columns_used=[column.name for column in columns],
+        ranges=pruned.numbers.ranges(),
+        as_of=problem.as_of.text(),
         id_column=problem.id_column and problem.id_column.name,
         per_class=None
         if single
@@ -107,7 +110,7 @@ def assemble(
         pruned,
         heads,
         held_out,
-        typical=typical_row(pruned, used, problem.sources[0].table.info.rows),
+        typical=typical_row(pruned, used, problem.sources[0].table.info.rows, sample),
         profiles=profile_columns(sample, columns),
         baselines=list(baselines),
     )
@@ -130,10 +133,10 @@ def hold(problem: Problem, plan: Plan, tested: list[list[Tested]], encoder: Enco
 
 def path_of(search: Search, choice: Choice, encoder: Encoder) -> list[Trial]:
     measure: Measure = search.measure
-    owners, chosen = encoder.feature_columns(), search.chosen(choice)
+    owners, chosen = encoder.feature_inputs(), search.chosen(choice)
     return [
         Trial(
-            columns=sorted(len(np.unique(owners[features])) for features in tried.features)[len(tried.features) // 2],
+            columns=median_high(len(np.setdiff1d(owners[features], [-1])) for features in tried.features),
             value=tried.gain if measure.higher_is_better else -tried.gain,
             chosen=tried.candidate == chosen,
         )

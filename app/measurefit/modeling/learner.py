@@ -56,6 +56,10 @@ class Layout(Protocol):
     def feature_columns(self) -> Integers:
         """For each feature, the place of its column in `column_names`."""
 
+    def feature_inputs(self) -> Integers:
+        """Features × 2: a number for each input that the feature reads, or -1. An input is what `max_columns` counts:
+        a column, or one entry of a vector. The days between two dates have two."""
+
     def features_of(self, column: str) -> Integers:
         """A column's features. Empty for a column that was left out; `InputError` for a name not in the table."""
 

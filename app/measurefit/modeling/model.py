@@ -1,7 +1,7 @@
 """A trained model: raw rows in, labels and probabilities out."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -9,13 +9,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from measurefit.arrays import Floats
+from measurefit.arrays import Floats, Integers
 from measurefit.learn.calibration import Calibration
 from measurefit.limits import Limits
 from measurefit.modeling.comparison import Baseline
 from measurefit.modeling.encoding.encoder import Encoder
 from measurefit.modeling.learner import Scorer
-from measurefit.modeling.predictions import Predictions, Reasons, Rule
+from measurefit.modeling.moments import seconds_of
+from measurefit.modeling.predictions import Predictions, Reasons, Rule, chosen_classes
 from measurefit.modeling.profiles import Profiles
 from measurefit.modeling.reasons.listing import Explainer
 from measurefit.modeling.summary import ModelSummary
@@ -87,6 +88,20 @@ class Model:
         chances = np.array([head.calibration(row) for head, row in zip(self.heads, scores, strict=True)])
         return chances if len(chances) == 1 else chances / chances.sum(axis=0)
 
+    def moment_of(self, as_of: str | None) -> float | None:
+        """What a call's ages are counted to, if the model takes that from the call: `as_of`, or else now."""
+        if self.encoder.numbers.as_of.moment is not None:
+            return seconds_of(as_of)
+        if as_of is None:
+            return None
+        own = f"counts ages to its column {self.summary.as_of!r}" if self.summary.as_of else "was trained without one"
+        raise InputError(f"as_of is for a model that was trained with a date as its as_of, and this one {own}.")
+
+    def _explained_heads(self, scores: Floats) -> Integers:
+        if len(self.heads) == 1:
+            return np.zeros(scores.shape[1], np.int64)
+        return chosen_classes(self.summary, self.probabilities(scores))
+
     def predict_batches(self, batches: Iterable[tuple[Batch, list[Notice]]], rule: Rule = DEFAULT_RULE) -> Predictions:
         if len(self.heads) > 1 and (rule.threshold is not None or rule.top_k is not None):
             raise InputError(
@@ -96,10 +111,12 @@ class Model:
         pieces: list[Floats] = [np.empty((len(self.heads), 0))]
         warnings: dict[tuple[str, str | None], Notice] = {}
         ids, reasons = [], []
+        moment = self.moment_of(rule.as_of)
         for batch, notices in batches:
+            batch = batch if moment is None else replace(batch, as_of=moment)
             pieces.append(self.scores(batch))
             if rule.explain:
-                reasons += self.explainer.reasons(batch, self.probabilities(pieces[-1]).argmax(axis=0), rule.explain)
+                reasons += self.explainer.reasons(batch, self._explained_heads(pieces[-1]), rule.explain)
             if self.id_column is not None and self.id_column.name in batch.cells:
                 ids += json_values(batch.cells[self.id_column.name], self.id_column)
             for notice in (*notices, *self.encoder.unknown_levels(batch)):
@@ -122,6 +139,7 @@ class Model:
         """Score raw rows: a list of dicts, a dict of lists, a pandas, polars or Arrow table, or a file's path.
 
         `threshold` or `top_k` replaces the model's rule for this call. `explain=3` adds three reasons to each row.
+        `as_of` is the date that ages are counted to, where that is not now.
         """
         if isinstance(table, str | PathLike):
             source = Source(Path(table), Path(table).name)

@@ -1,7 +1,7 @@
 """The model file: a zip of `model.json` and the `.npy` arrays that it names. No pickle, so it is safe to open.
 
 `model.json` holds the fields of `Model`, and of the dataclasses within it, by name. A change to those fields, or to
-the meaning of one, is a new format version, and needs a step in `read_model` that upgrades the old.
+the meaning of one, is a new format version, and needs a step in `model_upgrade`.
 """
 
 import io
@@ -19,9 +19,10 @@ from pydantic import BaseModel
 from measurefit.limits import Limits
 from measurefit.modeling.learner import Scorer
 from measurefit.modeling.model import Model
+from measurefit.modeling.model_upgrade import upgrade_from_1
 from measurefit.problems import InputError, LimitError
 
-FORMAT, VERSION = "measurefit-model", 1
+FORMAT, VERSION = "measurefit-model", 2
 SCORERS = {"smlm": "LinearScorer", "lp_mkl": "KernelScorer"}
 M = TypeVar("M", bound=Model)
 
@@ -57,12 +58,15 @@ def read_model(kind: type[M], data: bytes, limits: Limits) -> M:
             document = orjson.loads(archive.read("model.json"))
             if document["format"] != FORMAT:
                 raise ValueError(f"its format is {document['format']!r}")
-            if document["version"] != VERSION:
+            if document["version"] not in (1, VERSION):
                 raise VersionError(
-                    f"The model file has format version {document['version']}, and this release reads version "
+                    f"The model file has format version {document['version']}, and this release reads versions up to "
                     f"{VERSION}. Upgrade measurefit to open it."
                 )
-            model: M = Unpacker(archive, document["model"]["summary"]["algorithm"]).unpack(kind, document["model"])
+            unpacker = Unpacker(archive, document["model"]["summary"]["algorithm"])
+            if document["version"] == 1:
+                upgrade_from_1(document["model"], unpacker.array)
+            model: M = unpacker.unpack(kind, document["model"])
         check_model(model)
     except (LimitError, VersionError):
         raise
@@ -118,7 +122,7 @@ class Unpacker:
         if origin in (list, tuple):
             return origin(self.unpack(arguments[0], item) for item in self.unpack(list, value))
         if origin is np.ndarray or getattr(origin, "__name__", "") == "NDArray":
-            return self.array(value)
+            return value if isinstance(value, np.ndarray) else self.array(value)
         if is_dataclass(kind) and isinstance(kind, type):
             return kind(**{name: self.unpack(hints(kind)[name], item) for name, item in value.items()})
         if isinstance(kind, type) and issubclass(kind, BaseModel):

@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 
 from measurefit.arrays import Floats, Integers
 from measurefit.modeling.budget import budget_warnings
+from measurefit.modeling.moments import DateText
 from measurefit.modeling.request import Label
 from measurefit.modeling.summary import ModelSummary
 from measurefit.modeling.target import label_text
@@ -29,6 +30,8 @@ class Rule(Record):
     """Flag the rows with the k highest scores. Of equal scores, the earlier rows come first."""
     explain: Annotated[int, Field(ge=0, le=MOST_REASONS)] | None = None
     """Add this many of each row's largest reasons."""
+    as_of: DateText | None = None
+    """The moment of scoring, for a model that was trained with a date as its `as_of`. By default it is now."""
 
     @model_validator(mode="after")
     def _is_one_rule(self) -> Self:
@@ -111,7 +114,7 @@ class Predictions(Sequence[dict[str, Any]]):
         reasons: Reasons | None = None,
     ) -> Self:
         if summary.threshold is None:
-            codes = probabilities.argmax(axis=0)
+            codes = chosen_classes(summary, probabilities)
         elif rule.top_k is None:
             codes = (probabilities[0] >= (summary.threshold if rule.threshold is None else rule.threshold)).view(
                 np.int8
@@ -193,6 +196,12 @@ class Predictions(Sequence[dict[str, Any]]):
                 writer.writerow(table)
             writer.writerows(zip(*table.values(), strict=True))
             yield text.getvalue().encode()
+
+
+def chosen_classes(summary: ModelSummary, probabilities: Floats) -> Integers:
+    """For each row of a one-vs-rest model, the place of its label in `classes`."""
+    codes: Integers = (probabilities * np.exp(summary.class_offsets())[:, None]).argmax(axis=0)
+    return codes
 
 
 def cell_text(value: Label | None) -> str:

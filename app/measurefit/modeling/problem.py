@@ -1,24 +1,26 @@
 """A request and its tables, read as a learning problem. Whatever can be known to fail, fails here."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from measurefit.arrays import Floats, Integers
 from measurefit.learn.measures import Measure
 from measurefit.limits import Limits
-from measurefit.modeling.encoding.blocks import numbers_in
+from measurefit.modeling.encoding.dates import AsOf
+from measurefit.modeling.encoding.fitting import fit_encoder
 from measurefit.modeling.encoding.usable import check_magnitudes, usable_columns
 from measurefit.modeling.lp_mkl.params import LpMklParams
-from measurefit.modeling.lp_mkl.screening import check_kernels
+from measurefit.modeling.lp_mkl.screening import check_kernels, may_lack_kernels
+from measurefit.modeling.moments import seconds_of
 from measurefit.modeling.request import TrainingRequest
 from measurefit.modeling.sources import Source, joined
 from measurefit.modeling.target import Target, read_target
 from measurefit.modeling.validation.copies import cell_hashes
 from measurefit.modeling.validation.planning import TEST, TRAINING, VALIDATION, Population, make_plan
 from measurefit.problems import InputError, Notice
-from measurefit.tables.batch import Words
-from measurefit.tables.schema import Column
+from measurefit.tables.batch import Words, numbers_in
+from measurefit.tables.schema import Column, TableInfo
 from measurefit.tables.stored import StoredTable
 
 
@@ -46,6 +48,15 @@ class Problem:
     population: Population
     """The sources' labelled rows, one source after another."""
     warnings: list[Notice]
+    as_of: AsOf = field(default_factory=AsOf)
+
+    @property
+    def columns_read(self) -> list[Column]:
+        """Those that may become features, and the one that ages are counted to."""
+        names = {column.name for column in self.columns}
+        if self.as_of.column in (None, *names) or all(column.type != "datetime" for column in self.columns):
+            return self.columns
+        return [each for each in self.sources[0].table.info.columns if each.name in {*names, self.as_of.column}]
 
 
 def check_request(request: TrainingRequest, tables: Tables, limits: Limits) -> None:
@@ -53,8 +64,10 @@ def check_request(request: TrainingRequest, tables: Tables, limits: Limits) -> N
     problem = pose(request, tables, limits)
     check_magnitudes(problem.columns, request.params)
     make_plan(request.validation, problem.population, request.seed)
-    if isinstance(request.params, LpMklParams):
-        check_kernels(request.params, problem.sources[0], problem.columns, request.seed)
+    if isinstance(request.params, LpMklParams) and may_lack_kernels(request.params, problem.columns):
+        sample, _ = problem.sources[0].sample(problem.columns_read, request.seed)
+        encoder, _ = fit_encoder(problem.sources[0], sample, problem.columns, request.params, problem.as_of)
+        check_kernels(request.params, encoder, sample)
 
 
 def pose(request: TrainingRequest, tables: Tables, limits: Limits) -> Problem:
@@ -67,10 +80,13 @@ def pose(request: TrainingRequest, tables: Tables, limits: Limits) -> Problem:
     if target_column in (group, time, id_column):
         raise InputError(f"{target_column.name!r} is the target, so it cannot also be the id, group or time column.")
     barred = {column.name for column in (target_column, group, time, id_column) if column is not None}
+    keep = {info.column(name).name for name in request.keep}
+    if time is not None and time.name in keep:
+        barred.remove(time.name)
     barred |= {info.column(name).name for name in request.ignore}
     for name in request.params.named_columns():
         info.column(name)
-    columns, warnings = usable_columns(info, barred, {info.column(name).name for name in request.keep})
+    columns, warnings = usable_columns(info, barred, keep)
 
     target, codes, notices = read_target(tables.train, target_column.name, request, limits)
     if not columns:
@@ -81,7 +97,6 @@ def pose(request: TrainingRequest, tables: Tables, limits: Limits) -> Problem:
         if role != TRAINING:
             if table.key == tables.train.key or (role == TEST and table.key == getattr(tables.validation, "key", None)):
                 raise InputError("The training, validation and test sets must be different datasets.")
-            next(table.batches(columns, 0, 1))  # an absent or unreadable column fails here
             labels[role], more = target.codes_in(table, limits)
             notices += more
     sources = [Source(table, labels[role] >= 0) for role, table in tables.by_role().items()]
@@ -94,7 +109,29 @@ def pose(request: TrainingRequest, tables: Tables, limits: Limits) -> Problem:
         population = replace(population, times=np.pad(times, (0, len(roles) - len(times))))
     measure = request.measure_params.measure(request.measure, len(sources[0]))
     request.params.check(measure)
-    return Problem(request, measure, target, columns, id_column, sources, population, notices + warnings)
+    as_of = read_as_of(request.as_of, info, time)
+    problem = Problem(request, measure, target, columns, id_column, sources, population, notices + warnings, as_of)
+    for source in sources[1:]:
+        next(source.table.batches(problem.columns_read, 0, 1))  # an absent or unreadable column fails here
+    return problem
+
+
+def read_as_of(given: str | None, info: TableInfo, time: Column | None) -> AsOf:
+    if given is None:
+        return AsOf(column=time.name if time is not None and time.type == "datetime" else None)
+    try:
+        column = info.column(given)
+    except InputError as absent:
+        try:
+            return AsOf(moment=seconds_of(given))
+        except ValueError:
+            raise InputError(f"as_of is neither a date such as 2024-06-30, nor a column. {absent}") from None
+    if column.type != "datetime":
+        raise InputError(
+            f"as_of names {column.name!r}, which is a {column.type} column and must hold dates. If it does, upload "
+            f"the file with the option `types={column.name}:datetime`."
+        )
+    return AsOf(column=column.name)
 
 
 def read_groups(sources: list[Source], column: Column) -> Integers:

@@ -16,6 +16,7 @@ from pydantic import (
 
 from measurefit.learn.measures import MEASURES, Measure
 from measurefit.modeling.lp_mkl.params import LpMklParams
+from measurefit.modeling.moments import DateOrName
 from measurefit.modeling.smlm.params import SmlmParams
 from measurefit.problems import InputError, Record, one_of
 
@@ -31,7 +32,8 @@ class Validation(Record):
     """Which rows measure the model. They have no part in the choice of C, the threshold or the calibration."""
 
     method: Literal["auto", "cv", "holdout", "none"] = "auto"
-    """`auto` follows the other fields; without any, it is nested folds, or a holdout where every class is large."""
+    """`auto` follows the other fields; without any, it is nested folds, or a holdout where every class is large. It
+    validates in time order where the rows are in the order of a date column."""
     folds: Annotated[int, Field(ge=2, le=20)] | None = None
     fraction: Annotated[float, Field(gt=0, lt=1)] | None = None
     """The share of rows that a holdout tests on; 0.2 if omitted."""
@@ -107,9 +109,12 @@ class TrainingRequest(Record):
     ignore: list[str] = []
     """Columns that are never used as features."""
     keep: list[str] = []
-    """Columns to use although they look like ids."""
+    """Columns to use although they look like ids, or are the time column."""
     id_column: str | None = None
     """Never used as a feature, and echoed in predictions."""
+    as_of: DateOrName | None = None
+    """A date column, or a date: the moment at which each row is scored. Other dates are then read as ages, such as
+    `days since last_login`. By default it is the time column."""
     params: Params = Field(default={}, validate_default=True)
     """The algorithm's parameters. What is given is fixed, a list is searched, and the rest is tuned."""
     validation: Validation = Validation()

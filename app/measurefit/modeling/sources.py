@@ -80,7 +80,7 @@ def taken(batch: Batch, rows: Integers) -> Batch:
         present, codes = np.unique(np.append(cells.codes[rows], -1), return_inverse=True)
         return Words([cells.values[code] for code in present[1:]], codes[:-1] - 1)
 
-    return Batch(len(rows), {name: take(cells) for name, cells in batch.cells.items()})
+    return Batch(len(rows), {name: take(cells) for name, cells in batch.cells.items()}, batch.as_of)
 
 
 def joined(batches: Sequence[Batch]) -> Batch:
@@ -96,4 +96,4 @@ def joined(batches: Sequence[Batch]) -> Batch:
     if len(batches) == 1:
         return batches[0]
     cells = {name: join([batch.cells[name] for batch in batches]) for name in batches[0].cells}
-    return Batch(sum(batch.rows for batch in batches), cells)
+    return Batch(sum(batch.rows for batch in batches), cells, batches[0].as_of)

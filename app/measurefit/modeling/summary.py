@@ -89,6 +89,8 @@ class ClassSummary(Explanation):
     """One class against the rest."""
 
     metrics: dict[str, Estimate]
+    offset: float = 0.0
+    """The label is the class with the largest log(probability) + offset. Offsets are tuned for the measure."""
 
 
 class ValidationSummary(Record):
@@ -99,6 +101,8 @@ class ValidationSummary(Record):
     """The metrics of each test fold."""
     periods: list[dict[str, float]] = []
     """In time order, the metrics of each fifth of the held-out rows, oldest first."""
+    time_column: str | None = None
+    """The column that put the rows in time order, whether the job named it or `auto` found it."""
 
 
 class Comparison(Record):
@@ -167,9 +171,17 @@ class ModelSummary(Explanation):
     validation: ValidationSummary
     baselines: list[Comparison]
     columns_used: list[str]
+    ranges: dict[str, tuple[float, float]] = {}
+    """For each number that the model reads, its range in training. A value beyond it counts as the nearer end."""
+    as_of: str | None = None
+    """The column that ages are counted to, or the date that they were counted to in training."""
     id_column: str | None
     per_class: dict[str, ClassSummary] | None
     warnings: list[Notice]
 
     def judged_by(self) -> Measure:
         return self.measure_params.measure(self.measure, self.table_rows)
+
+    def class_offsets(self) -> list[float]:
+        """Of a one-vs-rest model, in the order of `classes`."""
+        return [each.offset for each in (self.per_class or {}).values()]

@@ -45,14 +45,15 @@ def train(
 
 
 def solve(problem: Problem, limits: Limits, monitor: Monitor, open_executor: OpenExecutor) -> Model:
-    request, columns, labels = problem.request, problem.columns, problem.population.labels
+    request, columns, labels = problem.request, problem.columns_read, problem.population.labels
     check_magnitudes(columns, request.params)
     cells = len(labels) * sum(CELLS_IN.get(column.type, 1) for column in columns)
     sources = [source.load(columns) if cells <= SMALL_CELLS else source for source in problem.sources]
     raw_sample, places = sources[0].sample(columns, request.seed)
-    encoder, warnings = fit_encoder(sources[0], raw_sample, columns, request.params)
+    encoder, warnings = fit_encoder(sources[0], raw_sample, problem.columns, request.params, problem.as_of)
     if not encoder.column_names:
-        raise InputError(f"No column varies enough to predict {problem.target.column!r} from.")
+        causes = " ".join(notice.message for notice in warnings[:3])
+        raise InputError(f"No column varies enough to predict {problem.target.column!r} from. {causes}".strip())
     encoded = set(encoder.column_names)
     columns = [column for column in columns if column.name in encoded]
     limits.enforce("max_sparse_features", encoder.sparse_width, "sparse features")

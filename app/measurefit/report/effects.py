@@ -117,15 +117,20 @@ class _Probe:
             yield from self._calendar_effects(profile)
 
     def _calendar_effects(self, profile: Profile) -> Iterator[Effect]:
-        """The model reads a date by its parts, so each is varied alone."""
+        """The model reads a date by its age and its parts, so each is varied alone."""
         numbers, name = self._encoder.numbers, profile.column.name
-        for index in (index for index, column in enumerate(numbers.columns) if column == name):
-            part = numbers.parts[index]
-            xs = np.array(CYCLES[part], float) if part in CYCLES else np.unique(calendar_part(part, profile.quantiles))
+        for index in (index for index, quantity in enumerate(numbers.quantities) if quantity.column == name):
+            kind, title = numbers.quantities[index].kind, numbers.feature(index).name
+            low, high = numbers.low[index], numbers.high[index]
+            if kind in CYCLES:
+                xs, title = np.array(CYCLES[kind], float), f"{name}: {kind}" + " (Monday is 1)" * (kind == "weekday")
+            elif kind == "year":
+                xs, title = np.unique(calendar_part(kind, profile.quantiles)), f"{name}: year"
+            else:
+                xs = np.linspace(low, high, CURVE_POINTS)
             features = self._encoder.encode(self._copies)
-            features.dense[index, : len(xs)] = (xs - numbers.origin[index]) / numbers.span[index]
+            features.dense[index, : len(xs)] = (xs.clip(low, high) - numbers.origin[index]) / numbers.span[index]
             log_odds = (self._logits(features) - self._typical)[:, : len(xs)]
-            title = f"{name}: {part}" + " (Monday is 1)" * (part == "weekday")
             yield Effect(name, title, xs, log_odds, _spread(log_odds, np.ones(len(xs))))
 
     def _with(self, column: str, cells: Cells) -> Floats:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import TypeAlias
 
+import numpy as np
+
 from measurefit.arrays import Floats, Integers, SparseRows
 
 
@@ -25,3 +27,23 @@ class Batch:
     rows: int
     cells: dict[str, Cells]
     """By the column's name in the schema that the rows were read with."""
+    as_of: float | None = None
+    """The moment at which the rows are scored, in seconds since 1970. None for the moment of training."""
+
+
+def numbers_in(batch: Batch, column: str) -> Floats:
+    cells = batch.cells[column]
+    assert isinstance(cells, np.ndarray)
+    return cells
+
+
+def words_in(batch: Batch, column: str) -> Words:
+    cells = batch.cells[column]
+    assert isinstance(cells, Words)
+    return cells
+
+
+def vectors_in(batch: Batch, column: str) -> SparseRows:
+    cells = batch.cells[column]
+    assert isinstance(cells, SparseRows)
+    return cells

@@ -16,9 +16,11 @@ from measurefit.learn.shards import Rows, Shard, inside
 from measurefit.learn.smlm import loops
 from measurefit.learn.smlm.basis import Basis
 from measurefit.learn.smlm.ramps import Ramps
+from measurefit.privacy import FEWEST_ROWS, neighbours, roundest
 
 Shape = Literal["linear", "hinges", "segments"]
 KNOT_SHARES = np.array([0.2, 0.4, 0.6, 0.8])
+FLOAT32_ERROR = 2.0**-23
 MOST_BENT, MOST_PAIRED = 200, 50
 """Other features stay straight lines, or join no pair. Screening for pairs is quadratic in their number."""
 SAMPLE_ROWS, LEAST_SAMPLE_ROWS, SAMPLE_CELLS = 1_000, 100, 2**19
@@ -29,6 +31,13 @@ class Classes(NamedTuple):
     positives: Floats
     """Rows × features, as are the negatives."""
     negatives: Floats
+
+
+class Units(NamedTuple):
+    """For each dense feature, what turns it back into the table's own number: feature · span + origin."""
+
+    origins: Floats
+    spans: Floats
 
 
 class Extremes(NamedTuple):
@@ -54,9 +63,10 @@ class Spread:
     negatives: Floats
     mixture: Floats
     positive_share: float
+    units: Units
 
     @classmethod
-    def of(cls, executor: Executor, rows: Rows, counts: tuple[int, int], features: Integers) -> Self:
+    def of(cls, executor: Executor, rows: Rows, counts: tuple[int, int], features: Integers, units: Units) -> Self:
         size = min(max(SAMPLE_CELLS // max(len(features), 1), LEAST_SAMPLE_ROWS), SAMPLE_ROWS)
         classes = executor.map_reduce(shard_classes, (rows, features, size / counts[0], size / counts[1]), concatenate)
         up, down = (np.ascontiguousarray(sample.T) for sample in classes)
@@ -66,17 +76,37 @@ class Spread:
         shares = (np.arange(picks) + 0.5) / picks
         mixture = np.hstack([sample[:, (shares * sample.shape[1]).astype(int)] for sample in (up, down)])
         mixture.sort()
-        return cls(features, up, down, mixture, counts[0] / sum(counts)).strongest(MOST_BENT)
+        return cls(features, up, down, mixture, counts[0] / sum(counts), units).strongest(MOST_BENT)
 
     def strongest(self, most: int) -> Self:
         cuts = self.mixture.take((np.linspace(0.1, 0.9, 9) * self.mixture.shape[1]).astype(int), axis=1)
         kept = np.sort(np.argsort(-separations(self.positives, self.negatives, cuts), kind="stable")[:most])
         samples = self.positives[kept], self.negatives[kept], self.mixture[kept]
-        return type(self)(self.features[kept], *samples, self.positive_share)
+        return type(self)(self.features[kept], *samples, self.positive_share, self.units)
+
+    def rounded(self, values: Floats) -> Floats:
+        """Features × k values of the sample, each moved to the roundest number, in the table's units, among its
+        neighbours there. It reads better, and is no longer the value of one row."""
+        pooled = np.sort(np.hstack([self.positives, self.negatives]), kind="stable")
+        ranks = np.array([row.searchsorted(wanted) for row, wanted in zip(pooled, values.astype("f"), strict=True)])
+        # A value that enough rows share has only itself for neighbours.
+        ranks = ranks.reshape(values.shape) + FEWEST_ROWS // 2
+        low, high = (end.astype(float) for end in neighbours(pooled, np.full(len(pooled), pooled.shape[1]), ranks))
+        origins, spans = (each[self.features, None] for each in self.units)
+        low, high = low - np.abs(low) * FLOAT32_ERROR, high + np.abs(high) * FLOAT32_ERROR
+        encoded = (roundest(low * spans + origins, high * spans + origins) - origins) / spans
+        return np.where(np.isnan(values), np.nan, encoded.astype(np.float32)).astype(float)
+
+    def knots(self) -> Floats:
+        """Features × 4, ascending, distinct and inside the feature's range, padded with NaN."""
+        knots = np.sort(self.rounded(inner_quantiles(self.mixture, KNOT_SHARES)), axis=1)
+        knots[:, 1:][knots[:, 1:] == knots[:, :-1]] = np.nan
+        knots[(knots <= self.mixture[:, :1]) | (knots >= self.mixture[:, -1:])] = np.nan
+        return np.sort(knots, axis=1)
 
     def bent(self, lines: Basis, shape: Shape, extremes: Extremes) -> Basis:
         """The `lines`, and standardised bends at the knots."""
-        bends, share = bends_at(knots_of(self.mixture), shape), self.positive_share
+        bends, share = bends_at(self.knots(), shape), self.positive_share
         (up, up_variances), (down, down_variances) = (
             loops.ramp_moments(sample, bends.features, bends.bounds) for sample in (self.positives, self.negatives)
         )
@@ -100,7 +130,8 @@ class Spread:
         low, high = ordered[:, tail].astype(float), ordered[:, -1 - tail].astype(float)
         low, high = np.where(low < high, low, ordered[:, 0]), np.where(low < high, high, ordered[:, -1])
         middle = np.clip(np.where(np.isnan(middle), low, middle), low, high)
-        lows, highs = np.column_stack([low, middle]), np.column_stack([middle, high])
+        ends = np.sort(paired.rounded(np.column_stack([low, middle, high])), axis=1)
+        lows, highs = ends[:, :2], ends[:, 1:]
         places, halves = np.nonzero(lows < highs)
         lows, highs = lows[places, halves], highs[places, halves]
         return Ramps.single(paired.features[places], lows, highs, lows)
@@ -131,13 +162,6 @@ def inner_quantiles(ordered: Floats, shares: Floats) -> Floats:
     inner = ordered.shape[1] - first - (ordered == ordered[:, -1:]).sum(axis=1, keepdims=True)
     places = np.clip(first + (shares * inner).astype(np.int64), 0, ordered.shape[1] - 1)
     return np.where(inner > 0, np.take_along_axis(ordered, places, axis=1), np.nan).astype(float)
-
-
-def knots_of(ordered: Floats) -> Floats:
-    """features × 4, ascending and distinct, padded with NaN. Knots are observed values, so they read as the data do."""
-    knots = inner_quantiles(ordered, KNOT_SHARES)
-    knots[:, 1:][knots[:, 1:] == knots[:, :-1]] = np.nan
-    return np.sort(knots, axis=1)
 
 
 def bends_at(knots: Floats, shape: Shape) -> Ramps:

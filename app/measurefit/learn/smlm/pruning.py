@@ -87,7 +87,7 @@ class Reliance(NamedTuple):
     """How one model leans on the columns."""
 
     owners: Integers
-    """For each term in use, its two columns, with -1 for none."""
+    """For each term in use, its columns, with -1 for none."""
     hessian: Floats
     pull: Floats
 

@@ -8,81 +8,63 @@ from typing import Self
 import numpy as np
 
 from measurefit.arrays import Floats, Integers, SparseRows
-from measurefit.modeling.encoding.calendar import PARTS, calendar_part
+from measurefit.modeling.encoding.dates import AsOf
+from measurefit.modeling.encoding.quantities import Quantity, measure_quantities
 from measurefit.modeling.encoding.words import words_of
 from measurefit.modeling.learner import Feature
-from measurefit.tables.batch import Batch, Words
+from measurefit.tables.batch import Batch, numbers_in, vectors_in, words_in
 from measurefit.tables.names import fold
 
 LARGEST_FEATURE = 1e15
 """Far past anything in training, and small enough that no product overflows, even in float32."""
 
 
-def numbers_in(batch: Batch, column: str) -> Floats:
-    cells = batch.cells[column]
-    assert isinstance(cells, np.ndarray)
-    return cells
-
-
-def words_in(batch: Batch, column: str) -> Words:
-    cells = batch.cells[column]
-    assert isinstance(cells, Words)
-    return cells
-
-
-def vectors_in(batch: Batch, column: str) -> SparseRows:
-    cells = batch.cells[column]
-    assert isinstance(cells, SparseRows)
-    return cells
-
-
 @dataclass(frozen=True)
 class Numbers:
-    """All dense features: (value, or `fill` for a gap, − origin) / span."""
+    """All dense features. A quantity, or `fill` where it is missing, is held between `low` and `high`, and then
+    becomes (value − origin) / span."""
 
-    columns: list[str]
-    parts: list[str]
-    """The calendar part of a date column; empty for a number column."""
+    quantities: list[Quantity]
     fill: Floats
     origin: Floats
     span: Floats
+    low: Floats
+    high: Floats
+    as_of: AsOf
 
     def __post_init__(self) -> None:
-        shapes = {(len(self.columns),), (len(self.parts),), self.fill.shape, self.origin.shape, self.span.shape}
-        if len(shapes) > 1 or set(self.parts) - {"", *PARTS} or not (self.span > 0).all():
+        shapes = {array.shape for array in self._arrays}
+        if shapes != {(len(self.quantities),)} or not ((self.span > 0) & (self.low <= self.high)).all():
             raise ValueError("the number features are inconsistent")
 
+    @property
+    def _arrays(self) -> tuple[Floats, ...]:
+        return self.fill, self.origin, self.span, self.low, self.high
+
+    def measure(self, batch: Batch) -> Floats:
+        """Quantities × rows in the table's own units, with NaN for a missing value."""
+        return measure_quantities(self.quantities, batch, self.as_of.moment if batch.as_of is None else batch.as_of)
+
     def encode(self, batch: Batch) -> Floats:
-        values = raw_numbers(batch, self.columns, self.parts)
+        values = self.measure(batch)
         np.copyto(values, self.fill[:, None], where=np.isnan(values))
-        np.minimum(np.maximum(values, self._limits[0], out=values), self._limits[1], out=values)
+        np.minimum(np.maximum(values, self.low[:, None], out=values), self.high[:, None], out=values)
         values -= self.origin[:, None]
         values /= self.span[:, None]
         return values
 
-    @cached_property
-    def _limits(self) -> Floats:
-        with np.errstate(over="ignore"):
-            reach = LARGEST_FEATURE * self.span
-            return np.stack([self.origin - reach, self.origin + reach])[:, :, None]
-
     def feature(self, index: int) -> Feature:
-        column, part = self.columns[index], self.parts[index]
-        name = f"{part}({column})" if part else column
-        return Feature(column, name, float(self.origin[index]), float(self.span[index]), float(self.fill[index]))
+        quantity = self.quantities[index]
+        units = float(self.origin[index]), float(self.span[index]), float(self.fill[index])
+        return Feature(quantity.column, quantity.name(self.as_of.column), *units)
+
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        names = (quantity.name(self.as_of.column) for quantity in self.quantities)
+        return dict(zip(names, zip(self.low.tolist(), self.high.tolist(), strict=True), strict=True))
 
     def take(self, kept: Integers) -> Self:
-        columns, parts = [self.columns[i] for i in kept], [self.parts[i] for i in kept]
-        return type(self)(columns, parts, self.fill[kept], self.origin[kept], self.span[kept])
-
-
-def raw_numbers(batch: Batch, columns: list[str], parts: list[str]) -> Floats:
-    """features × rows, with NaN for a gap."""
-    cells = [
-        calendar_part(part, numbers_in(batch, column)) if part else batch.cells[column]
-        for column, part in zip(columns, parts, strict=True)
-    ]
-    return np.array(cells, float).reshape(len(columns), batch.rows)
+        fill, origin, span, low, high = (array[kept] for array in self._arrays)
+        return type(self)([self.quantities[i] for i in kept], fill, origin, span, low, high, self.as_of)
 
 
 @dataclass(frozen=True)
@@ -191,14 +173,17 @@ class Text:
 
 @dataclass(frozen=True)
 class Vector:
-    """A feature for each index that training saw: its value / span. Other indices have none."""
+    """A feature for each index that training saw: its value, held between `low` and `high`, over its span."""
 
     column: str
     indices: Integers
     spans: Floats
+    low: Floats
+    high: Floats
 
     def __post_init__(self) -> None:
-        if self.indices.shape != self.spans.shape or not len(self.indices) or not (self.spans > 0).all():
+        shapes = {array.shape for array in (self.indices, self.spans, self.low, self.high)}
+        if len(shapes) > 1 or not len(self.indices) or not (self.spans > 0).all():
             raise ValueError("a vector's indices and spans are inconsistent")
 
     def __len__(self) -> int:
@@ -212,7 +197,8 @@ class Vector:
             places = np.minimum(np.searchsorted(self.indices, cells.indices), len(self) - 1)
         known = (self.indices[places] == cells.indices) & (cells.values != 0) & ~np.isnan(cells.values)
         starts, places = np.concatenate([[0], known.cumsum()])[cells.starts], places[known]
-        values = np.clip(cells.values[known] / self.spans[places], -LARGEST_FEATURE, LARGEST_FEATURE)
+        values = np.clip(cells.values[known], self.low[places], self.high[places]) / self.spans[places]
+        values = np.clip(values, -LARGEST_FEATURE, LARGEST_FEATURE)
         return SparseRows(starts, places.astype(np.int32), values, len(self))
 
     def feature(self, index: int) -> Feature:
@@ -222,4 +208,4 @@ class Vector:
         return used
 
     def take(self, kept: Integers) -> Self:
-        return replace(self, indices=self.indices[kept], spans=self.spans[kept])
+        return type(self)(self.column, self.indices[kept], self.spans[kept], self.low[kept], self.high[kept])

@@ -1,4 +1,4 @@
-"""Dates as a few numbers that repeat, and the year."""
+"""The parts of a date."""
 
 from collections.abc import Callable
 

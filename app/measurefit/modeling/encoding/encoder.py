@@ -9,6 +9,7 @@ import numpy as np
 from measurefit.arrays import Integers, SparseRows
 from measurefit.learn.shards import Features
 from measurefit.modeling.encoding.blocks import Category, GapFlag, Numbers, Text, Vector
+from measurefit.modeling.encoding.quantities import Quantity
 from measurefit.modeling.learner import Feature
 from measurefit.problems import InputError, Notice, suggestion
 from measurefit.tables.batch import Batch
@@ -39,7 +40,7 @@ class Encoder:
 
     @property
     def dense_width(self) -> int:
-        return len(self.numbers.columns)
+        return len(self.numbers.quantities)
 
     @property
     def sparse_width(self) -> int:
@@ -47,7 +48,8 @@ class Encoder:
 
     @cached_property
     def column_names(self) -> list[str]:
-        return list(dict.fromkeys([*self.numbers.columns, *(block.column for block in self.blocks)]))
+        dense = (name for quantity in self.numbers.quantities for name in quantity.columns)
+        return list(dict.fromkeys([*dense, *(block.column for block in self.blocks)]))
 
     def encode(self, batch: Batch, dtype: Any = np.float64) -> Features:
         coded: list[GapFlag | Category] = [*self.flags, *self.categories]
@@ -86,8 +88,27 @@ class Encoder:
     @cached_property
     def _feature_columns(self) -> Integers:
         places = {name: place for place, name in enumerate(self.column_names)}
-        owners = [places[name] for name in (*self.numbers.columns, *(block.column for block in self.blocks))]
+        sources: list[Quantity | SparseBlock] = [*self.numbers.quantities, *self.blocks]
+        owners = [places[source.column] for source in sources]
         return np.repeat(np.array(owners, np.int32), [1] * self.dense_width + [len(block) for block in self.blocks])
+
+    def feature_inputs(self) -> Integers:
+        return self._feature_inputs
+
+    @cached_property
+    def _feature_inputs(self) -> Integers:
+        quantities, places = self.numbers.quantities, {name: place for place, name in enumerate(self.column_names)}
+        is_entry = np.zeros(self.dense_width + self.sparse_width, bool)
+        is_entry[: self.dense_width] = [quantity.kind == "entry" for quantity in quantities]
+        is_entry[len(is_entry) - sum(map(len, self.vectors)) :] = True
+        inputs = np.full((len(is_entry), 2), -1, np.int32)
+        inputs[:, 0] = np.where(is_entry, len(places) + is_entry.cumsum() - 1, self.feature_columns())
+        inputs[: self.dense_width, 1] = [-1 if each.until is None else places[each.until] for each in quantities]
+        return inputs
+
+    def columns_read(self, features: Integers) -> list[str]:
+        places = np.union1d(self.feature_columns()[features], self.feature_inputs()[features, 1])
+        return [self.column_names[place] for place in places if place >= 0]
 
     def features_of(self, column: str) -> Integers:
         if column in self.column_names:

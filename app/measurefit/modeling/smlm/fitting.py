@@ -11,7 +11,7 @@ from measurefit.learn.measures import Measure
 from measurefit.learn.shards import Rows
 from measurefit.learn.smlm.anchor import anchored
 from measurefit.learn.smlm.basis import Basis, Linear
-from measurefit.learn.smlm.knots import Extremes, Spread
+from measurefit.learn.smlm.knots import Extremes, Spread, Units
 from measurefit.learn.smlm.losses.of_measure import default_smoothing, loss_of
 from measurefit.learn.smlm.objective import Objective, Solution
 from measurefit.learn.smlm.pairs import Pairs
@@ -27,6 +27,8 @@ from measurefit.modeling.validation.plan import Parts
 SMOOTH_TUNING_TOL, EXACT_TUNING_TOL = 4e-3, 3e-2
 FISTA_ROUNDS, FISTA_TUNING_ROUNDS = 3000, 150
 MOST_STOPS = 8
+WIDEST_IN_PAIR = 1e145
+"""A pair's weight is divided by both columns' spreads, and must remain a float."""
 
 
 @dataclass(frozen=True)
@@ -49,18 +51,17 @@ class Trainer:
     measure: Measure
     lines: Basis
     extremes: Extremes
-    pairable: Flags
-    """For each dense feature, whether it may be in a pair."""
-    feature_columns: Integers
+    units: Units
+    feature_inputs: Integers
     dense_width: int
     panels: tuple[tuple[Parts, Integers], ...] = ()
     """Where classes share a limit on columns: for each set of training parts, the columns that all may read."""
 
     def columns_of(self, basis: Basis) -> Integers:
-        """terms × 2: the columns that each term reads, with -1 for none."""
-        columns = np.full((len(basis), 2), -1)
-        columns[1 : basis.first_ramp, 0] = self.feature_columns[self.dense_width :]
-        columns[basis.first_ramp :] = np.where(basis.ramps.features < 0, -1, self.feature_columns[basis.ramps.features])
+        """terms × 4: the columns that each term reads, with -1 for none."""
+        columns, factors = np.full((len(basis), 4), -1), basis.ramps.features
+        columns[1 : basis.first_ramp, :2] = self.feature_inputs[self.dense_width :]
+        columns[basis.first_ramp :] = np.where(factors[..., None] < 0, -1, self.feature_inputs[factors]).reshape(-1, 4)
         return columns
 
     def objective(self, rows: Rows, counts: tuple[int, int], basis: Basis, recipe: Recipe, price: float) -> Objective:
@@ -77,12 +78,13 @@ class Trainer:
     def first_terms(self, executor: Executor, rows: Rows, counts: tuple[int, int], recipe: Recipe) -> Pairs:
         features = np.arange(self.dense_width)
         if self.panels:
-            features = features[reads_only(self.feature_columns[features, None], dict(self.panels)[rows.parts])]
+            features = features[reads_only(self.feature_inputs[features], dict(self.panels)[rows.parts])]
         if recipe.shape == "linear" or not len(features):
             return Pairs.none(self.lines, self.lines.ramps.take(features[:0]))
-        spread = Spread.of(executor, rows, counts, features)
+        spread = Spread.of(executor, rows, counts, features, self.units)
         conditions = spread.conditions()
-        paired = np.flatnonzero(self.pairable[conditions.features[:, 0]] & recipe.pairs)
+        spans = self.units.spans[conditions.features[:, 0]]
+        paired = np.flatnonzero((spans > 1 / WIDEST_IN_PAIR) & (spans < WIDEST_IN_PAIR) & recipe.pairs)
         return Pairs.none(spread.bent(self.lines, recipe.shape, self.extremes), conditions.take(paired))
 
     def smooth(self, recipe: Recipe) -> Recipe:

@@ -12,7 +12,7 @@ from measurefit.learn.measures import Auroc
 from measurefit.learn.ranking import Ranking, middle_spread
 from measurefit.learn.shards import Rows
 from measurefit.learn.smlm.basis import linear_basis, shard_scores
-from measurefit.learn.smlm.knots import Extremes
+from measurefit.learn.smlm.knots import Extremes, Units
 from measurefit.learn.smlm.losses.of_measure import loss_of
 from measurefit.modeling.learner import Layout, Outcome, Setting, Tried
 from measurefit.modeling.params import choices
@@ -24,8 +24,6 @@ from measurefit.modeling.smlm.scorer import LinearScorer
 from measurefit.modeling.summary import Explanation, SolverReport
 
 OUTLIER_SPREADS = 2.0
-WIDEST_IN_PAIR = 1e145
-"""A pair's weight is divided by both columns' spreads, and must remain a float."""
 
 
 @dataclass(frozen=True)
@@ -103,10 +101,10 @@ def shard_count(params: SmlmParams, setting: Setting, requested: int | None, by_
 def prepare(params: SmlmParams, setting: Setting, executor: Executor, positives: Sequence[int]) -> SmlmLearner:
     recipes, layout = recipes_of(params, setting.measure), setting.layout
     lines = linear_basis(setting.sample, centred=params.fit_intercept)
-    spans = np.array([layout.feature(feature).span for feature in range(layout.dense_width)])
-    pairable = (spans > 1 / WIDEST_IN_PAIR) & (spans < WIDEST_IN_PAIR)
+    dense = [layout.feature(feature) for feature in range(layout.dense_width)]
+    units = Units(np.array([each.origin for each in dense]), np.array([each.span for each in dense]))
     extremes = Extremes.of(executor, setting.training_parts)
-    trainer = Trainer(params, setting.measure, lines, extremes, pairable, layout.feature_columns(), layout.dense_width)
+    trainer = Trainer(params, setting.measure, lines, extremes, units, layout.feature_inputs(), layout.dense_width)
     trainer = with_panels(executor, trainer, recipes[0], positives, setting.training_sets)
     problems = [(trainer, Rows(positive, setting.training_parts), setting.in_time) for positive in positives]
     by_class = dict(zip(positives, executor.run_fits(paths_of, problems), strict=True))

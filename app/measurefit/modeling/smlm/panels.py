@@ -34,7 +34,7 @@ def with_panels(
     executor: Executor, trainer: Trainer, recipe: Recipe, positives: Sequence[int], training_sets: Sequence[Parts]
 ) -> Trainer:
     most = trainer.params.max_columns
-    if most is None or len(positives) == 1 or most >= len(np.unique(trainer.feature_columns)):
+    if most is None or len(positives) == 1 or most >= len(np.setdiff1d(trainer.feature_inputs, [-1])):
         return trainer
     free = replace(trainer, params=trainer.params.model_copy(update={"max_columns": None}))
     pilot = trainer.smooth(recipe)._replace(pairs=False, solver="newton")
@@ -45,7 +45,7 @@ def with_panels(
 def panel_of(executor: Executor, choice: Choice) -> Integers:
     """The columns that a pilot fit of each class needs most. Places left over go to those nearest to entering."""
     trainer, recipe, positives, parts, most = choice
-    models, urgency = [], np.zeros(trainer.feature_columns.max() + 1)
+    models, urgency = [], np.zeros(trainer.feature_inputs.max() + 1)
     for positive, counts in zip(positives, class_counts(executor, parts, positives), strict=True):
         if not min(counts):
             continue

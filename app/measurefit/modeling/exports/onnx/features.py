@@ -37,7 +37,9 @@ def encoded(graph: Graph, model: Model) -> tuple[Tensor, Tensor]:
             cells[name, ""] = graph.input(name, STRING)
     blocks = [sparse_block(cells[block.column, ""], block, columns[block.column]) for block in encoder.blocks]
     if encoder.dense_width:
-        raw = graph.op("Concat", *(cells[key] for key in zip(numbers.columns, numbers.parts, strict=True)), axis=1)
+        raw = graph.op(
+            "Concat", *(cells[each.column, each.kind.replace("value", "")] for each in numbers.quantities), axis=1
+        )
         blocks.insert(0, (raw.op("IsNaN").op("Where", numbers.fill, raw) - numbers.origin) / numbers.span)
     features = graph.op("Concat", *blocks, axis=1).clip(-LARGEST_FEATURE, LARGEST_FEATURE)
     return features, sum(checks, features.take([0]) * 0.0)

@@ -83,9 +83,13 @@ class Terms:
 
     def _scaled(self, index: int) -> Sql:
         sql, numbers = self._sql, self._encoder.numbers
-        feature, part, value = numbers.feature(index), numbers.parts[index], self._cells[numbers.columns[index]]
+        feature, part, value = (
+            numbers.feature(index),
+            numbers.quantities[index].kind,
+            self._cells[numbers.quantities[index].column],
+        )
         parts = {"fill": feature.fill, "origin": feature.origin, "span": feature.span}
-        value = cells.calendar_part(sql, value, part) if part else value
+        value = cells.calendar_part(sql, value, part) if part != "value" else value
         scaled = sql.define(feature.name, sql("(COALESCE(:x, :fill) - :origin) / :span", x=value, **parts))
         return sql.define(feature.name, clipped(sql, scaled, -LARGEST_FEATURE, LARGEST_FEATURE))
 

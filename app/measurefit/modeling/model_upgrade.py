@@ -1,0 +1,24 @@
+"""The fields of an earlier model file, as those of today's. An upgraded model gives the answers that it always did."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from measurefit.arrays import Floats
+from measurefit.modeling.encoding.blocks import LARGEST_FEATURE
+
+
+def upgrade_from_1(model: dict[str, Any], array: Callable[[str], Floats]) -> None:
+    """In place. `array` reads an array of the file by its name; a field may then hold the array itself."""
+    numbers = model["encoder"]["numbers"]
+    sources = zip(numbers.pop("columns"), numbers.pop("parts"), strict=True)
+    numbers["quantities"] = [{"column": column, "kind": part or "value"} for column, part in sources]
+    numbers["as_of"] = {}
+    # Format 1 has no training ranges. It cut values off only where they would overflow.
+    origin, span = numbers["origin"], numbers["span"] = array(numbers["origin"]), array(numbers["span"])
+    with np.errstate(over="ignore"):
+        numbers["low"], numbers["high"] = origin - LARGEST_FEATURE * span, origin + LARGEST_FEATURE * span
+        for vector in model["encoder"]["vectors"]:
+            spans = vector["spans"] = array(vector["spans"])
+            vector["low"], vector["high"] = -LARGEST_FEATURE * spans, LARGEST_FEATURE * spans
