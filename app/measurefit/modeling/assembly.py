@@ -16,10 +16,10 @@ from measurefit.modeling.model import Head, Model
 from measurefit.modeling.problem import Problem
 from measurefit.modeling.profiles import profile_columns
 from measurefit.modeling.search import Choice, Search
-from measurefit.modeling.summary import ClassSummary, Estimate, Explanation, ModelSummary, Trial
+from measurefit.modeling.summary import ClassSummary, Estimate, Explanation, ModelSummary, Trial, ValidationSummary
 from measurefit.modeling.target import label_text
 from measurefit.modeling.typical import typical_row
-from measurefit.modeling.validation.held_out import Assessment, HeldOut, validation_summary
+from measurefit.modeling.validation.held_out import Assessment, HeldOut, figures_by_part
 from measurefit.modeling.validation.metrics import reported
 from measurefit.modeling.validation.order import order_warnings
 from measurefit.modeling.validation.plan import Plan
@@ -89,7 +89,12 @@ def assemble(
         rows=int(inside(plan.parts, plan.design.train).sum()),
         table_rows=len(problem.sources[0]),
         metrics=metrics,
-        validation=validation_summary(plan.method, assessment.overall),
+        validation=ValidationSummary(
+            method=plan.method,
+            time_column=problem.time_column and problem.time_column.name,
+            group_column=problem.group_column and problem.group_column.name,
+            **figures_by_part(assessment.overall),
+        ),
         baselines=compare(assessment.overall[problem.measure.name], baselines, problem.measure) if held_out else [],
         columns_used=[column.name for column in columns],
         ranges=pruned.numbers.ranges(),

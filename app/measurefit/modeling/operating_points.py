@@ -13,7 +13,7 @@ from measurefit.learn.ranking import Ranking, cut_flagging_alike, sigmoid
 from measurefit.modeling.comparison import Baseline, compare
 from measurefit.modeling.model import Model
 from measurefit.modeling.summary import Estimate, Goal, OperatingPoint
-from measurefit.modeling.validation.held_out import HeldOut, validation_summary
+from measurefit.modeling.validation.held_out import HeldOut, figures_by_part
 from measurefit.modeling.validation.metrics import reported
 from measurefit.problems import InputError, Notice
 
@@ -61,7 +61,7 @@ def at_operating_point(model: Model, goal: Goal) -> Model:
     changes |= {
         "operating_point": OperatingPoint(goal=goal, alert_rate=alert_rate),
         "metrics": metrics,
-        "validation": validation_summary(summary.validation.method, figures),
+        "validation": summary.validation.model_copy(update=figures_by_part(figures)),
         "baselines": compare(figures[measure.name], baselines, measure),
         "warnings": [*(notice for notice in summary.warnings if notice.code != GOAL_MISSED), *_missed(goal, metrics)],
     }

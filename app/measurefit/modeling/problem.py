@@ -18,6 +18,7 @@ from measurefit.modeling.sources import Source, joined
 from measurefit.modeling.target import Target, read_target
 from measurefit.modeling.validation.copies import cell_hashes
 from measurefit.modeling.validation.planning import TEST, TRAINING, VALIDATION, Population, make_plan
+from measurefit.modeling.validation.time_order import sorting_dates
 from measurefit.problems import InputError, Notice
 from measurefit.tables.batch import Words, numbers_in
 from measurefit.tables.schema import Column, TableInfo
@@ -49,6 +50,8 @@ class Problem:
     """The sources' labelled rows, one source after another."""
     warnings: list[Notice]
     as_of: AsOf = field(default_factory=AsOf)
+    time_column: Column | None = None
+    group_column: Column | None = None
 
     @property
     def columns_read(self) -> list[Column]:
@@ -107,13 +110,40 @@ def pose(request: TrainingRequest, tables: Tables, limits: Limits) -> Problem:
     if time is not None or validation.ordered:
         times = np.arange(len(sources[0]), dtype=float) if time is None else read_times(sources[0], time)
         population = replace(population, times=np.pad(times, (0, len(roles) - len(times))))
+    as_of = read_as_of(request.as_of, info, time)
+    if validation.method == "auto" and population.times is None and len(sources) == 1:
+        time, population, more = in_time_order(request, sources[0], population, target_column)
+        notices += more
+        if time is not None and time in columns and request.as_of is None:
+            as_of = AsOf(column=time.name)
     measure = request.measure_params.measure(request.measure, len(sources[0]))
     request.params.check(measure)
-    as_of = read_as_of(request.as_of, info, time)
-    problem = Problem(request, measure, target, columns, id_column, sources, population, notices + warnings, as_of)
+    warnings = notices + warnings
+    problem = Problem(request, measure, target, columns, id_column, sources, population, warnings, as_of, time, group)
     for source in sources[1:]:
         next(source.table.batches(problem.columns_read, 0, 1))  # an absent or unreadable column fails here
     return problem
+
+
+def in_time_order(
+    request: TrainingRequest, source: Source, population: Population, target: Column
+) -> tuple[Column | None, Population, list[Notice]]:
+    """Rows that are sorted by a date are a log, and shuffled folds would train on its future."""
+    found = sorting_dates(source, [column for column in source.table.info.columns if column.name != target.name])
+    if found is None:
+        return None, population, []
+    column, timed = found[0], replace(population, times=found[1])
+    order = f"The rows are in the order of {column.name!r}"
+    try:
+        make_plan(request.validation, timed, request.seed)
+    except InputError:
+        message = (
+            f"{order}, but its earlier or later rows have one class only, so validation shuffled them. If they are a "
+            "log, the scores may be too high for the future."
+        )
+        return None, population, [Notice(code="row_order", message=message, column=column.name)]
+    message = f"{order}, so validation trained on earlier rows and tested on later ones. The method `cv` shuffles them."
+    return column, timed, [Notice(code="time_order", message=message, column=column.name)]
 
 
 def read_as_of(given: str | None, info: TableInfo, time: Column | None) -> AsOf:

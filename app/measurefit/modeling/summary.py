@@ -103,6 +103,7 @@ class ValidationSummary(Record):
     """In time order, the metrics of each fifth of the held-out rows, oldest first."""
     time_column: str | None = None
     """The column that put the rows in time order, whether the job named it or `auto` found it."""
+    group_column: str | None = None
 
 
 class Comparison(Record):

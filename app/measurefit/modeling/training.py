@@ -1,8 +1,10 @@
 """A job from end to end. The service, the command line and the estimators all come through here."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
+from itertools import chain
 from typing import cast
 
 import numpy as np
@@ -59,7 +61,7 @@ def solve(problem: Problem, limits: Limits, monitor: Monitor, open_executor: Ope
     limits.enforce("max_sparse_features", encoder.sparse_width, "sparse features")
     monitor.check()
     monitor.report("encoding", 0.03)
-    plan = plan_with_copies(problem, sources[0], raw_sample, columns)
+    plan = plan_with_copies(problem, sources, columns)
 
     whole = [encoder.encode(source.loaded, np.float32) for source in sources if source.loaded is not None]
     features = None if not whole else whole[0] if len(whole) == 1 else Features.stack(whole)
@@ -93,20 +95,12 @@ def solve(problem: Problem, limits: Limits, monitor: Monitor, open_executor: Ope
     return assemble(problem, plan, encoder, search, finals, outcomes, tested, raw_sample, baselines)
 
 
-def plan_with_copies(problem: Problem, source: Source, sample: Batch, columns: list[Column]) -> Plan:
-    population, request = problem.population, problem.request
-    if population.groups is None and population.times is None:
-        copies = find_copies(source, sample, columns)
-        if copies is not None:
-            others = copies.max() + 1 + np.arange(len(population.labels) - len(copies), dtype=np.int32)
-            grouped = replace(population, groups=np.concatenate([copies, others]))
-            try:
-                return make_plan(request.validation, grouped, request.seed)
-            except InputError:
-                message = "A class has too few different rows to keep copies in one fold. The metrics may be too high."
-                plan = make_plan(request.validation, population, request.seed)
-                return replace(plan, warnings=[*plan.warnings, Notice(code="repeated_rows", message=message)])
-    return make_plan(request.validation, population, request.seed)
+def plan_with_copies(problem: Problem, sources: list[Source], columns: list[Column]) -> Plan:
+    def batches_of(some: Sequence[Column]) -> Iterator[Batch]:
+        return chain.from_iterable(source.batches(some) for source in sources)
+
+    copies = find_copies(batches_of, columns, problem.population.labels)
+    return make_plan(problem.request.validation, problem.population, problem.request.seed, copies)
 
 
 def tune(search: Search, monitor: Monitor, time_limit: float) -> list[Notice]:

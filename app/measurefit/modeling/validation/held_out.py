@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from measurefit.arrays import Flags, Floats, Integers
 from measurefit.learn.measures import Accuracy, Measure
-from measurefit.modeling.summary import Estimate, ValidationSummary
+from measurefit.modeling.summary import Estimate
 from measurefit.modeling.validation.metrics import Figure, Verdicts, variance
 
 
@@ -81,7 +81,9 @@ def widened(figures: dict[str, Figure], freedom: int, units: Integers | None) ->
     }
 
 
-def validation_summary(method: Literal["cv", "holdout", "none"], figures: dict[str, Figure]) -> ValidationSummary:
+def figures_by_part(figures: dict[str, Figure]) -> dict[str, Any]:
+    """The fields of a `ValidationSummary` that come from the metrics."""
+
     def listed(by_figure: list[Floats]) -> list[dict[str, float]]:
         """A fold that lacks a class, or a period with too few rows of one, has no figure for it."""
         return [
@@ -89,9 +91,8 @@ def validation_summary(method: Literal["cv", "holdout", "none"], figures: dict[s
             for values in zip(*by_figure, strict=True)
         ]
 
-    return ValidationSummary(
-        method=method,
-        rows=max((len(figure.influences) for figure in figures.values()), default=0),
-        folds=listed([figure.by_fold for figure in figures.values()]),
-        periods=listed([figure.by_period for figure in figures.values()]),
-    )
+    return {
+        "rows": max((len(figure.influences) for figure in figures.values()), default=0),
+        "folds": listed([figure.by_fold for figure in figures.values()]),
+        "periods": listed([figure.by_period for figure in figures.values()]),
+    }

@@ -8,6 +8,7 @@ import numpy as np
 from measurefit.arrays import Floats, Integers
 from measurefit.learn.shards import inside
 from measurefit.modeling.request import Validation
+from measurefit.modeling.validation.copies import merged
 from measurefit.modeling.validation.metrics import PERIODS
 from measurefit.modeling.validation.parts import by_time, stratified
 from measurefit.modeling.validation.plan import (
@@ -25,6 +26,7 @@ from measurefit.modeling.validation.plan import (
 from measurefit.problems import InputError, Notice
 
 TRAINING, VALIDATION, TEST = range(3)
+UNUSED_PART = 127
 FEWEST_ROWS = 3
 """Of a class: one to train on, one to tune on and one to test on."""
 SMALL_TABLE = 2_000
@@ -60,7 +62,37 @@ class Population:
         return ", ".join(f"{counts[label]:,} of {self.names[label]}" for label in np.argsort(counts)[:6])
 
 
-def make_plan(validation: Validation, population: Population, seed: int) -> Plan:
+def make_plan(validation: Validation, population: Population, seed: int, copies: Integers | None = None) -> Plan:
+    """`copies` has a number for each row, which its copies share. They count once in an interval, and stay on one
+    side of every split unless the rows are in time order: a model in use will also have seen the earlier ones."""
+    if copies is None:
+        return plan_of(validation, population, seed)
+    units = merged(population.groups, copies)
+    if population.times is not None:
+        return replace(plan_of(validation, population, seed), units=units)
+    try:
+        plan = plan_of(validation, replace(population, groups=units), seed)
+        return without_trained_copies(plan, population, copies, validation)
+    except InputError:
+        plan = plan_of(validation, population, seed)
+        message = "A class has too few different rows to keep copies in one fold. The metrics may be too high."
+        return replace(plan, warnings=[*plan.warnings, Notice(code="repeated_rows", message=message)])
+
+
+def without_trained_copies(plan: Plan, population: Population, copies: Integers, validation: Validation) -> Plan:
+    """A row of a validation or test set that repeats a row of an earlier set takes no part."""
+    first_source = np.full(copies.max() + 1, TEST, np.int8)
+    np.minimum.at(first_source, copies, population.sources)
+    if not (seen := first_source[copies] < population.sources).any():
+        return plan
+    message = f"{np.count_nonzero(seen):,} held-out rows are copies of rows that trained or tuned, and are left out."
+    warnings = [*plan.warnings, Notice(code="repeated_rows", message=message)]
+    plan = replace(plan, parts=np.where(seen, UNUSED_PART, plan.parts).astype(np.int8), warnings=warnings)
+    check_plan(plan, population, validation)
+    return plan
+
+
+def plan_of(validation: Validation, population: Population, seed: int) -> Plan:
     counts, sources = population.counts(), set(np.flatnonzero(np.bincount(population.sources)).tolist())
     # Among many classes a tiny one must not veto the others, so there the second largest sets the folds.
     limiting = int(np.sort(counts)[-2])
