@@ -31,12 +31,12 @@ def run_sql(connection, dialect, model, rows, **options):
     return dict(zip([part[0] for part in cursor.description], map(list, zip(*cursor, strict=True)), strict=True))
 
 
-def run_onnx(model, rows):
+def run_onnx(model, rows, as_of=None):
     graph = export(model, ExportOptions(format="onnx"))
     onnx.checker.check_model(graph, full_check=True)
     session, feed = onnxruntime.InferenceSession(graph), {}
     for each in session.get_inputs():
-        cells = [row.get(each.name) for row in rows]
+        cells = [row.get(each.name, as_of if each.name == "as_of" else None) for row in rows]
         if each.type == "tensor(string)":
             feed[each.name] = np.array([["" if cell is None else str(cell)] for cell in cells], object)
         elif each.shape[1] > 1:

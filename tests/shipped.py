@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+DAY = 86_400
 HOSTILE = 'x"; DROP TABLE data; --'
 PLANS = ["basic", "it's; DROP", "=1+1", "Café", "a\\b (c)%", "<script>"]
 KERNELS = [{"type": "rbf"}, {"type": "poly", "degree": 3}, {"type": "linear"}, {"type": "additive"}]
@@ -64,7 +65,7 @@ def on_vectors(shop, stride=8, **fields):
         " ".join([f"{y:d}", *map("{0[0]}:{0[1]}".format, x.items())]) for y, x in zip(labels, vectors, strict=True)
     ]
     model = shop.train("\n".join(lines), "label", suffix="libsvm", validation={"method": "none"}, **fields)
-    return model, [{"features": vector} for vector in [*vectors[:40], {}, None]]
+    return model, [{"features": vector} for vector in [*vectors[:40], {}, None, {"3": 1e9}, {"3": -1e9}]]
 
 
 def on_text(shop, **fields):
@@ -89,12 +90,29 @@ def on_text(shop, **fields):
     return shop.train(table, validation={"method": "none"}, **fields), rows
 
 
+def on_dates(shop, **fields):
+    """How long ago a customer was last seen matters, and so does how long they had been a customer by then."""
+    random = np.random.default_rng(0)
+    drawn = pd.Timestamp("2024-06-30") - pd.to_timedelta(random.integers(0, 30 * DAY, 500), "s")
+    idle, stayed = random.integers(0, 200 * DAY, (2, 500))
+    seen = drawn - pd.to_timedelta(idle, "s")
+    frame = pd.DataFrame({"drawn": drawn, "seen": seen, "joined": seen - pd.to_timedelta(stayed, "s")}).astype(str)
+    frame.loc[random.random(500) < 0.05, "seen"] = None
+    table = frame.assign(churned=(2 * idle - stayed) / DAY + random.normal(0, 20, 500) > 100)
+    odd = [{"seen": None}, {"drawn": None}, {"seen": "1950-01-01"}, {"seen": "2024-05-31"}, {"joined": "2100-01-01"}]
+    rows = records(frame[:40])
+    model = shop.train(table, validation={"method": "none"}, params={"C": 100, "basis": "linear"}, **fields)
+    return model, rows + [rows[0] | changes for changes in odd]
+
+
 JOBS = {
     "pairs": partial(on_customers, params={"C": 100}),
     "segments": partial(on_customers, labels=(False, True), measure="auroc", params={"C": 100, "basis": "additive"}),
     "against_rest": partial(on_customers, labels=(1, 2, 3), positive_label=3, params={"C": 100, "basis": "linear"}),
     "classes": partial(on_customers, labels=(10, 20, 30), params={"C": 30, "basis": "additive"}),
     "empty": partial(on_customers, params={"C": 1e-9}),
+    "days_between": on_dates,
+    "days_to_column": partial(on_dates, as_of="drawn"),
     "vectors": partial(on_vectors, params={"C": 1000}),
     "narrow_vectors": partial(on_vectors, stride=1, params={"C": 1000}),
     "text": partial(on_text, params={"C": 1000}),

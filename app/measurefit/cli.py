@@ -176,6 +176,7 @@ def export(
     dialect: Annotated[str | None, Option(help="sqlite or postgres.", show_default="sqlite")] = None,
     table: Annotated[str | None, Option(help="What the SQL reads.", show_default="data")] = None,
     keep: Annotated[str | None, Option(help="More columns for the SQL to return, separated by commas.")] = None,
+    as_of: Annotated[str | None, Option(help="The date that the SQL counts ages to.", show_default="now")] = None,
 ) -> None:
     """Write a model as one SQL query, or as ONNX."""
     with _plain_errors():

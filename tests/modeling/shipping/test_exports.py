@@ -1,7 +1,7 @@
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from measurefit.problems import InputError
 from tests.engines import run_onnx, run_sql
 from tests.problems import churn
 from tests.servers import postgres_database
-from tests.shipped import HOSTILE, JOBS, records
+from tests.shipped import HOSTILE, JOBS, on_dates, records
 
 SQL_JOBS = [job for job in JOBS if "kernel" not in job and job != "text"]
 
@@ -42,8 +42,8 @@ def engine(request):
     return run_onnx if request.param == "onnx" else request.getfixturevalue(request.param)
 
 
-def assert_same(results, model, rows):
-    expected = model.predict(rows).columns()
+def assert_same(results, model, rows, **rule):
+    expected = model.predict(rows, **rule).columns()
     labels = expected.pop("label")
     assert results["label"] in (labels, list(map(str, labels)))
     for name, values in expected.items():
@@ -71,6 +71,40 @@ def test_a_row_exactly_at_the_threshold_is_flagged_and_one_below_is_not(trained,
     for rise, label in ((0, "3"), (1e-9, "not 3")):
         moved = replace(model, summary=model.summary.model_copy(update={"threshold": chances[row] + rise}))
         assert engine(moved, rows)["label"][row] == label
+
+
+@pytest.mark.parametrize("as_of", ["2024-06-30", "2024-08-01T05:30:00+05:30", "2024-06-29T23:59:59"])
+def test_ages_are_counted_to_the_date_that_is_given(shop, engine, as_of):
+    model, rows = on_dates(shop, as_of="2024-06-30")
+    assert "days since seen" in model.summary.ranges
+    assert_same(engine(model, rows, as_of=as_of), model, rows, as_of=as_of)
+
+
+def test_sql_counts_ages_to_the_time_at_which_it_runs(shop, database):
+    model, _ = on_dates(shop, as_of="2024-06-30")
+    now = datetime.now(UTC).replace(microsecond=0)
+    # Half a day from the next whole day, so that the time that the test takes changes nothing.
+    rows = [dict.fromkeys(["drawn", "seen", "joined"], now - timedelta(days, hours=12)) for days in (20, 90, 150)]
+    assert_same(database(model, rows), model, rows, as_of=now)
+
+
+def test_as_of_is_refused_for_a_model_that_takes_none(trained):
+    with pytest.raises(InputError, match="counts ages to its column 'drawn'"):
+        export(trained("days_to_column")[0], ExportOptions(format="sql", as_of="2024-06-30"))
+
+
+def test_class_offsets_move_the_label_and_leave_the_probabilities(trained, engine):
+    model, rows = trained("classes")
+    offsets = zip(model.summary.per_class.items(), (0.0, 3.0, -2.0), strict=True)
+    per_class = {name: each.model_copy(update={"offset": offset}) for (name, each), offset in offsets}
+    moved = replace(model, summary=model.summary.model_copy(update={"per_class": per_class}))
+    results, plain = engine(moved, rows), model.predict(rows).columns()
+    chances = np.array([plain[f"probability_{label}"] for label in (10, 20, 30)]).T
+    chosen = (np.log(chances) + np.array([0, 3, -2])).argmax(axis=1)
+    assert results["label"] == [(10, 20, 30)[place] for place in chosen] != plain["label"]
+    assert_same(results, moved, rows)
+    if engine is not run_onnx:
+        assert results["probability"] == pytest.approx(chances[np.arange(len(rows)), chosen])
 
 
 SPELLINGS = {
@@ -175,7 +209,7 @@ def test_the_training_files_own_way_with_numbers_and_dates_carries_over(shop, en
 
 def test_a_thousand_long_levels_and_two_that_differ_only_in_case(shop, engine):
     levels = [f"Überweisung-{number}-an-die-Filiale Hauptstraße" for number in range(1000)]
-    frame = pd.DataFrame({"payee": levels * 3, "churned": [number % 3 == 0 for number in range(1000)] * 3})
+    frame = pd.DataFrame({"payee": levels * 5, "churned": [number % 3 == 0 for number in range(1000)] * 5})
     model = shop.train(frame, params={"C": 1e5}, validation={"method": "none"})
     [category] = model.encoder.categories
     category.levels[:2] = ["TIN", "tin"]

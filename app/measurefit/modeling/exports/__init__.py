@@ -6,6 +6,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 from pydantic import Field, model_validator
 
 from measurefit.modeling.model import Model
+from measurefit.modeling.moments import DateText
 from measurefit.problems import Record
 
 Name = Annotated[str, Field(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
@@ -20,6 +21,8 @@ class ExportOptions(Record):
     """The table or view that the SQL reads, or `schema.table`."""
     keep: Name | None = None
     """More columns for the SQL to return, such as a key, separated by commas."""
+    as_of: DateText | None = None
+    """The date that the SQL counts ages to. By default it is the time at which the query runs."""
 
     @model_validator(mode="after")
     def _fits_the_format(self) -> Self:
@@ -37,7 +40,8 @@ def _sql(model: Model, options: ExportOptions) -> bytes:
     from measurefit.modeling.exports.sql.scores import model_query
 
     keep = [name.strip() for name in (options.keep or "").split(",") if name.strip()]
-    return model_query(model, options.dialect.removesuffix("ql"), options.table, keep).encode()
+    moment = None if options.as_of is None else model.moment_of(options.as_of)
+    return model_query(model, options.dialect.removesuffix("ql"), options.table, keep, moment).encode()
 
 
 def _onnx(model: Model, _: ExportOptions) -> bytes:

@@ -69,7 +69,9 @@ def read_moment(text: Tensor, form: Form) -> Moment:
         INT64
     )
 
+    second = in_time(r".*[T ]\d\d?:\d\d:{}.*", padded(60))
     parts = {
+        "seconds": (minutes - 719_468 * 1440) * 60 + second,
         "year": months / 12,
         "month": months.op("Mod", 12) + 1,
         "weekday": (days + 2).op("Mod", 7) + 1,

@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from measurefit.modeling.encoding.blocks import LARGEST_FEATURE, Category, GapFlag, Text
+from measurefit.modeling.encoding.blocks import Category, GapFlag, Text
+from measurefit.modeling.encoding.calendar import DAY
 from measurefit.modeling.encoding.encoder import SparseBlock
+from measurefit.modeling.encoding.quantities import Quantity
 from measurefit.modeling.exports.onnx.dates import read_moment
 from measurefit.modeling.exports.onnx.graph import DOUBLE, ROWS, STRING, Graph, Tensor
 from measurefit.modeling.exports.onnx.strings import any_case, has_word, matches, one_hot
@@ -11,7 +13,7 @@ from measurefit.modeling.model import Model
 from measurefit.problems import InputError
 from measurefit.tables.cells.numbers import gap_numbers
 from measurefit.tables.cells.words import gaps_of
-from measurefit.tables.schema import Column
+from measurefit.tables.schema import Column, Form
 
 MOST_WORDS = 2000
 """Each is one pass over the text."""
@@ -36,12 +38,27 @@ def encoded(graph: Graph, model: Model) -> tuple[Tensor, Tensor]:
         else:
             cells[name, ""] = graph.input(name, STRING)
     blocks = [sparse_block(cells[block.column, ""], block, columns[block.column]) for block in encoder.blocks]
+    moment = None
+    if any(quantity.kind == "age" for quantity in numbers.quantities):
+        moment = read_moment(graph.input(graph.unused("as_of"), STRING), Form()).parts["seconds"]
+        checks.append(moment * 0.0)
+
+    def measured(quantity: Quantity) -> Tensor:
+        name = quantity.column
+        if quantity.index is not None:
+            entry = cells[name, ""].take([quantity.index])
+            return entry.op("IsNaN").op("Where", 0.0, entry)
+        if quantity.until is not None:
+            return (cells[quantity.until, "seconds"] - cells[name, "seconds"]) / float(DAY)
+        if quantity.kind == "age" and moment is not None:
+            return ((moment - cells[name, "seconds"]) / float(DAY)).op("Floor")
+        return cells[name, quantity.kind.replace("value", "")]
+
     if encoder.dense_width:
-        raw = graph.op(
-            "Concat", *(cells[each.column, each.kind.replace("value", "")] for each in numbers.quantities), axis=1
-        )
-        blocks.insert(0, (raw.op("IsNaN").op("Where", numbers.fill, raw) - numbers.origin) / numbers.span)
-    features = graph.op("Concat", *blocks, axis=1).clip(-LARGEST_FEATURE, LARGEST_FEATURE)
+        raw = graph.op("Concat", *map(measured, numbers.quantities), axis=1)
+        held = raw.op("IsNaN").op("Where", numbers.fill, raw).clip(numbers.low, numbers.high)
+        blocks.insert(0, (held - numbers.origin) / numbers.span)
+    features = graph.op("Concat", *blocks, axis=1)
     return features, sum(checks, features.take([0]) * 0.0)
 
 
@@ -60,4 +77,4 @@ def sparse_block(cell: Tensor, block: SparseBlock, column: Column) -> Tensor:
         found = cell.graph.op("Concat", *(has_word(cell, word) for word in block.words), axis=1)
         return found.op("And", is_gap.op("Not")).cast(DOUBLE)
     entries = cell.take(block.indices)
-    return entries.op("IsNaN").op("Where", 0.0, entries) / block.spans
+    return entries.op("IsNaN").op("Where", 0.0, entries).clip(block.low, block.high) / block.spans

@@ -95,10 +95,14 @@ class Graph:
         self._inputs.append(helper.make_tensor_value_info(name, kind, [ROWS, width]))
         return Tensor(self, name)
 
-    def output(self, name: str, value: Tensor, kind: int, shape: Sequence[int] = ()) -> None:
-        """Names are unique in a graph, so one that an input has gets `model_` before it."""
+    def unused(self, name: str) -> str:
+        """Names are unique in a graph, so one that a column has gets `model_` before it."""
         while name in self._taken:
             name = f"model_{name}"
+        return name
+
+    def output(self, name: str, value: Tensor, kind: int, shape: Sequence[int] = ()) -> None:
+        name = self.unused(name)
         self._nodes.append(helper.make_node("Identity", [value.name], [name]))
         self._outputs.append(helper.make_tensor_value_info(name, kind, [ROWS, *shape]))
 

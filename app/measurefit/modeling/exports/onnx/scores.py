@@ -30,7 +30,7 @@ def model_graph(model: Model) -> bytes:
     odds_against = (scores * -slopes - offsets).op("Clip", -LARGEST_LOGIT, LARGEST_LOGIT).op("Exp")
     chances = (odds_against + 1.0).op("Reciprocal")
     if summary.threshold is None:
-        labels, codes = summary.classes, chances.op("ArgMax", axis=1, keepdims=0)
+        labels, codes = summary.classes, (chances.op("Log") + summary.class_offsets()).op("ArgMax", axis=1, keepdims=0)
         results = {"probabilities": chances / chances.op("ReduceSum", [1])}
     else:
         results = {"probability": chances.take(0), "score": scores.take(0)}

@@ -21,6 +21,8 @@ TEMPLATES = {
         # The comparison holds only if all of the text is a number. CAST alone would read its start.
         "number": "CASE WHEN CAST(:x AS REAL) = :x THEN CAST(:x AS REAL) END",
         "moment": "CASE WHEN :x LIKE '____-__-__%' THEN DATETIME(:x) END",
+        "seconds": "UNIXEPOCH(:x) * 1.0",
+        "now": "UNIXEPOCH()",
         "year": "CAST(STRFTIME('%Y', :x) AS INTEGER)",
         "month": "CAST(STRFTIME('%m', :x) AS INTEGER)",
         "weekday": "(CAST(STRFTIME('%w', :x) AS INTEGER) + 6) % 7 + 1",
@@ -34,6 +36,8 @@ TEMPLATES = {
         # A time with no zone is UTC, whatever zone the session has.
         "moment": "CASE WHEN :x !~ '^[0-9]{4}-[0-9]+-[0-9]|[A-Z]{3}.*[0-9]{4}' THEN NULL "
         "WHEN :x ~ ':.*[+-][0-9]' THEN CAST(:x AS TIMESTAMPTZ) AT TIME ZONE 'UTC' ELSE CAST(:x AS TIMESTAMP) END",
+        "seconds": "EXTRACT(EPOCH FROM :x)",
+        "now": "EXTRACT(EPOCH FROM CURRENT_TIMESTAMP)",
         "year": "EXTRACT(YEAR FROM :x)",
         "month": "EXTRACT(MONTH FROM :x)",
         "weekday": "EXTRACT(ISODOW FROM :x)",

@@ -7,7 +7,9 @@ import numpy as np
 
 from measurefit.arrays import Floats
 from measurefit.learn.calibration import Calibration
-from measurefit.modeling.encoding.blocks import LARGEST_FEATURE, Category, GapFlag, Vector
+from measurefit.modeling.encoding.blocks import Category, GapFlag, Vector
+from measurefit.modeling.encoding.calendar import DAY
+from measurefit.modeling.encoding.quantities import Quantity
 from measurefit.modeling.exports.rules import LARGEST_LOGIT, alike, eased
 from measurefit.modeling.exports.sql import cells
 from measurefit.modeling.exports.sql.query import Query, Sql, among, case, literal, total
@@ -17,7 +19,8 @@ from measurefit.modeling.target import label_text
 from measurefit.problems import InputError
 
 
-def model_query(model: Model, dialect: str, table: str, keep: Sequence[str]) -> str:
+def model_query(model: Model, dialect: str, table: str, keep: Sequence[str], moment: float | None) -> str:
+    """Ages are counted to `moment`, in seconds since 1970, or else to the time at which the query runs."""
     scorers = [head.scorer for head in model.heads if isinstance(head.scorer, LinearScorer)]
     if not scorers:
         raise InputError(
@@ -29,7 +32,7 @@ def model_query(model: Model, dialect: str, table: str, keep: Sequence[str]) -> 
             "Export the model as ONNX, or train with that column in ignore."
         )
     sql = Query(dialect, table)
-    terms = Terms(sql, model)
+    terms = Terms(sql, model, moment)
     scores = [sql.define("score", sql("CAST(:x AS DOUBLE PRECISION)", x=total([*terms.of(each)]))) for each in scorers]
     chances = [chance(sql, score, head.calibration) for score, head in zip(scores, model.heads, strict=True)]
     results = (one_vs_rest if model.summary.threshold is None else two_classes)(sql, model, scores, chances)
@@ -44,8 +47,8 @@ def model_query(model: Model, dialect: str, table: str, keep: Sequence[str]) -> 
 class Terms:
     """The parts of a score. The heads of a model share the values that these read."""
 
-    def __init__(self, sql: Query, model: Model) -> None:
-        self._sql, self._encoder, self._checks = sql, model.encoder, []
+    def __init__(self, sql: Query, model: Model, moment: float | None) -> None:
+        self._sql, self._encoder, self._moment, self._checks = sql, model.encoder, moment, []
         categories = {category.column: category for category in model.encoder.categories}
         self._cells: dict[str, Sql] = {}
         for column in model.columns:
@@ -79,19 +82,30 @@ class Terms:
             elif isinstance(block, Vector):
                 for place in np.flatnonzero(own):
                     entry = cells.entry(sql, cell, int(block.indices[place]))
+                    entry = clipped(sql, sql.define(block.column, entry), block.low[place], block.high[place])
                     yield sql(":weight * :x", weight=float(own[place] / block.spans[place]), x=entry)
 
     def _scaled(self, index: int) -> Sql:
         sql, numbers = self._sql, self._encoder.numbers
-        feature, part, value = (
-            numbers.feature(index),
-            numbers.quantities[index].kind,
-            self._cells[numbers.quantities[index].column],
-        )
-        parts = {"fill": feature.fill, "origin": feature.origin, "span": feature.span}
-        value = cells.calendar_part(sql, value, part) if part != "value" else value
-        scaled = sql.define(feature.name, sql("(COALESCE(:x, :fill) - :origin) / :span", x=value, **parts))
-        return sql.define(feature.name, clipped(sql, scaled, -LARGEST_FEATURE, LARGEST_FEATURE))
+        feature, value = numbers.feature(index), self._measured(numbers.quantities[index])
+        filled = sql.define(feature.name, sql("COALESCE(:x, :fill)", x=value, fill=feature.fill))
+        held = clipped(sql, filled, numbers.low[index], numbers.high[index])
+        return sql.define(feature.name, sql("(:x - :origin) / :span", x=held, origin=feature.origin, span=feature.span))
+
+    def _measured(self, quantity: Quantity) -> Sql:
+        sql, cell = self._sql, self._cells[quantity.column]
+        if quantity.kind == "value":
+            return cell
+        if quantity.index is not None:
+            return cells.entry(sql, cell, quantity.index)
+        seconds = cells.calendar_part(sql, cell, "seconds")
+        if quantity.until is not None:
+            end = cells.calendar_part(sql, self._cells[quantity.until], "seconds")
+            return sql("(:end - :x) / :day", end=end, x=seconds, day=DAY)
+        if quantity.kind == "age":
+            end = cells.calendar_part(sql, cell, "now") if self._moment is None else literal(self._moment)
+            return sql("FLOOR((:end - :x) / :day)", end=end, x=seconds, day=DAY)
+        return cells.calendar_part(sql, cell, quantity.kind)
 
     def _by_level(self, cell: Sql, category: Category, weights: Floats) -> Sql:
         *by_level, gap, other = weights.tolist()
@@ -123,12 +137,16 @@ def two_classes(sql: Query, model: Model, scores: list[Sql], chances: list[Sql])
 
 def one_vs_rest(sql: Query, model: Model, scores: list[Sql], chances: list[Sql]) -> dict[str, Sql]:
     """`score` and `probability` are those of the row's label."""
-    classes = model.summary.classes
-    best, whole = sql.define("best", sql.greatest(chances)), sql.define("whole", total([x.copy() for x in chances]))
+    classes, offsets = model.summary.classes, model.summary.class_offsets()
+    merits = [
+        sql.define("merit", sql("LN(:x) + :offset", x=each, offset=offset))
+        for each, offset in zip(chances, offsets, strict=True)
+    ]
+    best, whole = sql.define("best", sql.greatest(merits)), sql.define("whole", total([x.copy() for x in chances]))
 
     def of_best(values: Sequence[object]) -> Sql:
-        return case(zip([sql(":x = :best", x=each, best=best) for each in chances], values, strict=True), None)
+        return case(zip([sql(":x = :best", x=each, best=best) for each in merits], values, strict=True), None)
 
-    shares = {"probability": best} | {f"probability_{label_text(c)}": x for c, x in zip(classes, chances, strict=True)}
-    shares = {name: sql(":x / :whole", x=value, whole=whole) for name, value in shares.items()}
-    return {"score": of_best(scores), "probability": shares["probability"], "label": of_best(alike(classes))} | shares
+    shares = [sql(":x / :whole", x=each, whole=whole) for each in chances]
+    results = {"score": of_best(scores), "probability": of_best(shares), "label": of_best(alike(classes))}
+    return results | {f"probability_{label_text(label)}": x for label, x in zip(classes, shares, strict=True)}
