@@ -22,6 +22,7 @@ from measurefit.service.models import ModelRecord
 from measurefit.service.schema import metadata
 from measurefit.tables import stored
 from measurefit.tables.cells.words import TRUTH, USUAL_GAPS
+from measurefit.tables.number_styles import Style
 from measurefit.tables.profiles import PROFILES
 
 CHOICE, RECORD = " may be ", "record of "
@@ -46,6 +47,7 @@ def shapes():
     # Stored words are read by these rules, so a change to one changes what was stored.
     words = [f"gaps are {sorted(USUAL_GAPS)}", f"truths are {TRUTH}"]
     dataset = [*words, *(f"{kind} is {profile.stored_type}" for kind, profile in PROFILES.items())]
+    dataset += [f"verbatim cells are {stored.VERBATIM_TYPE}", *(f"a style has {field}" for field in Style._fields)]
     model = [
         *words,
         f"words are {TOKEN.pattern!a}",

@@ -61,7 +61,8 @@ def test_junk_in_a_file_is_a_gap_with_a_warning_even_alone(desk):
 
 
 def test_a_unit_that_training_lacked_is_not_dropped(desk):
-    assert desk.score_file(desk.reader("x,y\n0.5,a\n"), "x\n50%\n")[0] == {"x": [None]}
+    with pytest.raises(InputError, match="'x' is in '%', and training had numbers with no unit"):
+        desk.score_file(desk.reader("x,y\n0.5,a\n"), "x\n50%\n")
     assert desk.score_rows(desk.reader("x,y\n5%,a\n"), [{"x": "50%"}, {"x": 50}]) == {"x": [50, 50]}
 
 

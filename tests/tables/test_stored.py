@@ -1,10 +1,11 @@
 import io
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
 from measurefit.problems import InputError
-from measurefit.tables.schema import TableInfo
+from measurefit.tables.schema import Column, TableInfo
 from measurefit.tables.stored import StoredTable
 
 
@@ -45,12 +46,26 @@ def test_another_table_is_read_in_the_training_types_and_spellings(desk):
         ("size,y\n1,a\n", "sizes,y\n1,a\n", "no column 'size'"),
         ("x,y\n1,a\n", "x,y\nbig,a\n", "'big' in row 1"),
         ("x,y\n1,a\n", "x,y\n2024-01-01,a\n", "has to be a number"),
-        ("x,y\nb,a\n", "x,y\n" + "1,a\n" * 50 + "b,a\n", "types=x:category"),
     ],
 )
 def test_a_conversion_that_would_lose_cells_is_refused(desk, training, other, cause):
     with pytest.raises(InputError, match=cause):
         read_as(desk, training, other)
+
+
+def test_a_word_that_was_junk_among_numbers_is_a_level_to_a_model_of_categories(desk):
+    assert read_as(desk, "x,y\nb,a\n", "x,y\n" + "1,a\n" * 50 + "b,a\n")["x"] == ["1"] * 50 + ["b"]
+
+
+@pytest.mark.parametrize("pattern", ["{}", "{:.0f}", "{:.2f}", "{:.17g}", "{:.6e}", "{:.18E}", " {:.3f}"])
+@pytest.mark.parametrize("mark", ".,")
+def test_numbers_in_one_style_keep_their_text_in_next_to_no_room(desk, pattern, mark):
+    values = np.random.default_rng(0).normal(0, 1000, 5000)
+    values[::3] = values[::3].round(1)
+    cells = [pattern.format(value).replace(".", mark) for value in values.tolist()]
+    table = desk.upload("x;y\n" + "".join(f"{cell};a\n" for cell in cells), decimal=mark)
+    assert table.ids(Column(name="x", type="category")) == [cell.strip() for cell in cells]
+    assert table.open().stat().st_size < 1.05 * 8 * len(cells)
 
 
 def test_a_later_format_is_refused_by_its_version(desk, monkeypatch):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import pairwise
 from typing import Any, TypeAlias
 
@@ -17,15 +16,11 @@ from measurefit.modeling.predictions import Predictions, Rule
 from measurefit.modeling.target import label_text
 from measurefit.problems import Notice
 from measurefit.tables.batch import Batch
-from measurefit.tables.json_values import json_values
-from measurefit.tables.names import find_names
-from measurefit.tables.schema import Column
 from measurefit.tables.stored import StoredTable
 
 Span: TypeAlias = tuple[int, int]
 
 SPAN_MICROSECONDS, SPAN_OUTPUT_CELLS, FEWEST_SPAN_ROWS = 2e6, 2**19, 256
-LARGEST_WHOLE_ID = 1e15
 ARROW_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
 
 
@@ -45,25 +40,22 @@ class Bulk:
         return list(pairwise([*range(0, self.table.info.rows, rows), self.table.info.rows]))
 
     def predictions(self, span: Span, monitor: Monitor) -> Predictions:
-        ids: list[Any] = []
-
         def batches() -> Iterator[tuple[Batch, list[Notice]]]:
-            for batch in self.table.batches([*self.model.columns, *self._id_columns], *span):
+            for batch in self.table.batches(self.model.columns, *span):
                 monitor.check()
-                ids.extend(id for column in self._id_columns for id in json_values(batch.cells[column.name], column))
                 yield batch, []
 
-        found, whole = self._without_ids.predict_batches(batches(), self.rule), span == (0, self.table.info.rows)
+        found, whole = self.model.predict_batches(batches(), self.rule), span == (0, self.table.info.rows)
         # A budget is for the whole table, and one span of a sorted table says nothing about that.
         warnings = [notice for notice in found.warnings if whole or notice.code != OFF_BUDGET]
-        # The ids are echoed as this table has them, which may not be as the training table did.
+        ids = self.table.ids(self.model.id_column, *span) if self.model.id_column else []
         return replace(found, ids=ids, warnings=warnings)
 
     def arrow(self, predictions: Predictions) -> Any:
         """A record batch whose column types do not depend on the rows in it."""
 
         def typed(name: str, values: list[Any]) -> Any:
-            if name == "id" and self._has_whole_ids:
+            if name == "id" and self.model.id_column and self.table.has_integer_ids(self.model.id_column):
                 return pa.array(values, pa.int64())
             if name == "label" and (kind := _common_type(predictions.classes)) is not None:
                 return pa.array(values, kind)
@@ -72,22 +64,6 @@ class Bulk:
             return pa.array([None if value is None else label_text(value) for value in values], pa.string())
 
         return pa.record_batch({name: typed(name, values) for name, values in predictions.columns().items()})
-
-    @cached_property
-    def _without_ids(self) -> Model:
-        return replace(self.model, id_column=None)
-
-    @cached_property
-    def _id_columns(self) -> list[Column]:
-        """The table's own, if it has one."""
-        wanted, columns = self.model.id_column, self.table.info.columns
-        places = find_names([wanted.name], [column.name for column in columns]) if wanted else []
-        return [columns[place] for place in places if place is not None]
-
-    @property
-    def _has_whole_ids(self) -> bool:
-        [column] = self._id_columns
-        return column.type == "number" and column.whole and max(column.max or 0, -(column.min or 0)) < LARGEST_WHOLE_ID
 
 
 def shares_of_top(scores_by_span: Iterable[Floats], k: int) -> list[int]:

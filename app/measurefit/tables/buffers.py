@@ -42,6 +42,13 @@ def to_numpy(array: Arrow, dtype: type[np.generic], null: float = 0) -> NDArray[
     return np.where(present(array), values, null) if array.null_count else values
 
 
+def read_only(values: NDArray[Any]) -> NDArray[Any]:
+    """Arrow's arrays are read-only, and a loop would be compiled once more for those that are not."""
+    view = values.view()
+    view.setflags(write=False)
+    return view
+
+
 def from_numpy(values: NDArray[Any], valid: Flags | None = None) -> Arrow:
     data = bitmap(values) if values.dtype == np.bool_ else pa.py_buffer(np.ascontiguousarray(values))
     kind = NUMBER if values.dtype == np.float64 else pa.from_numpy_dtype(values.dtype)

@@ -14,7 +14,7 @@ from measurefit.problems import InputError, Notice
 from measurefit.tables import buffers
 from measurefit.tables.batch import Cells, Words
 from measurefit.tables.buffers import MOMENT, TEXT, VECTOR
-from measurefit.tables.cells import NOUNS, QUANTITY_READERS
+from measurefit.tables.cells import NOUNS, QUANTITY_READERS, times
 from measurefit.tables.cells.numbers import gap_numbers
 from measurefit.tables.cells.vectors import read_vector, stack_vectors
 from measurefit.tables.cells.words import read_word
@@ -68,6 +68,7 @@ def words(raw: RawColumn, read: Callable[[str], str | None]) -> Words:
 
 
 def quantities(raw: RawColumn, kind: ColumnType, form: Form) -> tuple[Floats, Integers]:
+    raw = raw.for_numbers() if kind == "number" else raw
     values, rest = _plain_numbers(raw, form) if kind == "number" else _plain_dates(raw, form)
     if not len(rest):
         return values, NO_ROWS
@@ -101,7 +102,11 @@ def _plain_numbers(raw: RawColumn, form: Form) -> tuple[Floats, Integers]:
 def _plain_dates(raw: RawColumn, form: Form) -> tuple[Floats, Integers]:
     if raw.array.type == MOMENT:
         return raw.seconds(), NO_ROWS
-    if raw.array.type == TEXT and not form.gaps:
+    if form.time_format in times.COUNTS and not form.gaps:
+        numbers, _, rest = raw.plain()
+        seconds = times.from_counts(numbers, form.time_format)
+        return seconds, np.union1d(rest, np.flatnonzero(np.isnan(seconds) & ~np.isnan(numbers)))
+    if raw.array.type == TEXT and not form.gaps and form.time_format in (None, times.TEXT):
         for iso in (MOMENT, pa.timestamp("us", "UTC")):
             with suppress(pa.ArrowInvalid):
                 raw.array.slice(0, 64).cast(iso)

@@ -11,22 +11,25 @@ import pyarrow.compute as pc
 from measurefit.problems import InputError
 from measurefit.tables import buffers
 from measurefit.tables.buffers import MOMENT, VECTOR, Arrow
-from measurefit.tables.cells.dates import parse_date
+from measurefit.tables.cells.dates import date_readings
 from measurefit.tables.cells.numbers import (
     EITHER_MARK,
     LARGEST_EXACT,
+    fits_unit,
     has_either_mark,
     is_currency,
     is_gap,
     parse_number,
 )
-from measurefit.tables.cells.words import tidy
+from measurefit.tables.cells.words import TRUTH, tidy
+from measurefit.tables.date_choices import short_year
 from measurefit.tables.raw import RawColumn
 from measurefit.tables.schema import ColumnType, DateOrder, DecimalMark, Form
 
 _SAMPLE = 500
 """Where a run of cells has more spellings than this that are not bare numbers, so many rows speak for them."""
 _JUNK_SHARE = 0.05
+_NUMERALS_OF_A_RUN, _MOST_NUMERALS = 200, 2_000
 _FEW_NUMBERS, _FEW_WORDS, _LEVEL_SAMPLE = 12, 3, 100
 _NO_NUMBER = re.compile(r"#[A-Z/0]+[!?]?|[+-]?inf(inity)?|[-–—.*]+", re.IGNORECASE)
 """What spreadsheets and people put where a number is lacking. It does not speak against a column of numbers."""
@@ -47,6 +50,13 @@ class Evidence:
         self.either_mark: str | None = None
         """A cell whose value depends on the decimal mark, as that of `either_order` does on the date order."""
         self.either_order: str | None = None
+        self.truths = 0.0
+        """The rows of words for true and false."""
+        self.only_bare = True
+        """Whether each cell is empty or a bare number."""
+        self.short_years: set[int] = set()
+        self.numerals: list[str] = []
+        """Some of the bare numbers, in a column that was declared to hold dates."""
 
     def add(self, raw: RawColumn, form: Form) -> None:
         """`form` holds what the options have settled."""
@@ -54,7 +64,13 @@ class Evidence:
             self.vectors |= raw.array.type == VECTOR
             self.dates += len(raw) - raw.array.null_count
             return
+        if form.time_format and len(self.numerals) < _MOST_NUMERALS:
+            rows = np.flatnonzero(~np.isnan(raw.plain().values))
+            numerals = raw.take(rows[:: len(rows) // _NUMERALS_OF_A_RUN + 1]).texts().to_pylist() if len(rows) else []
+            self.numerals += [text for text in map(tidy, numerals) if not is_gap(text, form)]
+        raw = raw.for_numbers()
         rest = raw.plain().rest
+        self.only_bare &= not len(rest)
         if not len(rest) or len(rest) + raw.array.null_count < len(raw):
             self._add_plain(raw)
         if len(rest):
@@ -105,8 +121,10 @@ class Evidence:
             return
         if _NO_NUMBER.fullmatch(text):
             self.placeholders = True
-        elif dates := parse_date(text, form.date_order):
+        elif dates := date_readings(text, form):
             self.dates += rows
+            if (year := short_year(text, form)) is not None:
+                self.short_years.add(year)
             if len(set(dates.values())) > 1:
                 self.either_order = self.either_order or text
             elif len(dates) == 1 and (order := next(iter(dates))):
@@ -121,6 +139,7 @@ class Evidence:
             elif point != comma:
                 self.either_mark = self.either_mark or text
         else:
+            self.truths += rows * (text.lower() in TRUTH)
             word = text if text in self.words or len(self.words) < _FEW_WORDS else None
             self.words[word] = self.words.get(word, 0) + rows
 
@@ -131,6 +150,16 @@ class Evidence:
         unit = max(filter(None, self.units), key=self.units.__getitem__, default="")
         return unit if unit and (is_currency(unit) or 2 * self.units[unit] > self._all_numbers()) else ""
 
+    def other_unit(self, form: Form) -> str:
+        """The commonest unit that does not fit the form, unless such cells are few enough to be junk."""
+        others = {unit: rows for unit, rows in self.units.items() if not fits_unit(unit, form)}
+        if _is_junk(sum(others.values()), self._all_numbers()):
+            return ""
+        return max(others, key=others.__getitem__)
+
+    def holds_integers(self) -> bool:
+        return bool(self.numbers) and self.only_bare and not self.fractions and not self.marks and not self.either_mark
+
     def _all_numbers(self) -> float:
         return self.numbers + sum(self.units.values())
 
@@ -140,6 +169,8 @@ class Evidence:
             return "vector"
         if self.numbers and not (self.codes or self.units or self.dates or self.words):
             return "number"
+        if self.truths and self.levels <= {0, 1} and not (self.fractions or self.units or self.dates):
+            return "category"  # True and False, among 1 and 0.
         filled = self._all_numbers() + self.dates + sum(self.words.values())
         numbers = self.numbers + sum(self.units.get(unit, 0) for unit in {"", self.unit()})
         readable = max(numbers, self.dates)
@@ -151,7 +182,7 @@ class Evidence:
         few_levels = kind == "number" and len(self.levels) <= _FEW_NUMBERS and not self.fractions
         if few_levels and any(rows > 2 for word, rows in self.words.items() if word):
             return "category"  # Such as 0, 1, 2 and "3+".
-        if filled - readable <= max(_JUNK_SHARE * filled, min(2, readable // 4)):
+        if _is_junk(filled - readable, filled):
             return kind
         # One word in many rows, such as "unknown", is how this file spells a gap.
         stand_ins = sum(rows for word, rows in self.words.items() if word and rows > 2)
@@ -186,6 +217,11 @@ class Evidence:
                 "month comes first. Set the option `date_order` to `dmy` or `mdy`."
             )
         return None
+
+
+def _is_junk(odd: float, filled: float) -> bool:
+    """Whether so many odd cells are few enough to be mistakes."""
+    return odd <= max(_JUNK_SHARE * filled, min(2, (filled - odd) // 4))
 
 
 def _has_codes(texts: Arrow, largest: float) -> bool:

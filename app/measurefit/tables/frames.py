@@ -9,11 +9,12 @@ import pyarrow as pa
 from measurefit.problems import InputError
 from measurefit.tables import buffers
 from measurefit.tables.batch import Batch, Cells
+from measurefit.tables.cells.words import read_id
 from measurefit.tables.conversion import convert, words
 from measurefit.tables.names import find_names, require_names
-from measurefit.tables.raw import RawColumn, from_typed
+from measurefit.tables.raw import typed_column
 from measurefit.tables.schema import Column
-from measurefit.tables.scoring import RowReader, cell_error, read_id
+from measurefit.tables.scoring import RowReader, cell_error
 
 
 def read_frame(table: Any, columns: Sequence[Column], optional: Sequence[Column]) -> Batch:
@@ -44,7 +45,7 @@ def _read(series: Any, column: Column, is_id: bool) -> Cells:
         return (
             (RowReader([], [column]) if is_id else RowReader([column])).read(rows).cells.get(column.name, np.empty(0))
         )
-    raw = RawColumn(from_typed(array))
+    raw = typed_column(array)
     if is_id:
         return words(raw, read_id)
     cells, unreadable = convert(raw, column)

@@ -2,25 +2,30 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
-import pyarrow as pa
-
 from measurefit.limits import Limits
 from measurefit.problems import InputError, Notice
+from measurefit.tables import buffers
+from measurefit.tables.date_choices import first_year_around, year_of
 from measurefit.tables.formats.contract import Chunk, Reading
 from measurefit.tables.formats.scanning import scan
 from measurefit.tables.names import require_names
 from measurefit.tables.profiles import PROFILES, Profile, distinct_cap
-from measurefit.tables.schema import ReadOptions, Source, TableInfo
-from measurefit.tables.stored import open_writer
+from measurefit.tables.schema import CellText, Column, ReadOptions, Source, TableInfo
+from measurefit.tables.stored import TableWriter, row_group
 from measurefit.tables.survey import Plan, Survey
 from measurefit.tables.uploads import Part, read_parts
+from measurefit.tables.verbatim import shapes_of
 
 _MOST_WARNINGS = 50
 T = TypeVar("T")
+_cell_text = cache(CellText)
+"""Columns share these records, which are slow to make."""
 
 
 def ingest(sources: Sequence[Source], options: ReadOptions, limits: Limits, out: Path) -> TableInfo:
@@ -29,6 +34,7 @@ def ingest(sources: Sequence[Source], options: ReadOptions, limits: Limits, out:
     The first rows suggest the types, so that one pass can check, convert and profile the cells. The whole
     file decides them, and is read again where it overrules its first rows.
     """
+    shapes_of(buffers.from_texts([]), ".")  # Only some files need this loop, and the warm-up has to load it too.
     reading = Reading(options, limits, scan=scan)
     try:
         upload = _Upload(sources, reading)
@@ -86,24 +92,26 @@ def _write(upload: _Upload, survey: Survey, plans: list[Plan] | None, out: Path)
         profiles = [
             PROFILES[kind](name, kind, form, cap) for name, (kind, form) in zip(survey.names, plans, strict=True)
         ]
-        schema = pa.schema([(profile.name, profile.stored_type) for profile in profiles])
-        batches = (
-            pa.RecordBatch.from_arrays([p.add(raw) for p, raw in zip(profiles, raws, strict=True)], schema=schema)
+        groups = (
+            row_group([profile.add(raw) for profile, raw in zip(profiles, raws, strict=True)])
             for raws in chain([chunk], chunks)
         )
-        first = next(batches)
-        with open_writer(out, schema, [profile.name for profile in profiles if profile.is_repetitive()]) as writer:
-            for batch in chain([first], _ahead(batches, pool)):
-                writer.write_batch(batch)
+        first = next(groups)
+        types = {profile.name: profile.stored_type for profile in profiles}
+        with closing(TableWriter(out, types, [p.name for p in profiles if p.is_repetitive()])) as writer:
+            for group in chain([first], _ahead(groups, pool)):
+                writer.write(group)
     return plans, profiles
 
 
 def _describe(upload: _Upload, survey: Survey, profiles: list[Profile], reading: Reading) -> TableInfo:
     columns, warnings, table = [], upload.warnings, upload.first.table
     for position, (profile, written) in enumerate(zip(profiles, table.names, strict=True)):
+        if position in survey.hidden:
+            continue
         # A separator at the end of each line makes a column with no name and no cells.
         if written.strip() or profile.filled or (table.parse.get("header") is False and position < len(profiles) - 1):
-            columns.append(column := profile.column(declared=position in survey.declared))
+            columns.append(column := _column(profile, survey, position))
             warnings += profile.unreadable.notices(column)
             if column.width:
                 reading.limits.enforce("max_sparse_features", column.width - 1, "sparse features")
@@ -118,6 +126,18 @@ def _describe(upload: _Upload, survey: Survey, profiles: list[Profile], reading:
         warnings.insert(0, Notice(code="no_header", message=message))
     if (more := len(warnings) - _MOST_WARNINGS) > 0:
         warnings[_MOST_WARNINGS:] = [Notice(code="more_warnings", message=f"{more:,} more warnings are not shown.")]
-    return TableInfo(
-        rows=profiles[0].rows, columns=columns, parse=table.parse | survey.choices(columns), warnings=warnings
-    )
+    objects = [survey.names[position] for position in sorted(survey.objects)]
+    parse = table.parse | survey.choices(columns)
+    return TableInfo(rows=profiles[0].rows, columns=columns, objects=objects, parse=parse, warnings=warnings)
+
+
+def _column(profile: Profile, survey: Survey, position: int) -> Column:
+    """A column's profile, and what a model needs to know to read its text."""
+    column = profile.column(declared=position in survey.declared)
+    assumed = survey.assumptions(position, column)
+    if column.type in ("category", "text"):
+        column = column.with_form(decimal=survey.decimal_of_words(position))
+    elif column.type == "datetime" and "first_year" not in assumed and column.min and column.max:
+        # No year here is short, and one in a row to score may be.
+        column = column.with_form(first_year=first_year_around(column.name, year_of(column.min), year_of(column.max)))
+    return column.model_copy(update={"text": _cell_text(assumed=assumed, bare=profile.bare)})

@@ -11,7 +11,7 @@ from measurefit.tables.cells.dates import spell_date
 from measurefit.tables.cells.numbers import LARGEST_EXACT
 from measurefit.tables.schema import Column
 
-_INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,14})(\.0+)?")
+_INTEGER = re.compile(r"(-?(?:0|[1-9][0-9]{0,14}))(\.0+)?")
 
 
 def json_values(cells: Cells, column: Column) -> list[Any]:

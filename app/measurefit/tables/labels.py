@@ -14,7 +14,7 @@ from measurefit.problems import InputError, Notice
 from measurefit.tables import buffers
 from measurefit.tables.cells.dates import spell_date
 from measurefit.tables.cells.numbers import LARGEST_EXACT, read_number
-from measurefit.tables.cells.words import gaps_of, read_word, spell
+from measurefit.tables.cells.words import gaps_of, read_word, spell, truth_spellings
 from measurefit.tables.names import fold
 from measurefit.tables.raw import RawColumn
 from measurefit.tables.schema import Column, Form
@@ -107,11 +107,15 @@ def _words(counts: Counter[str], target: Column) -> tuple[dict[Any, Label], list
     groups: dict[str, list[str]] = {}
     # Single letters in both cases, as in handwriting, are classes of their own.
     by_case = len(others) > 10 and all(len(word) == 1 for word in others)
-    for text, _ in counts.most_common():
-        if text in tidied and tidied[text].lower() not in gaps:
-            word = read_word(text, target.form) or tidied[text]
-            groups.setdefault(word if by_case else fold(word), []).append(text)
-    names = [tidied[texts[0]] for texts in groups.values()]
+    labelled = [text for text, _ in counts.most_common() if text in tidied and tidied[text].lower() not in gaps]
+    truth = target.form.truth or truth_spellings(Counter({tidied[text]: counts[text] for text in labelled}))
+    form = target.with_form(truth=truth).form
+    for text in labelled:
+        word = read_word(text, form) or tidied[text]
+        groups.setdefault(word if by_case else fold(word), []).append(text)
+    # Where 1 and True are one class, the word names it.
+    words = {fold(word): word for word in truth or ()}
+    names = [words.get(key, tidied[texts[0]]) for key, texts in groups.items()]
     labels: Sequence[Label] = names
     if set(names) <= {"true", "false"}:
         labels = [name == "true" for name in names]

@@ -19,6 +19,12 @@ def _letters(name: str) -> str:
     return _WORD_BREAKS.sub("", fold(name))
 
 
+def words_of(name: str) -> list[str]:
+    """`CustomerID2`, `customer_id_2` and `Customer Id 2` all have the words customer, id and 2."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name)
+    return re.findall(r"[^\W\d_]+|\d+|#", fold(spaced))
+
+
 def place_name(position: int) -> str:
     """The name of a column that has none."""
     return f"column_{position + 1}"

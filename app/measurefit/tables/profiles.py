@@ -10,11 +10,13 @@ import pyarrow.compute as pc
 
 from measurefit.arrays import Floats
 from measurefit.tables import buffers, tallies
-from measurefit.tables.buffers import NUMBER, TEXT, VECTOR, Arrow
-from measurefit.tables.cells.words import CASES, TRUTH, gaps_of, read_word
+from measurefit.tables.buffers import NUMBER, TEXT, VECTOR
+from measurefit.tables.cells.words import CASES, gaps_of, read_word, truth_spellings
 from measurefit.tables.conversion import Unreadable, convert, quantities
 from measurefit.tables.raw import RawColumn
 from measurefit.tables.schema import Column, ColumnType, Form, Frequency
+from measurefit.tables.stored import StoredCells
+from measurefit.tables.verbatim import find_verbatim
 
 _TOP = 5
 _FEW_LEVELS = 32
@@ -31,13 +33,15 @@ class Profile:
     """Turns a column's raw cells into the array that is stored, and learns about them on the way."""
 
     stored_type: Any
+    bare = False
+    """Whether each cell is empty or a number such as -12.5."""
 
     def __init__(self, name: str, kind: ColumnType, form: Form, cap: int) -> None:
         self.name, self.kind, self.form, self.cap = name, kind, form, cap
         self.rows = self.filled = 0
         self.unreadable = Unreadable()
 
-    def add(self, raw: RawColumn) -> Arrow:
+    def add(self, raw: RawColumn) -> StoredCells:
         raise NotImplementedError
 
     def column(self, declared: bool) -> Column:
@@ -60,22 +64,25 @@ class Profile:
 class QuantityProfile(Profile):
     stored_type = NUMBER
     low, high, mean, std, last = math.inf, -math.inf, 0.0, 0.0, math.nan
-    whole = unrepeated = rising = falling = True
+    whole = unrepeated = rising = falling = bare = True
     levels: Floats | None = _NO_LEVELS
     """The different values, until they pass the cap."""
 
-    def add(self, raw: RawColumn) -> Arrow:
+    def add(self, raw: RawColumn) -> StoredCells:
         values, unreadable = quantities(raw, self.kind, self.form)
         if len(unreadable):
             self.unreadable.add(raw, unreadable, self.rows)
         self.rows += len(values)
-        values = _read_only(values)
+        values = buffers.read_only(values)
         count, low, high, whole = tallies.extent(values)
         if count:
             self.low, self.high, self.whole = min(self.low, low), max(self.high, high), self.whole and whole
             self._add_levels(values, count)
             self._add_moments(values, count)
-        return buffers.from_numpy(values, None if count == len(values) else ~np.isnan(values))
+        style, rows = find_verbatim(raw, values, self.kind, self.form)
+        self.bare &= not len(rows) and style.notation in ("", "f") and (style.mark == "." or not style.decimals)
+        array = buffers.from_numpy(values, None if count == len(values) else ~np.isnan(values))
+        return StoredCells(array, style, rows, raw.take(rows).texts() if len(rows) else None)
 
     def is_repetitive(self) -> bool:
         return self.levels is not None and len(self.levels) <= min(_FEW_LEVELS, self.rows // 100)
@@ -87,7 +94,7 @@ class QuantityProfile(Profile):
             known = _NO_LEVELS if self.levels is None else self.levels
             levels = tallies.distinct(known, values, len(known) + count if self.unrepeated else self.cap)
             self.unrepeated &= len(levels) == len(known) + count
-            self.levels = _read_only(levels) if self.levels is not None and len(levels) <= self.cap else None
+            self.levels = buffers.read_only(levels) if self.levels is not None and len(levels) <= self.cap else None
         if self.unrepeated:
             self.rising &= not self.last >= values[0] and bool((values[1:] > values[:-1]).all())
             self.falling &= not self.last <= values[0] and bool((values[1:] < values[:-1]).all())
@@ -122,13 +129,6 @@ class QuantityProfile(Profile):
         )
 
 
-def _read_only(values: Floats) -> Floats:
-    """Arrow's arrays are read-only, and a loop would be compiled once more for those that are not."""
-    view = values.view()
-    view.setflags(write=False)
-    return view
-
-
 class WordProfile(Profile):
     """Cells are stored as they were written, because a word that is a gap in a feature may be a class in a target."""
 
@@ -139,7 +139,7 @@ class WordProfile(Profile):
         self.counts: Counter[str] = Counter()
         """The rows of each value, until the values pass the cap."""
 
-    def add(self, raw: RawColumn) -> Arrow:
+    def add(self, raw: RawColumn) -> StoredCells:
         spellings = raw.spellings()
         counts, seen = spellings.counts(), 0
         while seen < len(counts) and len(self.counts) <= self.cap:
@@ -155,7 +155,7 @@ class WordProfile(Profile):
             self.filled += int(counts[seen:][~buffers.to_flags(gaps)].sum())
         self.rows += len(raw)
         codes = buffers.from_numpy(spellings.codes, spellings.codes >= 0)
-        return pa.DictionaryArray.from_arrays(codes, spellings.values, safe=False)
+        return StoredCells(pa.DictionaryArray.from_arrays(codes, spellings.values, safe=False))
 
     def column(self, declared: bool) -> Column:
         if self.kind == "text" or (not declared and self._is_text()):
@@ -175,14 +175,7 @@ class WordProfile(Profile):
         return (length >= _SENTENCE_WORDS and varied) or (length >= _PARAGRAPH_WORDS and len(self.counts) > 50)
 
     def _truth(self) -> dict[str, Any]:
-        if not self.counts or not all(word.lower() in TRUTH for word in self.counts):
-            return {}
-        # A column of N, T and Y holds three letters, not two spellings of true.
-        letters = {word.lower() for word in self.counts if len(word) == 1}
-        if not (letters <= {"t", "f"} or letters <= {"y", "n"}):
-            return {}
-        usual = {TRUTH[word.lower()]: word for word, _ in reversed(self.counts.most_common())}
-        return {"truth": (usual.get(False, "false"), usual.get(True, "true"))}
+        return {"truth": truth} if (truth := truth_spellings(self.counts)) else {}
 
     def _digits(self) -> dict[str, Any]:
         if not all(word.isdecimal() for word in self.counts) or len(lengths := set(map(len, self.counts))) != 1:
@@ -205,11 +198,11 @@ class VectorProfile(Profile):
     stored_type = VECTOR
     width = 0
 
-    def add(self, raw: RawColumn) -> Arrow:
+    def add(self, raw: RawColumn) -> StoredCells:
         rows: Any = convert(raw, Column(name=self.name, type="vector"))[0]
         self.rows = self.filled = self.rows + len(raw)
         self.width = max(self.width, rows.width)
-        return buffers.from_sparse(rows)
+        return StoredCells(buffers.from_sparse(rows))
 
     def column(self, declared: bool) -> Column:
         return self._column(0, width=self.width)

@@ -50,12 +50,18 @@ class RawColumn:
     is_text = True
     decimals: Set[int] | None = None
     """The counts of digits after the point, where all cells are known to be bare numbers and none to be a code."""
+    zero_ended: Set[int] = frozenset()
+    """Those of `decimals` that a cell has whose last digit is a zero."""
+    held: Flags | None = None
+    """The cells of text that the file held as numbers, whose point is a decimal point whatever the column's mark."""
     _array: Arrow = None
     _plain: Plain | None = None
     _spellings: Spellings | None = None
 
-    def __init__(self, array: Arrow) -> None:
-        self._array, self.is_text = array, array.type not in (NUMBER, MOMENT, VECTOR)
+    _for_numbers: "RawColumn | None" = None
+
+    def __init__(self, array: Arrow, held: Flags | None = None) -> None:
+        self._array, self.is_text, self.held = array, array.type not in (NUMBER, MOMENT, VECTOR), held
 
     @property
     def array(self) -> Arrow:
@@ -65,14 +71,27 @@ class RawColumn:
         return len(self.array)
 
     def slice(self, start: int, length: int) -> "RawColumn":
-        return RawColumn(self.array.slice(start, length))
+        return RawColumn(
+            self.array.slice(start, length), None if self.held is None else self.held[start : start + length]
+        )
 
     def cell(self, row: int) -> str:
         """Of text."""
         return self.array[int(row)].as_py() or ""
 
     def take(self, rows: Integers) -> "RawColumn":
-        return self if len(rows) == len(self) else RawColumn(self.array.take(buffers.from_numpy(rows)))
+        if len(rows) == len(self):
+            return self
+        return RawColumn(self.array.take(buffers.from_numpy(rows)), None if self.held is None else self.held[rows])
+
+    def for_numbers(self) -> "RawColumn":
+        """The same cells, with a `held` 1.234 as 1.2340, which nothing takes for a thousand."""
+        if self.held is None or not self.held.any():
+            return self
+        if self._for_numbers is None:
+            padded = pc.replace_substring_regex(self.array, r"(\.[0-9]{3})([^0-9]*)$", r"\10\2")
+            self._for_numbers = RawColumn(pc.if_else(buffers.from_numpy(self.held), padded, self.array))
+        return self._for_numbers
 
     def texts(self) -> Arrow:
         """Every cell as text."""
@@ -157,6 +176,19 @@ def _read_plain(texts: Arrow) -> Plain:
 
 def from_typed(array: Arrow) -> Arrow:
     """An array of any Arrow type as one that a RawColumn holds, with no digit lost."""
+    try:
+        return _converted(array)
+    except (pa.ArrowException, ValueError, TypeError, LookupError, OverflowError):
+        # Python has no value for it, as for a date past the year 9999. Arrow can still print it.
+        return buffers.from_texts([_printed(array.slice(row, 1)) for row in range(len(array))])
+
+
+def typed_column(array: Arrow) -> RawColumn:
+    """Decimals are handed on as text, and are numbers all the same."""
+    return RawColumn(from_typed(array), np.ones(len(array), np.bool_) if pa.types.is_decimal(array.type) else None)
+
+
+def _converted(array: Arrow) -> Arrow:
     kind = array.type
     if kind in (TEXT, NUMBER, MOMENT):
         return array
@@ -176,3 +208,9 @@ def from_typed(array: Arrow) -> Arrow:
     if isinstance(kind, pa.BaseExtensionType):
         return buffers.from_texts(["" if cell is None else str(cell) for cell in array.to_pylist()])
     return array.cast(TEXT)
+
+
+def _printed(cell: Arrow) -> str:
+    if cell.null_count:
+        return ""
+    return " ".join(cell.to_string(skip_new_lines=True).removeprefix("[").removesuffix("]").split())

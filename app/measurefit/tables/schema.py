@@ -12,6 +12,7 @@ from measurefit.tables.names import find_names
 ColumnType: TypeAlias = Literal["number", "category", "text", "datetime", "vector"]
 DecimalMark: TypeAlias = Literal[".", ","]
 DateOrder: TypeAlias = Literal["dmy", "mdy", "ymd"]
+Assumption: TypeAlias = Literal["decimal", "date_order", "first_year", "time_format"]
 Choices: TypeAlias = dict[str, str | bool | int | None]
 
 
@@ -51,9 +52,17 @@ class Form(Record):
     decimal: DecimalMark = "."
     unit: str = ""
     """The sign or word beside the numbers, such as $, % or kg."""
+    stated_unit: str = ""
+    """The column's entry in a row of units under the header."""
+    percent_as_shown: bool = False
+    """Whether a workbook's cell that shows 90% is `90%` even if the column has no unit. If not, it is 0.9 there."""
     date_order: DateOrder | None = None
+    first_year: int = Field(default=1969, ge=1, le=9900)
+    """A year of two digits lies in the hundred years that start with this one."""
+    time_format: str | None = None
+    """In a column that was declared to hold dates: `text`, a unit such as `unix_ms`, or a pattern such as `%Y%m%d`."""
     truth: tuple[str, str] | None = None
-    """The spellings of false and true, in a column that holds nothing else."""
+    """The spellings of false and true, which stand for all their other spellings."""
     case: Literal["lower", "upper", "capitalize", "title"] | None = None
     """The letter case that values are put in, in a column that wrote one value in several."""
     digits: int | None = None
@@ -68,6 +77,15 @@ class Form(Record):
 class Frequency(Record):
     value: str
     rows: int
+
+
+class CellText(Record):
+    """What a dataset knows of a column's text, so that a model can read that text in its own way."""
+
+    assumed: tuple[Assumption, ...] = ()
+    """The fields of the form that the reader chose and the values depend on. A model's own choice overrules them."""
+    bare: bool = False
+    """Whether each cell is empty or a number such as `-12.5`, with no unit, exponent or leading zero."""
 
 
 class Column(Record):
@@ -96,6 +114,8 @@ class Column(Record):
     width: int | None = None
     """A vector's largest index, plus one."""
     form: Form = Field(default_factory=Form)
+    text: CellText | None = None
+    """Absent in a dataset of format 1, which kept only the values of numbers and dates."""
 
     def with_form(self, **changes: object) -> Self:
         if all(getattr(self.form, name) == value for name, value in changes.items()):
@@ -110,6 +130,8 @@ class Column(Record):
 class TableInfo(Record):
     rows: int
     columns: list[Column]
+    objects: list[str] = Field(default_factory=list)
+    """The nested objects whose fields became columns. Each is also stored whole, for a model that reads it so."""
     parse: Choices = Field(default_factory=dict)
     """Each choice that the reader made, under the name of the option that changes it."""
     warnings: list[Notice] = Field(default_factory=list)

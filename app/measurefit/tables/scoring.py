@@ -12,10 +12,12 @@ from measurefit.problems import InputError, Notice
 from measurefit.tables.batch import Batch, Cells, Words
 from measurefit.tables.cells import NOUNS, QUANTITY_READERS
 from measurefit.tables.cells.dates import DateOrderError
+from measurefit.tables.cells.numbers import fits_unit, parse_number
 from measurefit.tables.cells.vectors import read_vector, stack_vectors
-from measurefit.tables.cells.words import read_word, spell
+from measurefit.tables.cells.words import read_id, read_word, spell, tidy
 from measurefit.tables.names import find_names, require_names
 from measurefit.tables.schema import Column, Form, ReadOptions, Source
+from measurefit.tables.training_forms import unit_fault
 
 T = TypeVar("T")
 _PLAIN_NUMBERS, _PLAIN_WORDS = {int, float, type(None)}, {str, type(None)}
@@ -90,10 +92,6 @@ class RowReader:
         return read_frame(table, self.columns, self.optional)
 
 
-def read_id(value: object, form: Form | None = None) -> str | None:
-    return spell(value).strip() or None
-
-
 def _plain_matrix(values: list[Any]) -> Any:
     """The values as floats, if all are gaps or finite numbers."""
     if not _PLAIN_NUMBERS.issuperset(map(type, values)):
@@ -141,7 +139,10 @@ def _each(values: list[Any], column: Column, read: Callable[[Any, Form], T]) -> 
 
 def cell_error(row: int, column: Column, value: object, is_date: bool = False) -> InputError:
     fault = "could be in either order. Write it as year-month-day" if is_date else f"is not {NOUNS[column.type]}"
-    return InputError(f"Row {row}, column {column.name!r}: {abridged(value)} {fault}. For a gap, give null.")
+    written = parse_number(tidy(value)) if column.type == "number" and isinstance(value, str) else None
+    if written and not fits_unit(written.unit, column.form):
+        fault = unit_fault(written.unit, column)
+    return InputError(f"Row {row}, column {column.name!r}: {abridged(value)} {fault}. For a missing value, give null.")
 
 
 def _respelled(rows: Sequence[Any], columns: Sequence[Column]) -> list[dict[str, Any]]:

@@ -1,31 +1,31 @@
 """Files to be scored. The columns keep their training types; only the file's way of writing cells may differ."""
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from measurefit.arrays import Integers
 from measurefit.limits import Limits
 from measurefit.problems import InputError, Notice
 from measurefit.tables.batch import Batch, Cells
-from measurefit.tables.cells.dates import parse_date
-from measurefit.tables.cells.words import gap_spellings, tidy
+from measurefit.tables.cells.words import gap_spellings, read_id
 from measurefit.tables.conversion import Unreadable, convert, words
 from measurefit.tables.evidence import Evidence
 from measurefit.tables.formats.contract import Chunk, Reading
 from measurefit.tables.names import find_names, place_name, require_names
 from measurefit.tables.raw import RawColumn
-from measurefit.tables.schema import Column, ReadOptions, Source
-from measurefit.tables.scoring import read_id
+from measurefit.tables.schema import Column, DecimalMark, Form, ReadOptions, Source
+from measurefit.tables.training_forms import (
+    as_fractions,
+    check_units,
+    refuse_other_dates,
+    wants_fractions,
+    with_missing,
+)
 from measurefit.tables.uploads import Part, naming, read_parts
-
-_DAY_NUMBER = re.compile(r"[1-6][0-9]{4}([.,][0-9]+)?")
-"""A spreadsheet's count of days, from 1927 to 2091."""
 
 
 class FileReader:
     def __init__(self, columns: list[Column], optional: list[Column], target: str | None, options: ReadOptions) -> None:
-        self.columns = [column.with_form(**_overrides(column, options)) for column in columns]
+        self.columns = [_with_options(column, options) for column in columns]
         self.optional, self.target, self.options = optional, target, options
         self.unnamed_columns = next((column.form.unnamed_columns for column in columns), None)
         self.unreadable = [Unreadable() for _ in columns]
@@ -39,12 +39,12 @@ class FileReader:
             present = self._names(part)
             needed = require_names(names, present, part.filename or "The file")
             ids = find_names([column.name for column in self.optional], present)
-            evidence = [Evidence() for _ in names]
+            forms = _FileForms(part, self.columns, needed, self.options)
             for chunk in part.chunks():
                 if held:
                     yield held, []
                 with naming(part.filename):
-                    held = self._batch(part, chunk, needed, ids, evidence)
+                    held = self._batch(forms.cells(chunk), [None if at is None else chunk[at] for at in ids], chunk)
             warnings += part.warnings
         if held is None:
             raise InputError("The file has no rows of data.")
@@ -67,57 +67,77 @@ class FileReader:
             f"the same columns, or a header with names such as {self.columns[0].name!r}."
         )
 
-    def _batch(
-        self, part: Part, chunk: Chunk, needed: list[int], ids: list[int | None], evidence: list[Evidence]
-    ) -> Batch:
-        raws = [chunk[position] for position in needed]
-        columns = self.columns if self.options.decimal else self._with_decimals(part, raws, evidence)
+    def _batch(self, needed: list[tuple[RawColumn, Column]], ids: list[RawColumn | None], chunk: Chunk) -> Batch:
         cells: dict[str, Cells] = {}
-        for raw, column, unreadable in zip(raws, columns, self.unreadable, strict=True):
+        for (raw, column), unreadable in zip(needed, self.unreadable, strict=True):
             cells[column.name], rows = convert(raw, column)
             if len(rows) and column.type == "datetime":
-                self._refuse_other_dates(raw, rows, column)
+                refuse_other_dates(raw, rows, column, order_was_given=bool(self.options.date_order))
             unreadable.add(raw, rows, self.rows)
-        for column, position in zip(self.optional, ids, strict=True):
-            if position is not None:
-                cells[column.name] = words(chunk[position], read_id)
+        for column, written in zip(self.optional, ids, strict=True):
+            if written is not None:
+                cells[column.name] = words(written, read_id)
         self.rows += len(chunk[0])
         return Batch(len(chunk[0]), cells)
 
-    def _with_decimals(self, part: Part, raws: list[RawColumn], evidence: list[Evidence]) -> list[Column]:
+
+class _FileForms:
+    """Training's columns as one file writes them, by the rows that it has shown so far."""
+
+    def __init__(self, part: Part, columns: list[Column], places: list[int], options: ReadOptions) -> None:
+        self.table, self.places, self.options = part.table, places, options
+        self.stated = [part.table.forms.get(place, {}) for place in places]
+        self.columns = [
+            column.with_form(time_format=stated["time_format"]) if "time_format" in stated else column
+            for column, stated in zip(columns, self.stated, strict=True)
+        ]
+        self.evidence = {at: Evidence() for at, column in enumerate(columns) if column.type == "number"}
+        self.relied_on: dict[int, DecimalMark] = {}
+        """The mark of each column in which a value has depended on it."""
+
+    def cells(self, chunk: Chunk) -> list[tuple[RawColumn, Column]]:
+        """Each column's cells, and how to read them."""
+        raws = [chunk[place] for place in self.places]
+        for at, evidence in self.evidence.items():
+            column = self.columns[at]
+            if wants_fractions(column, self.table.parse):
+                raws[at] = as_fractions(raws[at])
+            evidence.add(raws[at], column.form)
+            check_units(column, evidence.other_unit(column.form), self.stated[at].get("stated_unit", ""))
+        return list(zip(raws, self.columns if self.options.decimal else self._with_decimals(chunk), strict=True))
+
+    def _with_decimals(self, chunk: Chunk) -> list[Column]:
         """The decimal mark belongs to the file: one saved again with semicolons may well have another."""
-        delimiter: Any = part.table.parse.get("delimiter")
-        numbers = [position for position, column in enumerate(self.columns) if column.type == "number"]
-        for position in numbers:
-            evidence[position].add(raws[position], self.columns[position].form)
-        marks = {mark for position in numbers for mark in evidence[position].marks}
-        resaved = any(evidence[at].marks - {self.columns[at].form.decimal} for at in numbers)
-        columns = list(self.columns)
-        for position in numbers:
-            column, seen = columns[position], evidence[position]
+        delimiter: Any = self.table.parse.get("delimiter")
+        marks = {mark for seen in self.evidence.values() for mark in seen.marks}
+        resaved = any(seen.marks - {self.columns[at].form.decimal} for at, seen in self.evidence.items())
+        columns, has_looked_around = list(self.columns), False
+        for at, seen in self.evidence.items():
+            column = columns[at]
             # Where training had points, a lone 1,234 between semicolons shows nothing and has to be asked about.
             doubted = column.form.decimal == "." and "," in (seen.either_mark or "")
             if resaved or doubted or delimiter != column.form.delimiter:
-                columns[position] = column.with_form(decimal=seen.decimal(column.name, marks, delimiter))
+                if seen.either_mark and not marks and not has_looked_around:
+                    marks, has_looked_around = _marks_in(chunk), True
+                columns[at] = column = column.with_form(decimal=seen.decimal(column.name, marks, delimiter))
+            if seen.either_mark and self.relied_on.setdefault(at, column.form.decimal) != column.form.decimal:
+                raise InputError(
+                    f"Column {column.name!r} holds {seen.either_mark!r}, and only rows far below it show the decimal "
+                    f"mark. Set the option `decimal` to `{column.form.decimal}`."
+                )
         return columns
 
-    def _refuse_other_dates(self, raw: RawColumn, rows: Integers, column: Column) -> None:
-        """Such a date is no junk: it shows that its neighbours may be misread too."""
-        for text in raw.take(rows).spellings().values.to_pylist():
-            if _DAY_NUMBER.fullmatch(tidy(text)):
-                raise InputError(
-                    f"Column {column.name!r} holds {text!r}, and training had dates there. A spreadsheet writes a date "
-                    "so once it has lost its format. Format the column as dates, and save the file again."
-                )
-            if not self.options.date_order and parse_date(tidy(text), column.form.date_order):
-                raise InputError(
-                    f"Column {column.name!r} holds {text!r}, and training's dates were written another way. Set the "
-                    "option `date_order` to `dmy` or `mdy`."
-                )
+
+def _marks_in(chunk: Chunk) -> set[DecimalMark]:
+    """The decimal marks of all the columns of numbers, those that the model does not read among them."""
+    marks: set[DecimalMark] = set()
+    for raw in chunk:
+        (evidence := Evidence()).add(raw, Form())
+        marks |= evidence.marks if evidence.type() == "number" else set()
+    return marks
 
 
-def _overrides(column: Column, options: ReadOptions) -> dict[str, Any]:
-    changes: dict[str, Any] = {"decimal": options.decimal, "date_order": options.date_order}
-    if options.missing:
-        changes["gaps"] = tuple(sorted({*(gap_spellings(options.missing) or ()), *(column.form.gaps or ())}))
-    return {name: value for name, value in changes.items() if value}
+def _with_options(column: Column, options: ReadOptions) -> Column:
+    given = {"decimal": options.decimal, "date_order": options.date_order}
+    column = column.with_form(**{name: value for name, value in given.items() if value})
+    return with_missing(column, gap_spellings(options.missing))

@@ -1,44 +1,187 @@
-"""A dataset's typed Parquet file: numbers and dates as floats, words as they were written, vectors as maps."""
+"""A dataset's typed Parquet file: numbers and dates as floats, words as they were written, vectors as maps.
 
+Format 2 also keeps the text of numbers and dates. The metadata gives the style in which each row group's numbers were
+printed, and one more column maps a column's position to the text of each cell that is not in that style.
+"""
+
+import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from measurefit.arrays import Integers
 from measurefit.problems import InputError
 from measurefit.tables import buffers
 from measurefit.tables.batch import Batch, Cells
-from measurefit.tables.buffers import MOMENT, NUMBER, Arrow
-from measurefit.tables.cells import NOUNS
-from measurefit.tables.conversion import Unreadable, convert
+from measurefit.tables.buffers import MOMENT, NUMBER, TEXT, Arrow
+from measurefit.tables.cells.words import read_id
+from measurefit.tables.conversion import words
 from measurefit.tables.json_values import json_values
-from measurefit.tables.names import require_names
-from measurefit.tables.raw import RawColumn
+from measurefit.tables.names import find_names, require_names
+from measurefit.tables.number_styles import HELD, Style
+from measurefit.tables.raw import NO_ROWS, RawColumn
+from measurefit.tables.rereading import WORDS, Rereading, plan_rereading
 from measurefit.tables.schema import Column, TableInfo
 
-FORMAT_VERSION = 1
-_VERSION_KEY = b"measurefit.table_format"
-_WORDS = ("category", "text")
+FORMAT_VERSION = 2
+_READABLE_VERSIONS = ("1", "2")
+_VERSION_KEY, _STYLES_KEY = b"measurefit.table_format", b"measurefit.number_styles"
+_VERBATIM = " verbatim"
+"""No column's name starts with a space."""
+VERBATIM_TYPE = pa.map_(pa.int32(), TEXT)
+_LARGEST_WHOLE_ID = 1e15
 
 
-def open_writer(path: Path, schema: Any, repetitive: list[str]) -> Any:
-    """Only the `repetitive` columns are compressed. Measurements hardly shrink, and trying triples the time."""
-    writer = pq.ParquetWriter(
-        path,
-        schema,
-        compression=dict.fromkeys(repetitive, "lz4"),
-        use_dictionary=[field.name for field in schema if pa.types.is_dictionary(field.type)],
-        write_batch_size=2**16,
-        write_statistics=False,
-        store_schema=False,
-    )
-    writer.add_key_value_metadata({_VERSION_KEY: str(FORMAT_VERSION)})
-    return writer
+class StoredCells(NamedTuple):
+    """A run of one column's cells, ready to be written."""
+
+    array: Arrow
+    style: Style = HELD
+    verbatim_rows: Integers = NO_ROWS
+    verbatim_texts: Arrow = None
+
+
+class RowGroup(NamedTuple):
+    arrays: list[Arrow]
+    styles: list[Style]
+
+
+def row_group(columns: Sequence[StoredCells]) -> RowGroup:
+    kept = [(position, cells) for position, cells in enumerate(columns) if len(cells.verbatim_rows)]
+    rows = np.concatenate([NO_ROWS, *(cells.verbatim_rows for _, cells in kept)])
+    positions = np.repeat(np.array([at for at, _ in kept], np.int32), [len(cells.verbatim_rows) for _, cells in kept])
+    texts = pa.concat_arrays([buffers.from_texts([]), *(cells.verbatim_texts for _, cells in kept)])
+    if len(kept) > 1:
+        order = np.argsort(rows, kind="stable")
+        positions, texts = positions[order], texts.take(buffers.from_numpy(order))
+    starts = np.bincount(rows + 1, minlength=len(columns[0].array) + 1).cumsum(dtype=np.int32)
+    verbatim = pa.MapArray.from_arrays(buffers.from_numpy(starts), buffers.from_numpy(positions), texts)
+    return RowGroup([*(cells.array for cells in columns), verbatim], [cells.style for cells in columns])
+
+
+class TableWriter:
+    def __init__(self, path: Path, types: dict[str, Any], repetitive: list[str]) -> None:
+        """Only the `repetitive` columns are compressed. Measurements hardly shrink, and trying triples the time."""
+        self._schema = pa.schema([*types.items(), (_VERBATIM, VERBATIM_TYPE)])
+        verbatim = [f"{_VERBATIM}.key_value.{leaf}" for leaf in ("key", "value")]
+        self._writer = pq.ParquetWriter(
+            path,
+            self._schema,
+            compression=dict.fromkeys([*repetitive, *verbatim], "lz4"),
+            use_dictionary=[*(name for name, kind in types.items() if pa.types.is_dictionary(kind)), *verbatim],
+            write_batch_size=2**16,
+            write_statistics=False,
+            store_schema=False,
+        )
+        self._styles: dict[Style, int] = {}
+        self._groups: list[list[int]] = []
+
+    def write(self, group: RowGroup) -> None:
+        self._writer.write_batch(pa.RecordBatch.from_arrays(group.arrays, schema=self._schema))
+        self._groups.append([self._styles.setdefault(style, len(self._styles)) for style in group.styles])
+
+    def close(self) -> None:
+        styles = json.dumps({"styles": list(self._styles), "row_groups": self._groups}, separators=(",", ":"))
+        self._writer.add_key_value_metadata({_VERSION_KEY: str(FORMAT_VERSION), _STYLES_KEY: styles})
+        self._writer.close()
+
+
+class _File:
+    """An open dataset, of either format."""
+
+    def __init__(self, source: Any, reader: Any, columns: Sequence[Column]) -> None:
+        reader.open(source, pre_buffer=False)
+        self.reader, self.metadata = reader, reader.metadata
+        self.notes = self.metadata.metadata or {}
+        if (version := self.notes.get(_VERSION_KEY, b"none").decode()) not in _READABLE_VERSIONS:
+            raise InputError(
+                f"The dataset is stored in format {version}, and this release reads formats up to {FORMAT_VERSION}. "
+                "Upgrade measurefit, or upload the file again."
+            )
+        # A name may hold a dot, which Arrow's own lookup takes for a nested field.
+        self.leaves: dict[str, list[int]] = {}
+        for leaf, path in enumerate(reader.column_paths):
+            self.leaves.setdefault(path[0], []).append(leaf)
+        if coded := [self.leaves[column.name][0] for column in columns if column.type in WORDS]:
+            reader.open(source, metadata=self.metadata, read_dictionary=coded, pre_buffer=False)
+
+    def read(self, group: int, names: Sequence[str], rows: slice) -> dict[str, Arrow]:
+        wanted = [leaf for name in names for leaf in self.leaves[name]]
+        table = self.reader.read_row_group(group, wanted, use_threads=False)[rows]
+        return dict(zip(names, map(buffers.in_one_piece, table.columns), strict=True))
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.leaves)}
+
+    @cached_property
+    def styles(self) -> list[list[Style]]:
+        """By row group and position."""
+        found = json.loads(self.notes[_STYLES_KEY])
+        styles = [Style(*style) for style in found["styles"]]
+        return [[styles[index] for index in group] for group in found["row_groups"]]
+
+
+@dataclass(frozen=True)
+class _Run:
+    """Some rows of one row group."""
+
+    file: _File
+    group: int
+    rows: slice
+    first: int
+    """The first row's number in the table."""
+    arrays: dict[str, Arrow]
+
+    def __len__(self) -> int:
+        return int(self.rows.stop - self.rows.start)
+
+    def cells(self, plan: Rereading) -> Cells:
+        array = self.arrays[plan.stored.name]
+        if plan.takes_stored_values:
+            return buffers.to_numpy(array, np.float64, np.nan)
+        return plan.read(self.as_written(plan.stored), buffers.present(array), self.first)
+
+    def as_written(self, column: Column) -> RawColumn:
+        """The cells as the uploaded file held them. Of numbers and dates, format 1 has only the values."""
+        array = self.arrays[column.name]
+        if array.type != NUMBER:
+            return RawColumn(array)
+        if column.type == "datetime":
+            microseconds = np.rint(buffers.to_numpy(array, np.float64) * 1e6).astype(np.int64)
+            array = buffers.from_numpy(microseconds, buffers.present(array)).view(MOMENT)
+        if _VERBATIM not in self.file.leaves:
+            return RawColumn(array)
+        position = self.file.positions[column.name]
+        style, (rows, positions, texts) = self.file.styles[self.group][position], self._verbatim
+        entries = np.full(len(self), -1)
+        own = np.flatnonzero(positions == position)
+        entries[rows[own]] = own
+        verbatim = texts.take(buffers.from_numpy(entries, entries >= 0))
+        if style == HELD:
+            if not len(own):
+                return RawColumn(array)
+            return RawColumn(pc.coalesce(verbatim, RawColumn(array).texts()), entries < 0)
+        values = buffers.to_numpy(array, np.float64, np.nan).tolist()
+        printed = buffers.from_texts([style.spell(value) if value == value else "" for value in values])
+        return RawColumn(pc.coalesce(verbatim, printed))
+
+    @cached_property
+    def _verbatim(self) -> tuple[Integers, Integers, Arrow]:
+        """Each kept cell's row in this run, its column's position and its text."""
+        cells = self.file.read(self.group, [_VERBATIM], self.rows)[_VERBATIM]
+        starts = buffers.to_numpy(cells.offsets, np.int32)
+        entries = slice(int(starts[0]), int(starts[-1]))
+        rows = np.repeat(np.arange(len(self)), np.diff(starts))
+        return rows, buffers.to_numpy(cells.keys, np.int32)[entries], cells.items[entries]
 
 
 @dataclass(frozen=True)
@@ -51,47 +194,33 @@ class StoredTable:
 
     def batches(self, columns: Sequence[Column], start: int = 0, stop: int | None = None) -> Iterator[Batch]:
         """A range of rows, read as these columns, which may be another table's."""
-        names = [column.name for column in self.info.columns]
-        own = [self.info.columns[at] for at in require_names([c.name for c in columns], names, "The dataset")]
-        for stored, wanted in zip(own, columns, strict=True):
-            _check_conversion(stored, wanted, self.info.rows)
-        return self._batches(own, columns, start, stop)
+        present = [*self.info.columns, *(Column(name=name, type="text") for name in self.info.objects)]
+        places = require_names([c.name for c in columns], [c.name for c in present], "The dataset")
+        own = [present[place] for place in places]
+        plans = plan_rereading(own, columns, self.info)
+        runs = self._runs(own, start, stop)
+        return (Batch(len(run), {plan.wanted.name: run.cells(plan) for plan in plans}) for run in runs)
 
-    def _batches(self, own: list[Column], columns: Sequence[Column], start: int, stop: int | None) -> Iterator[Batch]:
-        for first, rows, arrays in self.arrays(own, start, stop):
-            cells = zip(arrays, own, columns, strict=True)
-            yield Batch(rows, {wanted.name: _read(array, stored, wanted, first) for array, stored, wanted in cells})
+    def ids(self, id_column: Column, start: int = 0, stop: int | None = None) -> list[Any]:
+        """A model's ids in a range of rows, as it echoes those of a file. Empty if the table has no such column."""
+        if (own := self._find(id_column)) is None:
+            return []
+        runs = self._runs([own], start, stop)
+        return [id for run in runs for id in json_values(words(run.as_written(own), read_id), id_column)]
+
+    def has_integer_ids(self, id_column: Column) -> bool:
+        """Whether each of the table's `ids` is an integer or missing."""
+        own = self._find(id_column)
+        if own is None or not (own.type == id_column.type == "number" and own.whole):
+            return False
+        return (own.text is None or own.text.bare) and max(own.max or 0, -(own.min or 0)) < _LARGEST_WHOLE_ID
 
     def arrays(
         self, columns: Sequence[Column], start: int = 0, stop: int | None = None
     ) -> Iterator[tuple[int, int, list[Arrow]]]:
         """Of each row group in the range: the first row, the number of rows, and these columns as they are stored."""
-        names = [column.name for column in columns]
-        stop = self.info.rows if stop is None else min(stop, self.info.rows)
-        with closing(pq.ParquetReader()) as reader:
-            source = self.open()
-            reader.open(source, pre_buffer=False)
-            metadata = reader.metadata
-            version = (metadata.metadata or {}).get(_VERSION_KEY, b"none").decode()
-            if version != str(FORMAT_VERSION):
-                raise InputError(
-                    f"The dataset is stored in format {version}, and this release reads format {FORMAT_VERSION}. "
-                    "Upgrade measurefit, or upload the file again."
-                )
-            # A name may hold a dot, which Arrow's own lookup takes for a nested field.
-            leaves: dict[str, list[int]] = {}
-            for leaf, path in enumerate(reader.column_paths):
-                leaves.setdefault(path[0], []).append(leaf)
-            if words := [leaves[column.name][0] for column in columns if column.type in _WORDS]:
-                reader.open(source, metadata=metadata, read_dictionary=words, pre_buffer=False)
-            wanted, end = [leaf for name in dict.fromkeys(names) for leaf in leaves[name]], 0
-            for group in range(metadata.num_row_groups):
-                begin, end = end, end + metadata.row_group(group).num_rows
-                first, last = max(start, begin), min(stop, end)
-                if first < last:
-                    table = reader.read_row_group(group, wanted, use_threads=False).slice(first - begin, last - first)
-                    arrays = dict(zip(dict.fromkeys(names), table.columns, strict=True))
-                    yield first, last - first, [buffers.in_one_piece(arrays[name]) for name in names]
+        for run in self._runs(columns, start, stop):
+            yield run.first, len(run), [run.arrays[column.name] for column in columns]
 
     def preview(self, start: int, count: int) -> list[dict[str, Any]]:
         """Rows as JSON values."""
@@ -101,37 +230,18 @@ class StoredTable:
             rows += [dict(zip(batch.cells, row, strict=True)) for row in zip(*values, strict=True)]
         return rows
 
+    def _find(self, column: Column) -> Column | None:
+        [place] = find_names([column.name], [own.name for own in self.info.columns])
+        return None if place is None else self.info.columns[place]
 
-def _check_conversion(stored: Column, wanted: Column, rows: int) -> None:
-    """Words can be read as any type. Numbers and dates can only be spelled out, and only if no cell was lost."""
-    if stored.type == wanted.type or stored.type in _WORDS or stored.missing - stored.unreadable == rows:
-        return
-    if wanted.type not in _WORDS or stored.type == "vector":
-        raise InputError(
-            f"Column {stored.name!r} is of type {stored.type}, and each cell has to be {NOUNS[wanted.type]}."
-        )
-    if stored.unreadable:
-        raise InputError(
-            f"Column {stored.name!r} was read as type {stored.type}, which made gaps of its words, and is needed as "
-            f"{wanted.type}. Upload the file with the option `types={stored.name}:{wanted.type}`."
-        )
-
-
-def _read(array: Arrow, stored: Column, wanted: Column, rows_before: int) -> Cells:
-    if stored.type == wanted.type and array.type == NUMBER and wanted.form.gaps in (None, stored.form.gaps):
-        return buffers.to_numpy(array, np.float64, np.nan)
-    if stored.type == "datetime":
-        microseconds = np.rint(buffers.to_numpy(array, np.float64) * 1e6).astype(np.int64)
-        array = buffers.from_numpy(microseconds, buffers.present(array)).view(MOMENT)
-    if stored.form.gaps and not wanted.form.gaps:
-        wanted = wanted.with_form(gaps=stored.form.gaps)
-    raw = RawColumn(array)
-    cells, unreadable = convert(raw, wanted)
-    if len(unreadable):
-        junk = Unreadable()
-        junk.add(raw, unreadable, rows_before)
-        raise InputError(
-            f"{junk.describe(wanted)} To take them as gaps, upload the file with the option "
-            f"`types={stored.name}:{wanted.type}`."
-        )
-    return cells
+    def _runs(self, columns: Sequence[Column], start: int, stop: int | None) -> Iterator[_Run]:
+        names = list(dict.fromkeys(column.name for column in columns))
+        stop, end = self.info.rows if stop is None else min(stop, self.info.rows), 0
+        with closing(pq.ParquetReader()) as reader:
+            file = _File(self.open(), reader, columns)
+            for group in range(file.metadata.num_row_groups):
+                begin, end = end, end + file.metadata.row_group(group).num_rows
+                first, last = max(start, begin), min(stop, end)
+                if first < last:
+                    rows = slice(first - begin, last - begin)
+                    yield _Run(file, group, rows, first, file.read(group, names, rows))

@@ -5,6 +5,7 @@ import re
 from datetime import UTC, datetime, timedelta
 
 from measurefit.tables.cells.numbers import is_gap
+from measurefit.tables.cells.times import full_year, in_format, parse_freely
 from measurefit.tables.cells.words import spell, tidy
 from measurefit.tables.schema import DateOrder, Form
 
@@ -35,7 +36,7 @@ class DateOrderError(ValueError):
     """The cell is a date, but which one depends on an order of day and month that is not settled."""
 
 
-def parse_date(text: str, order: DateOrder | None = None) -> dict[DateOrder | None, float]:
+def parse_date(text: str, order: DateOrder | None = None, first_year: int = 1969) -> dict[DateOrder | None, float]:
     """Every way to read a tidy cell as a date, by the order that it takes. The key is None where it shows its own."""
     if len(text) > 60 or not _HAS_YEAR(text):
         return {}
@@ -50,30 +51,38 @@ def parse_date(text: str, order: DateOrder | None = None) -> dict[DateOrder | No
         ways = {"dmy": (year, month, day), "mdy": (year, day, month)}
         if order == "ymd":
             ways["ymd"] = (day, month, year)
-    return {way: seconds for way, date in ways.items() if (seconds := _seconds(*date, parts)) is not None}
+    return {way: seconds for way, date in ways.items() if (seconds := _seconds(*date, parts, first_year)) is not None}
 
 
-def _seconds(year: str, month: str, day: str, clock: dict[str, str]) -> float | None:
+def _seconds(year: str, month: str, day: str, clock: dict[str, str], first_year: int) -> float | None:
     hour, minute, second, hours, minutes = (
         int(clock[part] or 0) for part in ("hour", "minute", "second", "hours", "minutes")
     )
     if clock["half"]:
         hour = hour % 12 + 12 * (clock["half"].upper() == "PM")
-    century = 0 if len(year) == 4 else 2000 if int(year) < 69 else 1900
+    whole_year = int(year) if len(year) == 4 else full_year(int(year), first_year)
     microsecond = int((clock["fraction"] or "").ljust(6, "0")[:6])
     offset = timedelta(hours=hours, minutes=minutes) * (-1 if clock["east"] == "-" else 1)
     try:
         month_number = _MONTHS.get(month.lower()) or int(month)
-        moment = datetime(century + int(year), month_number, int(day), hour, minute, second, microsecond)
+        moment = datetime(whole_year, month_number, int(day), hour, minute, second, microsecond)
     except ValueError:
         return None
     return (moment - _EPOCH - offset) // timedelta(microseconds=1) / 1e6
 
 
+def date_readings(text: str, form: Form) -> dict[DateOrder | None, float]:
+    """As `parse_date`, and in a column that was declared to hold dates, in its own format and the rarer spellings."""
+    if form.time_format and (seconds := in_format(text, form.time_format, form.first_year)) is not None:
+        return {None: seconds}
+    usual = parse_date(text, form.date_order, form.first_year)
+    return usual if usual or not form.time_format else parse_freely(text, form)
+
+
 def read_date(value: object, form: Form) -> float:
     if is_gap(text := tidy(spell(value)), form):
         return math.nan
-    readings = parse_date(text, form.date_order)
+    readings = date_readings(text, form)
     for order in (None, form.date_order):
         if order in readings:
             return readings[order]

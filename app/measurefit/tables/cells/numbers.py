@@ -43,6 +43,12 @@ class Written(NamedTuple):
     unit: str
 
 
+class HeldNumber(str):
+    """The text of a number that a workbook or JSON held as one, so that its point cannot stand before thousands."""
+
+    __slots__ = ()
+
+
 def is_currency(unit: str) -> bool:
     return bool(_IS_CURRENCY.fullmatch(unit))
 
@@ -51,9 +57,15 @@ def has_either_mark(text: str) -> bool:
     return bool(_EITHER_MARK.fullmatch(text))
 
 
-def with_sure_point(number: str) -> str:
-    """A number that a workbook or JSON held as one, spelled so that its point cannot be taken for thousands."""
-    return number + "0" if has_either_mark(number) else number
+def held_number(number: str, before: str = "", after: str = "") -> str:
+    """A cell of a number and its unit, marked as a `HeldNumber` where its text alone would leave a doubt."""
+    text = before + number + after
+    return HeldNumber(text) if has_either_mark(number) else text
+
+
+def fits_unit(unit: str, form: Form) -> bool:
+    """Whether a number with this unit belongs in the column. One of bare numbers takes any currency."""
+    return unit in ("", form.unit, form.stated_unit) or (not (form.unit or form.stated_unit) and is_currency(unit))
 
 
 def parse_number(text: str) -> Written | None:
@@ -102,7 +114,7 @@ def read_number(value: object, form: Form) -> float:
 
 def _undress(text: str, form: Form) -> float:
     written = parse_number(text)
-    if written and (written.unit in ("", form.unit) or (not form.unit and is_currency(written.unit))):
+    if written and fits_unit(written.unit, form):
         readings = written[:2] if form.decimal == "." else written[1::-1]
         return next(number for number in readings if isinstance(number, float))
     raise ValueError(text)

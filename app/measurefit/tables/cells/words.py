@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -14,6 +15,7 @@ USUAL_GAPS = frozenset({"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "
 TRUTH = {"true": True, "t": True, "yes": True, "y": True, "false": False, "f": False, "no": False, "n": False}
 CASES = {"lower": str.lower, "upper": str.upper, "capitalize": str.capitalize, "title": str.title}
 _TRUTH_OR_DIGIT = TRUTH | {"1": True, "0": False}
+_FEW_OTHER_WORDS, _HAS_DIGIT = 3, re.compile(r"[0-9]").search
 _WHOLE_WITH_POINT = re.compile(r"(-?[0-9]+)\.0+")
 
 
@@ -27,6 +29,22 @@ def gap_spellings(option: str | None) -> tuple[str, ...] | None:
 
 def gaps_of(form: Form) -> Collection[str]:
     return form.gaps or USUAL_GAPS
+
+
+def truth_spellings(counts: Counter[str]) -> tuple[str, str] | None:
+    """The commonest words for false and true, if these values are such words, with or without 1 and 0."""
+    words = [word for word, _ in counts.most_common() if word.lower() in TRUTH]
+    others = counts.keys() - {*words, "0", "1"}
+    letters = {word.lower() for word in words if len(word) == 1}
+    # A column of N, T and Y holds three letters, not two spellings of true.
+    if not words or not (letters <= {"t", "f"} or letters <= {"y", "n"}):
+        return None
+    usual = {TRUTH[word.lower()]: word for word in reversed(words)}
+    # Beside another word, such as `unknown`, 1 and 0 may be counts, unless the column has both of the words too.
+    is_mixed = len(usual) == 2 and not letters and not counts.keys().isdisjoint("01")
+    if others and not (is_mixed and len(others) <= _FEW_OTHER_WORDS and not any(map(_HAS_DIGIT, others))):
+        return None
+    return usual.get(False, "false"), usual.get(True, "true")
 
 
 def tidy(text: str) -> str:
@@ -70,3 +88,8 @@ def read_word(value: object, form: Form) -> str | None:
     if form.digits and word.isdecimal():
         return word.zfill(form.digits)
     return CASES[form.case](word) if form.case else word
+
+
+def read_id(value: object, form: Form | None = None) -> str | None:
+    """An id to be echoed, just as it was written."""
+    return spell(value).strip() or None

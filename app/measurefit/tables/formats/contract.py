@@ -5,9 +5,12 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import TypeAlias
 
+import numpy as np
+
 from measurefit.limits import Limits
 from measurefit.problems import Notice
 from measurefit.tables import buffers
+from measurefit.tables.cells.numbers import HeldNumber
 from measurefit.tables.files import File
 from measurefit.tables.raw import RawColumn
 from measurefit.tables.schema import Choices, ColumnType, ReadOptions
@@ -39,6 +42,12 @@ class RawTable:
     parse: Choices = field(default_factory=dict)
     types: dict[int, ColumnType] = field(default_factory=dict)
     """The types that the file declares, by position."""
+    strings: set[int] = field(default_factory=set)
+    """The columns that the file declares as strings, which may yet hold dates or amounts."""
+    forms: dict[int, dict[str, str]] = field(default_factory=dict)
+    """The fields of a column's form that the file states, by position."""
+    objects: set[int] = field(default_factory=set)
+    """The columns of nested objects, whose fields are columns as well."""
     warnings: list[Notice] = field(default_factory=list)
     """Grows as the chunks are read."""
     open_ended: bool = False
@@ -65,5 +74,7 @@ def chunks_of(rows: Iterable[Sequence[str]], width: int) -> Iterator[Chunk]:
     """Rows of this many cells each, gathered into columns."""
     stream = iter(rows)
     while run := list(islice(stream, chunk_rows(width))):
-        cells = buffers.from_texts(list(chain.from_iterable(zip(*run, strict=True))))
-        yield [RawColumn(cells.slice(position * len(run), len(run))) for position in range(width)]
+        texts = list(chain.from_iterable(zip(*run, strict=True)))
+        held = np.array([type(text) is HeldNumber for text in texts]) if HeldNumber in map(type, texts) else None
+        cells = RawColumn(buffers.from_texts(texts), held)
+        yield [cells.slice(position * len(run), len(run)) for position in range(width)]

@@ -9,7 +9,7 @@ from typing import Any
 
 from measurefit.limits import MIB
 from measurefit.problems import InputError, Notice
-from measurefit.tables.cells.numbers import with_sure_point
+from measurefit.tables.cells.numbers import held_number
 from measurefit.tables.cells.words import spell
 from measurefit.tables.files import DAMAGE, Budget, File, open_zip
 from measurefit.tables.formats.contract import Format, RawTable, Reading, chunks_of
@@ -75,7 +75,7 @@ def _rows(sheet: Any) -> Iterator[list[str]]:
 
 def _text(cell: Any) -> str:
     """An error such as #DIV/0! keeps its text in `value`."""
-    return with_sure_point(spell(cell)) if type(cell) is float else spell(getattr(cell, "value", cell))
+    return held_number(spell(cell)) if type(cell) is float else spell(getattr(cell, "value", cell))
 
 
 def _choose_sheet(workbook: Any, reading: Reading) -> tuple[Any, list[Notice]]:

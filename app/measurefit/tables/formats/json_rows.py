@@ -8,13 +8,13 @@ from reprlib import repr as abridged
 from typing import Any
 
 from measurefit.problems import InputError
-from measurefit.tables.cells.numbers import with_sure_point
+from measurefit.tables.cells.numbers import held_number
 from measurefit.tables.cells.words import spell
 from measurefit.tables.files import File
 from measurefit.tables.formats.contract import Format, RawTable, Reading, chunks_of
 
 # Numbers stay as they were written, so that a long id loses no digit.
-_DECODER = json.JSONDecoder(parse_int=str, parse_float=with_sure_point, parse_constant=str)
+_DECODER = json.JSONDecoder(parse_int=str, parse_float=held_number, parse_constant=str)
 _ROWS = 'Write each row as an object from column to value (in pandas, `orient="records"`).'
 _BETWEEN_ROWS = re.compile(r"[\s,\[\]]+")
 

@@ -32,9 +32,13 @@ class Layout:
     passed_over: list[str]
     """The titles and units that were left out."""
     open_ended: bool = False
+    units: Row = ()
+    """The row of units under the header."""
 
     def table(self, chunks: Iterator[Chunk]) -> RawTable:
         table = RawTable(self.names, chunks, {"header": self.header}, open_ended=self.open_ended)
+        units = (cell.strip().strip("[]()").strip() for cell in self.units)
+        table.forms = {at: {"stated_unit": unit} for at, unit in enumerate(units) if not _is_no_unit(unit)}
         if self.passed_over:
             table.parse["title_rows"] = len(self.passed_over)
             message = f"Left out as a title or units: {', '.join(map(abridged, self.passed_over[:5]))}."
@@ -73,9 +77,14 @@ def find_layout(rows: Sequence[Row], reading: Reading) -> Layout:
         open_ended = not any(row[-1].strip() for row in content[top:])
         return Layout([""] * usual_width(content[top:]), False, places[top], _titles(passed_over), open_ended)
     start, body = places[top] + 1, content[top + 1 :]
-    if not reading.scoring and _is_units(body):
-        passed_over, start = [*passed_over, body[0]], places[top + 1] + 1
-    return Layout(_fit_names(list(content[top]), body), True, start, _titles(passed_over))
+    units: Row = ()
+    if _is_units(body):
+        units, passed_over, start = body[0], [*passed_over, body[0]], places[top + 1] + 1
+    return Layout(_fit_names(list(content[top]), body), True, start, _titles(passed_over), units=units)
+
+
+def _is_no_unit(cell: str) -> bool:
+    return cell.lower() in USUAL_GAPS or bool(_NOT_A_VALUE.fullmatch(cell))
 
 
 def _titles(rows: Sequence[Row]) -> list[str]:
@@ -168,7 +177,7 @@ def _are_names(numbers: list[float]) -> bool:
 
 def _is_units(body: Sequence[Row]) -> bool:
     """Whether the first row has words over columns of numbers, and no value anywhere."""
-    if len(body) < 3 or any(map(is_quantity, body[0])):
+    if len(body) < 2 or any(map(is_quantity, body[0])):
         return False
     units = 0
     for cell, below in _columns(body[0], body[1:]):
@@ -176,7 +185,7 @@ def _is_units(body: Sequence[Row]) -> bool:
             units += cell.lower() not in USUAL_GAPS
         elif not _NOT_A_VALUE.fullmatch(cell):
             return False
-    return units > 0
+    return units > (len(body) == 2)  # Over a single row, one word may as well be junk.
 
 
 def _fit_names(names: list[str], body: Sequence[Row]) -> list[str]:

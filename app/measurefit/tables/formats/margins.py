@@ -29,7 +29,9 @@ def trim_margins(table: RawTable, reading: Reading) -> RawTable:
         table.parse["index_column"] = True
         table.warnings.append(Notice(code="index_column", message="The first column, a saved index, was left out."))
     kept = slice(int(is_index), None)
-    return replace(table, names=table.names[kept], chunks=(c[kept] for run in ([first], chunks) for c in run if c))
+    forms = {position - is_index: form for position, form in table.forms.items()}
+    rows = (chunk[kept] for run in ([first], chunks) for chunk in run if chunk)
+    return replace(table, names=table.names[kept], chunks=rows, forms=forms)
 
 
 def _rows_of_data(table: RawTable, reading: Reading) -> Iterator[Chunk]:

@@ -21,6 +21,8 @@ _MOST_DIGITS = 15
 """So many digits and their power of ten are exact as floats, so one division gives the nearest float."""
 _POWERS = np.array([float(10**power) for power in range(_MOST_DIGITS + 1)])
 _OTHER = 1 << (_MOST_DIGITS + 1)
+_ZERO_ENDED = _MOST_DIGITS + 2
+"""A kind has a bit for each count of decimals, then `_OTHER`, then from here a bit for each that ends in a zero."""
 
 
 def scan(block: bytes, delimiter: str, quoted: bool, width: int) -> Chunk | None:
@@ -36,7 +38,7 @@ def scan(block: bytes, delimiter: str, quoted: bool, width: int) -> Chunk | None
     return [
         RawColumn(_texts(data, starts[at], starts[at + 1], quoted))
         if kind & _OTHER
-        else _Numbers(data, starts[at : at + 2], values[at], _bits_of(kind))
+        else _Numbers(data, starts[at : at + 2], values[at], kind)
         for at, kind in enumerate(kinds.tolist())
     ]
 
@@ -46,8 +48,9 @@ class _Numbers(RawColumn):
 
     decimals: Set[int]
 
-    def __init__(self, data: Integers, bounds: Integers, values: Floats, decimals: Set[int]) -> None:
-        self._data, self._bounds, self._plain, self.decimals = data, bounds, Plain(values, ".", NO_ROWS), decimals
+    def __init__(self, data: Integers, bounds: Integers, values: Floats, kind: int) -> None:
+        self._data, self._bounds, self._plain, self._kind = data, bounds, Plain(values, ".", NO_ROWS), kind
+        self.decimals, self.zero_ended = _bits_of(kind % _OTHER), _bits_of(kind >> _ZERO_ENDED)
 
     def __len__(self) -> int:
         return len(self._bounds[0])
@@ -60,7 +63,7 @@ class _Numbers(RawColumn):
 
     def slice(self, start: int, length: int) -> RawColumn:
         rows = slice(start, start + length)
-        return _Numbers(self._data, self._bounds[:, rows], self.plain().values[rows], self.decimals)
+        return _Numbers(self._data, self._bounds[:, rows], self.plain().values[rows], self._kind)
 
 
 @cache
@@ -122,7 +125,9 @@ def _number(data: Integers, start: int) -> tuple[int, float, int]:
     padded = (_byte(data, first) == _ZERO) & (point - first > 1)
     if padded | (end == point + 1) | (point - first + decimals > _MOST_DIGITS):
         return end, np.nan, _OTHER
-    return end, number / _POWERS[np.uintp(decimals)] * (1 - 2 * negative), 1 << decimals
+    zero_ended = np.int64((decimals > 0) & (_byte(data, end - 1) == _ZERO))
+    kind = (1 | zero_ended << _ZERO_ENDED) << decimals
+    return end, number / _POWERS[np.uintp(decimals)] * (1 - 2 * negative), int(kind)
 
 
 @inlined
