@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from measurefit.modeling.params import SharedParams
 from measurefit.problems import InputError, Notice
+from measurefit.tables.identifiers import holds_ids
 from measurefit.tables.schema import Column, TableInfo
 
 FEWEST_FOR_ID = 20
@@ -66,4 +67,4 @@ def is_id(column: Column, rows: int) -> bool:
     known = rows - column.missing
     if known < FEWEST_FOR_ID:
         return False
-    return column.serial or (column.type == "category" and (column.distinct or 0) > 0.95 * known)
+    return holds_ids(column, rows) or (column.type == "category" and (column.distinct or 0) > 0.95 * known)
