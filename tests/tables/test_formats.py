@@ -4,9 +4,11 @@ import gzip
 import io
 import json
 import lzma
+import pickle
 from collections import Counter
 from decimal import Decimal
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -140,9 +142,109 @@ def test_a_bad_libsvm_entry_is_refused_by_its_line(desk, entry):
         desk.upload(f"1 1:1\n\n0 1:2 {entry}\n")
 
 
-def test_a_bad_arff_row_is_refused_by_its_line(desk):
+@pytest.mark.parametrize(
+    "row", ["1,99999,2024-01-31,true", "x,00123,?,true", "1,00123", "{9 1}", "{0}", "1,'00123,?,true"]
+)
+def test_a_bad_arff_row_is_refused_by_its_line(desk, row):
     with pytest.raises(InputError, match="Line 11 is not valid ARFF"):
-        desk.upload(ARFF + "1,99999,2024-01-31,true\n")
+        desk.upload(f"{ARFF}{row}\n")
+
+
+WEKA = r"""@relation 'all of it' % a remark
+@attribute 'unit price' NUMERIC % in euros
+@attribute kind{ a, 'b, c' }
+@attribute note string
+@attribute seen date "dd-MM-yyyy'T'HH:mm"
+@attribute bag relational
+  @attribute inner numeric
+@end bag
+@DATA
+007	a	'5% of it\'s'	01-02-2024T10:30	"1\n2" % tabs
+1.234 , 'b, c' , "x y" , ? , ? , {5}
+{1 'b, c', 2 z}, {0.5}
+"""
+
+
+def test_arff_is_read_as_weka_describes_it(desk):
+    assert desk.read(WEKA) == {
+        "unit price": [7, 1.234, 0],
+        "kind": ["a", "b, c", "b, c"],
+        "note": ["5% of it's", "x y", "z"],
+        "seen": ["2024-02-01 10:30:00", None, None],
+        "bag": ["1\n2", None, None],
+    }
+    assert [warning.code for warning in desk.upload(WEKA).info.warnings] == ["row_weights"]
+    assert desk.score_file(desk.reader("seen,y\n2024-01-31,a\n"), WEKA)[0]["seen"][0] == "2024-02-01 10:30:00"
+
+
+NOISE = np.random.default_rng(0).bytes(3000)
+FOREIGN = {
+    "png": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + NOISE,
+    "pdf": b"%PDF-1.4\n1 0 obj\n<< /Type /Catalog >>\nendobj\n%%EOF\n",
+    "jpeg": b"\xff\xd8\xff\xe0\0\x10JFIF" + NOISE,
+    "sqlite": b"SQLite format 3\0" + NOISE,
+    "html": b"<!DOCTYPE html>\n<html><body>Not found, sorry</body></html>\n",
+    "docx": zipped({"[Content_Types].xml": "<Types/>", "word/document.xml": "<document/>"}),
+    "pickle": pickle.dumps(TABLE),
+    "noise": NOISE,
+    "packed noise": gzip.compress(NOISE, mtime=0),
+}
+
+
+@pytest.mark.parametrize("encoding", [None, "windows-1252"])
+@pytest.mark.parametrize("kind", FOREIGN)
+def test_a_file_of_another_kind_is_not_a_table(desk, kind, encoding):
+    with pytest.raises(InputError, match=r"This is not a table\."):
+        desk.upload(FOREIGN[kind], encoding=encoding)
+    with pytest.raises(InputError, match=r"This is not a table\."):
+        desk.score_file(desk.reader(CSV), FOREIGN[kind], encoding=encoding)
+
+
+def test_the_types_that_parquet_declares_are_kept(desk):
+    codes = [str(5000 + n) for n in range(40)]
+    frame = pd.DataFrame({"levels": pd.Categorical(codes), "numbered": pd.Categorical(range(40)), "strings": codes})
+    frame = frame.assign(amounts=[f"{n}.5" for n in range(40)], days="2024-01-31", counts=range(40))
+    types = [column.type for column in desk.upload(frame.to_parquet()).info.columns]
+    assert types == ["category", "category", "category", "number", "datetime", "number"]
+    assert desk.upload(frame.to_parquet(), types="levels:number").info.column("levels").type == "number"
+    assert desk.read(frame[["strings"]].to_parquet())["strings"][0] == 5000
+
+
+def test_a_number_that_a_file_holds_as_one_is_the_same_level_as_in_json_rows(desk):
+    reader = desk.reader("x,y\n1.234,a\nother,a\n")
+    for content in (workbook(S=[["x", "y"], [1.234, 1], [1000.0, 1]]), '{"x": 1.234}\n{"x": 1e3}'):
+        assert desk.score_file(reader, content)[0] == {"x": ["1.234", "1000"]}
+
+
+FAR = 10**17
+ODD = {
+    "struct of nanoseconds": pa.array([{"at": 1714903200123456789}, None], pa.struct({"at": pa.timestamp("ns")})),
+    "list of nanoseconds": pa.array([[1714903200123456789], None], pa.list_(pa.timestamp("ns", "Europe/Paris"))),
+    "list of far dates": pa.array([[FAR], None], pa.list_(pa.timestamp("ms"))),
+    "list of durations": pa.array([[1], None], pa.list_(pa.duration("ns"))),
+    "map by date": pa.array([[(19000, 1)], None], pa.map_(pa.date32(), pa.int8())),
+    "far date": pa.array([FAR, None], pa.timestamp("ms")),
+    "unknown zone": pa.array([1, None], pa.timestamp("ms", "Mars/Olympus")),
+    "time": pa.array([1, None], pa.time64("ns")),
+    "bytes": pa.array([b"\xff\0", None]),
+    "fixed bytes": pa.array([b"\xff\xfe", None], pa.binary(2)),
+    "uuid": pa.array([b"0123456789abcdef", None], pa.uuid()),
+    "half": pa.array([np.float16(1.5), None], pa.float16()),
+    "wide decimal": pa.array([Decimal("1.5"), None], pa.decimal256(60, 30)),
+    "unsigned": pa.array([2**64 - 1, None], pa.uint64()),
+    "view": pa.array(["a", None], pa.string_view()),
+    "tensor": pa.FixedShapeTensorArray.from_numpy_ndarray(np.ones((2, 2, 2))),
+    "coded bytes": pa.array([b"\xff", None]).dictionary_encode(),
+    "nulls": pa.nulls(2),
+}
+
+
+@pytest.mark.parametrize("kind", ODD)
+def test_a_column_of_an_odd_type_does_not_cost_the_table(desk, kind):
+    data = parquet(pa.table({"odd": ODD[kind], "x": [1, 2]}))
+    odd, x = desk.read(data).values()
+    assert (x, odd[0] is None) == ([1, 2], kind == "nulls")
+    assert desk.score_file(desk.reader("x,y\n1,a\n"), data)[0] == {"x": [1, 2]}
 
 
 ORIGINALS = [

@@ -148,6 +148,11 @@ def test_true_and_false_have_one_spelling(desk):
     assert desk.read(column_of("NTY"))["x"] == ["N", "T", "Y"]
 
 
+@pytest.mark.parametrize("words", [1, 30])
+def test_true_and_false_are_the_same_as_one_and_zero(desk, small_blocks, words):
+    assert desk.read(column_of([1, 0] * 60 + ["True", "FALSE"] * words))["x"] == [True, False] * (60 + words)
+
+
 def test_a_word_in_several_cases_is_one_value_and_letters_are_not(desk):
     assert desk.read(column_of(["Tin", "Zinc"] * 5 + ["TIN", "zinc"]))["x"] == ["Tin", "Zinc"] * 6
     assert desk.read(column_of("aAbB" * 5))["x"] == list("aAbB" * 5)

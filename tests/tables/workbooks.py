@@ -3,8 +3,16 @@
 import io
 import struct
 import zipfile
+from typing import NamedTuple
 
 import openpyxl
+
+
+class Shown(NamedTuple):
+    """A number, and the code of its format."""
+
+    value: float
+    code: str
 
 
 def zipped(members):
@@ -20,7 +28,10 @@ def workbook(**sheets):
     for name, rows in sheets.items():
         sheet = book.create_sheet(name)
         for row in rows:
-            sheet.append(row)
+            sheet.append([cell.value if isinstance(cell, Shown) else cell for cell in row])
+            for column, cell in enumerate(row, 1):
+                if isinstance(cell, Shown):
+                    sheet.cell(sheet.max_row, column).number_format = cell.code
     book.save(file)
     return file.getvalue()
 
@@ -31,6 +42,9 @@ def ods(rows):
     def cell(value):
         if value is None:
             return "<table:table-cell/>"
+        if isinstance(value, Shown):
+            kind = "percentage" if "%" in value.code else 'currency" office:currency="EUR'
+            return f'<table:table-cell office:value-type="{kind}" office:value="{value.value}"/>'
         kind = {"str": "string", "bool": "boolean", "date": "date"}.get(type(value).__name__, "float")
         attribute = "value" if kind == "float" else f"{kind}-value"
         return f'<table:table-cell office:value-type="{kind}" office:{attribute}="{value}"/>'.replace("True", "true")
@@ -56,8 +70,11 @@ def xlsb(rows):
     def text(value):
         return struct.pack("<I", len(value)) + value.encode("utf-16le")
 
+    codes = ["General", *sorted({x.code for row in rows.values() for x in row.values() if isinstance(x, Shown)})]
+
     def cell(column, value):
-        place = struct.pack("<II", column, 0)
+        value, code = value if isinstance(value, Shown) else (value, "General")
+        place = struct.pack("<II", column, codes.index(code))
         if isinstance(value, str):
             return record(6, place + text(value))
         return record(4, place + b"\1") if value is True else record(5, place + struct.pack("<d", value))
@@ -67,8 +84,13 @@ def xlsb(rows):
         for number, row in rows.items()
     )
     sheet = record(156, struct.pack("<II", 0, 1) + text("rId1") + text("S"))
+    numbers = range(164, 164 + len(codes))
+    formats = b"".join(record(44, struct.pack("<H", n) + text(code)) for n, code in zip(numbers, codes, strict=True))
+    styles = b"".join(record(47, struct.pack("<HH12x", 0, number)) for number in numbers)
+    count = struct.pack("<I", len(codes))
     return zipped(
         {
+            "xl/styles.bin": record(615, count) + formats + record(616) + record(617, count) + styles + record(618),
             "[Content_Types].xml": "<Types/>",
             "_rels/.rels": '<Relationships><Relationship Id="rId1" Target="xl/workbook.bin" Type="http://schemas.'
             'openxmlformats.org/officeDocument/2006/relationships/officeDocument"/></Relationships>',

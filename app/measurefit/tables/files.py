@@ -59,8 +59,8 @@ class File:
     def suffix(self) -> str:
         return PurePosixPath(re.sub(r"\.(gz|bz2|xz)$", "", self.name.lower())).suffix
 
-    def head(self) -> bytes:
-        return next(self.blocks(16), b"")
+    def head(self, size: int = 16) -> bytes:
+        return next(self.blocks(size), b"")
 
     def blocks(self, size: int) -> Iterator[bytes]:
         position = 0
@@ -93,10 +93,10 @@ class File:
         finally:
             shutil.rmtree(folder)
 
-    def text(self, encoding: str | None, size: int = MIB) -> tuple[Iterator[str], str]:
+    def text(self, encoding: str | None, size: int = MIB, *, errors: str = "strict") -> tuple[Iterator[str], str]:
         """Pieces of text with each line end as a line feed, and the name of their encoding."""
         with _decoding(encoding):
-            pieces, used = webencodings.iter_decode(self.blocks(size), encoding or "utf-8", errors="strict")
+            pieces, used = webencodings.iter_decode(self.blocks(size), encoding or "utf-8", errors=errors)
         return _with_line_feeds(pieces, encoding), used.name
 
 

@@ -1,6 +1,7 @@
 """Data frames to be scored."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from measurefit.tables.batch import Batch, Cells
 from measurefit.tables.cells.words import read_id
 from measurefit.tables.conversion import convert, words
 from measurefit.tables.names import find_names, require_names
-from measurefit.tables.raw import typed_column
+from measurefit.tables.nesting import flattened, parents
+from measurefit.tables.raw import struct_fields, typed_column
 from measurefit.tables.schema import Column
 from measurefit.tables.scoring import RowReader, cell_error
 
@@ -28,20 +30,46 @@ def read_frame(table: Any, columns: Sequence[Column], optional: Sequence[Column]
     lengths = {len(values) for values in table.values()} if isinstance(table, Mapping) else {len(table)}
     if len(lengths) > 1:
         raise InputError(f"The columns differ in length, from {min(lengths)} to {max(lengths)} rows.")
+    fields = _nested_fields(table, dict(zip(names, keys, strict=True)), [*columns, *optional])
+    names += list(fields)
+
+    def at(position: int) -> Any:
+        return table[keys[position]] if position < len(keys) else fields[names[position]]
+
     cells = {}
     for column, position in zip(columns, require_names([c.name for c in columns], names, "The table"), strict=True):
-        cells[column.name] = _read(table[keys[position]], column, is_id=False)
+        cells[column.name] = _read(at(position), column, is_id=False)
     for column, found in zip(optional, find_names([c.name for c in optional], names), strict=True):
         if found is not None:
-            cells[column.name] = _read(table[keys[found]], column, is_id=True)
+            cells[column.name] = _read(at(found), column, is_id=True)
     return Batch(max(lengths, default=0), cells)
+
+
+def _nested_fields(table: Any, keys: dict[str, Any], columns: Sequence[Column]) -> dict[str, Any]:
+    """The fields of the structs and dicts that may hold one of these columns, by their dotted names."""
+    names, wanted = list(keys), [column.name for column in columns if "." in column.name]
+    absent = [name for name, at in zip(wanted, find_names(wanted, names), strict=True) if at is None]
+    holders = find_names(list(dict.fromkeys(parent for name in absent for parent in parents(name))), names)
+    fields: dict[str, Any] = {}
+    for name in (names[at] for at in holders if at is not None):
+        array = _typed_array(table[keys[name]])
+        if array is not None and pa.types.is_struct(array.type):
+            fields.update(struct_fields(name, array))
+        else:
+            values = _objects(table[keys[name]]) if array is None else array.to_pylist()
+            rows = [flattened({name: value}, absent) for value in values]
+            fields |= {field: [row.get(field) for row in rows] for field in dict.fromkeys(chain.from_iterable(rows))}
+    return {name: values for name, values in fields.items() if name not in keys}
+
+
+def _objects(series: Any) -> Any:
+    return series.where(series.notna(), None) if hasattr(series, "notna") else series
 
 
 def _read(series: Any, column: Column, is_id: bool) -> Cells:
     if (array := _typed_array(series)) is None:
         # Python objects of any mix of types are read as JSON values are.
-        values = series.where(series.notna(), None) if hasattr(series, "notna") else series
-        rows = [{column.name: value} for value in values]
+        rows = [{column.name: value} for value in _objects(series)]
         return (
             (RowReader([], [column]) if is_id else RowReader([column])).read(rows).cells.get(column.name, np.empty(0))
         )

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Set
-from typing import NamedTuple
+from collections.abc import Iterator, Set
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,7 @@ from measurefit.tables.buffers import MOMENT, NUMBER, TEXT, VECTOR, Arrow
 from measurefit.tables.cells.dates import spell_date
 from measurefit.tables.cells.numbers import LARGEST_EXACT, PLAIN
 from measurefit.tables.cells.words import spell
+from measurefit.tables.nesting import MOST_FIELDS, is_vector
 from measurefit.tables.schema import DecimalMark
 
 NO_ROWS = np.empty(0, np.intp)
@@ -186,6 +187,18 @@ def from_typed(array: Arrow) -> Arrow:
 def typed_column(array: Arrow) -> RawColumn:
     """Decimals are handed on as text, and are numbers all the same."""
     return RawColumn(from_typed(array), np.ones(len(array), np.bool_) if pa.types.is_decimal(array.type) else None)
+
+
+def has_fields(kind: Any) -> bool:
+    """Whether this is a type of struct whose fields are columns."""
+    return pa.types.is_struct(kind) and 0 < kind.num_fields <= MOST_FIELDS and not is_vector(kind.names)
+
+
+def struct_fields(name: str, array: Arrow) -> Iterator[tuple[str, Arrow]]:
+    """The innermost fields of an array of structs, under their dotted names."""
+    for field, values in zip(array.type.names, array.flatten(), strict=True):
+        inner = f"{name}.{field}"
+        yield from struct_fields(inner, values) if has_fields(values.type) else [(inner, values)]
 
 
 def _converted(array: Arrow) -> Arrow:

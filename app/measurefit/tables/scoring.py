@@ -16,6 +16,7 @@ from measurefit.tables.cells.numbers import fits_unit, parse_number
 from measurefit.tables.cells.vectors import read_vector, stack_vectors
 from measurefit.tables.cells.words import read_id, read_word, spell, tidy
 from measurefit.tables.names import find_names, require_names
+from measurefit.tables.nesting import flattened
 from measurefit.tables.schema import Column, Form, ReadOptions, Source
 from measurefit.tables.training_forms import unit_fault
 
@@ -45,9 +46,10 @@ class RowReader:
         except (KeyError, TypeError):
             cells = self._read_needed(_respelled(rows, self.columns))
         for column in self.optional:
-            keys = _keys_for(column.name, rows)
+            holders = [flattened(row, ()) for row in rows] if "." in column.name else rows
+            keys = _keys_for(column.name, holders)
             if any(key is not None for key in keys):
-                ids = [None if key is None else row[key] for row, key in zip(rows, keys, strict=True)]
+                ids = [None if key is None else row[key] for row, key in zip(holders, keys, strict=True)]
                 cells[column.name] = _words(ids, column, read_id)
         return Batch(len(rows), cells)
 
@@ -149,9 +151,12 @@ def _respelled(rows: Sequence[Any], columns: Sequence[Column]) -> list[dict[str,
     """The rows under the columns' own names."""
     names, respelled = [column.name for column in columns], []
     matches: dict[tuple[str, ...], list[str]] = {}
+    dotted = [name for name in names if "." in name]
     for number, row in enumerate(rows, 1):
         if not isinstance(row, Mapping):
             raise InputError(f"Row {number} is {abridged(row)}, not an object from column to value.")
+        if dotted:
+            row = flattened(row, dotted)
         if (keys := tuple(row)) not in matches:
             matches[keys] = [keys[at] for at in require_names(names, list(map(str, keys)), f"Row {number}")]
         respelled.append({name: row[key] for name, key in zip(names, matches[keys], strict=True)})

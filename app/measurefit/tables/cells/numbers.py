@@ -14,12 +14,12 @@ EITHER_MARK = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
 """A number whose one mark may stand before decimals or before thousands."""
 LARGEST_EXACT = 2**53
 
-_CURRENCY = r"(?:US|[ACR])?\$|[€£¥₹₩₽₺₪₫฿]|USD|EUR|GBP|CHF|JPY"
-_PLAIN, _EITHER_MARK, _IS_CURRENCY = map(re.compile, (PLAIN, EITHER_MARK, _CURRENCY))
+CURRENCY = r"(?:US|[ACR])?\$|[€£¥₹₩₽₺₪₫฿]|USD|EUR|GBP|CHF|JPY"
+_PLAIN, _EITHER_MARK, _IS_CURRENCY = map(re.compile, (PLAIN, EITHER_MARK, CURRENCY))
 _DRESSED = re.compile(
-    rf"(?P<sign>[+-]?) ?(?P<before>{_CURRENCY})? ?(?P<inner_sign>-?)"
+    rf"(?P<sign>[+-]?) ?(?P<before>{CURRENCY})? ?(?P<inner_sign>-?)"
     r"(?P<digits>[0-9.,](?:[0-9.,' ]*[0-9])?[.,]?)(?P<exponent>[eE][+-]?[0-9]+)?(?P<last_sign>-?)"
-    rf"(?: ?(?P<after>{_CURRENCY}|%|°[CF]?)| (?P<word>[^\W\d_][\w/]{{0,9}}))?"
+    rf"(?: ?(?P<after>{CURRENCY}|%|°[CF]?)| (?P<word>[^\W\d_][\w/]{{0,9}}))?"
 )
 _WITH_POINT, _WITH_COMMA = (
     re.compile(

@@ -6,6 +6,7 @@ from measurefit.problems import InputError, suggestion
 from measurefit.tables.files import File
 from measurefit.tables.formats import arff, delimited, excel, json_rows, libsvm, parquet
 from measurefit.tables.formats.contract import Format
+from measurefit.tables.formats.foreign import refuse_foreign
 from measurefit.tables.schema import ReadOptions
 
 FORMATS: dict[str, Format] = {
@@ -31,12 +32,8 @@ def format_of(file: File, options: ReadOptions) -> str:
     for name, known in FORMATS.items():
         if head.startswith(known.magic):
             return name
+    refuse_foreign(file, options.encoding, options.delimiter, ", ".join(FORMATS))
     opening = next(file.text(options.encoding, 2**15)[0], "")
-    if "\0" in opening[:2] or opening.count("\0") > len(opening) / 4:
-        raise InputError(
-            f"This is not a table in a known format ({', '.join(FORMATS)}). If it is UTF-16 text, set the option "
-            "`encoding` to `utf-16le`."
-        )
     for name, known in FORMATS.items():
         if known.opening and re.match(known.opening, opening):
             return name

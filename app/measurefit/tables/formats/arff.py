@@ -1,56 +1,188 @@
-"""Weka's ARFF files, dense and sparse."""
+"""Weka's ARFF files, dense and sparse, cut into tokens as Weka cuts them."""
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import chain
+from reprlib import repr as abridged
+from typing import NamedTuple, TypeAlias
 
 from measurefit.limits import MIB
-from measurefit.problems import InputError
-from measurefit.tables.cells.words import spell
+from measurefit.problems import InputError, Notice
+from measurefit.tables.cells.numbers import PLAIN, held_number
+from measurefit.tables.cells.times import TEXT
 from measurefit.tables.files import File, lines_of, whole_lines
 from measurefit.tables.formats.contract import Format, RawTable, Reading, chunks_of
 
-# liac-arff has no dates, and cuts the fraction off an `integer`, which to Weka is any number.
-_READ_AS_TEXT = re.compile(r"""^\s*(@attribute\s+(?:'.*?'|".*?"|\S+))\s+(?:date\b.*|integer\s*)$""", re.IGNORECASE)
-_KEYWORD = re.compile(r"^\s*(@\w+)\s+")
+Line: TypeAlias = tuple[int, list[str]]
+"""A line's number and tokens."""
+
+# Commas and white space only separate. A token is a quotation, a comment, a brace, a word or a stray quote mark.
+_TOKENS = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|%.*|[{}]|[^\x00- ,{}%'"][^\x00- ,{}%]*|['"]""").findall
+_ESCAPE, _ESCAPES = re.compile(r"\\(u[0-9a-fA-F]{4}|.)"), {"n": "\n", "t": "\t", "r": "\r"}
+_IS_NUMBER = re.compile(rf"{PLAIN}|NaN|[+-]?Inf(inity)?", re.IGNORECASE).fullmatch
+_KINDS = {"numeric": "number", "real": "number", "integer": "number"} | {
+    kind: kind for kind in ("string", "date", "relational")
+}
+_JAVA_FIELD = re.compile(r"'[^']*'|([A-Za-z])\1*|%")
+_STRPTIME = {
+    "yy": "%y",
+    "y": "%Y",
+    "MMMM": "%B",
+    "MMM": "%b",
+    "M": "%m",
+    "d": "%d",
+    "D": "%j",
+    "EEEE": "%A",
+    "E": "%a",
+    "H": "%H",
+    "h": "%I",
+    "m": "%M",
+    "s": "%S",
+    "S": "%f",
+    "a": "%p",
+    "Z": "%z",
+    "X": "%z",
+    "%": "%%",
+}
+
+
+class Attribute(NamedTuple):
+    name: str
+    kind: str
+    """`nominal`, or a value of `_KINDS`."""
+    levels: dict[str, None]
+    time_format: str = TEXT
+
+    @property
+    def zero(self) -> str:
+        """The value that a sparse row leaves out."""
+        return "0" if self.kind == "number" else next(iter(self.levels), "")
 
 
 def read(file: File, reading: Reading) -> RawTable:
-    import arff
-
     pieces, encoding = file.text(reading.options.encoding)
-    line_number = 0
-
-    def lines() -> Iterator[str]:
-        nonlocal line_number
-        for line in chain.from_iterable(map(lines_of, whole_lines(pieces, MIB))):
-            line_number += 1
-            yield _KEYWORD.sub(r"\1 ", _READ_AS_TEXT.sub(r"\1 string", line)) if "@" in line[:20] else line
-
-    @contextmanager
-    def parsing() -> Iterator[None]:
-        try:
-            yield
-        except InputError:
-            raise
-        except (arff.ArffException, ValueError, IndexError) as error:
-            fault = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", type(error).__name__).lower()
-            raise InputError(f"Line {line_number} is not valid ARFF ({fault}).") from None
-
-    def rows() -> Iterator[list[str]]:
-        with parsing():
-            for row in document["data"]:
-                yield list(map(spell, row))
-
-    with parsing():
-        document = arff.load(lines(), return_type=arff.DENSE_GEN)
-    attributes = document["attributes"]
-    table = RawTable([name for name, _ in attributes], chunks_of(rows(), len(attributes)), {"encoding": encoding})
-    for position, (_, kind) in enumerate(attributes):
-        if isinstance(kind, list) and set(kind) != {"0", "1"}:
+    lines = _lines(pieces)
+    attributes = _header(lines)
+    warnings: list[Notice] = []
+    rows = chunks_of(_rows(lines, attributes, warnings), len(attributes))
+    table = RawTable([attribute.name for attribute in attributes], rows, {"encoding": encoding}, warnings=warnings)
+    for position, attribute in enumerate(attributes):
+        if attribute.kind == "number":
+            table.types[position] = "number"
+        elif attribute.kind == "nominal" and attribute.levels.keys() != {"0", "1"}:
             table.types[position] = "category"
+        elif attribute.kind == "date":
+            table.types[position] = "datetime"
+            table.forms[position] = {"time_format": attribute.time_format} if attribute.time_format != TEXT else {}
+        elif attribute.kind == "string":
+            table.strings.add(position)
     return table
+
+
+def _refusal(line: int, fault: str) -> InputError:
+    return InputError(f"Line {line} is not valid ARFF: {fault}.")
+
+
+def _lines(pieces: Iterator[str]) -> Iterator[Line]:
+    for number, line in enumerate(chain.from_iterable(map(lines_of, whole_lines(pieces, MIB))), 1):
+        tokens = _TOKENS(line)
+        if tokens and tokens[-1][0] == "%":
+            tokens.pop()
+        if "'" in tokens or '"' in tokens:
+            raise _refusal(number, "a quotation does not end")
+        if tokens:
+            yield number, tokens
+
+
+def _unquoted(token: str) -> str:
+    def unescaped(escape: re.Match[str]) -> str:
+        return chr(int(escape[1][1:], 16)) if len(escape[1]) > 1 else _ESCAPES.get(escape[1], escape[1])
+
+    return _ESCAPE.sub(unescaped, token[1:-1]) if token[0] in "'\"" else token
+
+
+def _header(lines: Iterator[Line]) -> list[Attribute]:
+    """The attributes, up to `@data`. Those inside a relational attribute stay inside its one column of text."""
+    attributes: list[Attribute] = []
+    depth = 0
+    for number, (keyword, *rest) in lines:
+        if keyword.lower() == "@data" and attributes:
+            return attributes
+        if keyword.lower() == "@attribute":
+            attribute = _attribute(number, rest)
+            attributes += [] if depth else [attribute]
+            depth += attribute.kind == "relational"
+        elif keyword.lower() == "@end" and depth:
+            depth -= 1
+        elif keyword.lower() != "@relation":
+            raise _refusal(number, f"{abridged(keyword)} stands where `@attribute` should")
+    raise InputError("The file is not valid ARFF: it has no line `@data`.")
+
+
+def _attribute(line: int, tokens: list[str]) -> Attribute:
+    if len(tokens) > 2 and tokens[1] == "{" and "}" in tokens:
+        return Attribute(_unquoted(tokens[0]), "nominal", dict.fromkeys(map(_unquoted, tokens[2 : tokens.index("}")])))
+    if len(tokens) < 2 or (kind := _KINDS.get(tokens[1].lower())) is None:
+        raise _refusal(line, f"an attribute needs a name, then its values in braces or one of {', '.join(_KINDS)}")
+    pattern = _unquoted(tokens[2]) if kind == "date" and len(tokens) > 2 else ""
+    return Attribute(_unquoted(tokens[0]), kind, {}, _time_format(pattern))
+
+
+def _time_format(pattern: str) -> str:
+    """A pattern of Java's `SimpleDateFormat` as one of `strptime`, where that has all its fields."""
+
+    def translated(field: re.Match[str]) -> str:
+        if field[0][0] == "'":
+            return field[0][1:-1].replace("%", "%%") or "'"
+        return _STRPTIME.get(field[0]) or _STRPTIME[field[0][0]]
+
+    try:
+        return _JAVA_FIELD.sub(translated, pattern) or TEXT
+    except KeyError:
+        return TEXT
+
+
+def _rows(lines: Iterator[Line], attributes: list[Attribute], warnings: list[Notice]) -> Iterator[list[str]]:
+    zeros = [attribute.zero for attribute in attributes]
+    weights: set[float] = set()
+    for number, tokens in lines:
+        weight = "1"
+        if len(tokens) > 3 and tokens[-3] == "{" and tokens[-1] == "}" and _IS_NUMBER(tokens[-2]):
+            tokens, weight = tokens[:-3], tokens[-2]
+        if len(weights) < 2:
+            weights.add(float(weight))
+        if tokens[0] == "{":
+            row = zeros.copy()
+            for position, token in _entries(number, tokens, len(row)):
+                row[position] = _cell(number, token, attributes[position])
+            yield row
+        elif len(tokens) == len(attributes):
+            yield [_cell(number, token, attribute) for token, attribute in zip(tokens, attributes, strict=True)]
+        else:
+            raise _refusal(number, f"it has {len(tokens)} values for {len(attributes)} attributes")
+    if len(weights) > 1:
+        message = "The weights in braces after the rows were left out, so each row counts once."
+        warnings.append(Notice(code="row_weights", message=message))
+
+
+def _entries(line: int, tokens: list[str], width: int) -> Iterator[tuple[int, str]]:
+    if tokens[-1] != "}" or len(tokens) % 2:
+        raise _refusal(line, "a sparse row is pairs of an index and a value, in braces")
+    for index, token in zip(tokens[1:-1:2], tokens[2:-1:2], strict=True):
+        if not index.isdecimal() or len(index) > 9 or int(index) >= width:
+            raise _refusal(line, f"{abridged(index)} is not the index of an attribute")
+        yield int(index), token
+
+
+def _cell(line: int, token: str, attribute: Attribute) -> str:
+    if token == "?":
+        return ""
+    text = _unquoted(token)
+    if attribute.kind == "number" and not _IS_NUMBER(text):
+        raise _refusal(line, f"{abridged(text)} is not a number, as {attribute.name!r} has to be")
+    if attribute.kind == "nominal" and text not in attribute.levels:
+        raise _refusal(line, f"{abridged(text)} is not among the values of {attribute.name!r}")
+    return held_number(text) if attribute.kind == "number" else text
 
 
 FORMAT = Format(read, opening=r"(?i)(?:\s|%.*+)*+@relation\s")

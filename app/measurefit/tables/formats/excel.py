@@ -6,13 +6,16 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
+from xml.parsers.expat import ExpatError
 
 from measurefit.limits import MIB
 from measurefit.problems import InputError, Notice
 from measurefit.tables.cells.numbers import held_number
 from measurefit.tables.cells.words import spell
 from measurefit.tables.files import DAMAGE, Budget, File, open_zip
+from measurefit.tables.formats.cell_formats import Formats, cell_formats, column_number
 from measurefit.tables.formats.contract import Format, RawTable, Reading, chunks_of
+from measurefit.tables.formats.foreign import not_a_table
 from measurefit.tables.formats.layout import HEAD_ROWS, find_layout
 from measurefit.tables.formats.margins import trim_margins
 
@@ -29,7 +32,11 @@ def read(file: File, reading: Reading) -> RawTable:
             if zipfile.is_zipfile(path):
                 _check_extent(path, file.budget)
             sheet, warnings = _choose_sheet(CalamineWorkbook.from_filelike(stream), reading)
-    except (CalamineError, *DAMAGE, RuntimeError, OSError, UnicodeError) as error:
+            file.budget.foresee(sheet.height * sheet.width * _CELL_BYTES)
+            formats = cell_formats(path, sheet.name)
+    except InputError:
+        raise
+    except (CalamineError, *DAMAGE, ExpatError, RuntimeError, OSError, ValueError, LookupError) as error:
         raise InputError(
             f"The workbook cannot be read ({error}). It may be damaged, have a password, or have a stray cell far from "
             "its table. Save the sheet as CSV."
@@ -39,8 +46,7 @@ def read(file: File, reading: Reading) -> RawTable:
         if type(error).__name__ != "PanicException":
             raise
         raise InputError("The workbook is damaged.") from None
-    file.budget.foresee(sheet.height * sheet.width * _CELL_BYTES)
-    rows = _rows(sheet)
+    rows = _rows(sheet, formats)
     head = list(islice(rows, HEAD_ROWS))
     layout = find_layout(head, reading)
     table = layout.table(chunks_of(chain(head[layout.start :], rows), len(layout.names)))
@@ -52,6 +58,8 @@ def read(file: File, reading: Reading) -> RawTable:
 def _check_extent(path: Path, budget: Budget) -> None:
     """Of an xlsx file, before the library takes the memory for the whole rectangle round a sheet's cells."""
     with open_zip(path, budget) as archive:
+        if any(name.startswith(("word/", "ppt/")) for name in archive.namelist()):
+            raise not_a_table("It is a document or a presentation.")
         for name in archive.namelist():
             if name.endswith(".xml") and "sheet" in name.lower():
                 height = width = 0
@@ -59,18 +67,19 @@ def _check_extent(path: Path, budget: Budget) -> None:
                     while block := sheet.read(4 * MIB) + sheet.readline(256):
                         if references := _REFERENCE.findall(block):
                             columns, rows = map(set, zip(*references, strict=True))
-                            height, width = max(height, *map(int, rows)), max(width, *map(_column_number, columns))
+                            height = max(height, *map(int, rows))
+                            width = max(width, *(column_number(letters.decode()) for letters in columns))
                 budget.foresee(height * width * _CELL_BYTES)
 
 
-def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
-
-
-def _rows(sheet: Any) -> Iterator[list[str]]:
-    if not sheet.height:
-        return iter(())
-    return (list(map(_text, row)) for row in sheet.iter_rows(preserve_errors=True))
+def _rows(sheet: Any, formats: Formats) -> Iterator[list[str]]:
+    """From the sheet's first row, and its first column that has a cell."""
+    for row, cells in enumerate(sheet.iter_rows(preserve_errors=True) if sheet.height else ()):
+        texts = list(map(_text, cells))
+        for column, cell in enumerate(cells, sheet.start[1]) if formats else ():
+            if type(cell) in (int, float) and (shown := formats.get((row, column))):
+                texts[column - sheet.start[1]] = shown.show(cell)
+        yield texts
 
 
 def _text(cell: Any) -> str:

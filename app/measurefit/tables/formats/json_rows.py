@@ -8,29 +8,95 @@ from reprlib import repr as abridged
 from typing import Any
 
 from measurefit.problems import InputError
-from measurefit.tables.cells.numbers import held_number
-from measurefit.tables.cells.words import spell
+from measurefit.tables.cells.numbers import PLAIN, has_either_mark, held_number
+from measurefit.tables.cells.words import USUAL_GAPS, spell
 from measurefit.tables.files import File
 from measurefit.tables.formats.contract import Format, RawTable, Reading, chunks_of
+from measurefit.tables.names import find_names
+from measurefit.tables.nesting import DEEPEST, MOST_FIELDS, fields_of_empty, flattened, is_vector
 
-# Numbers stay as they were written, so that a long id loses no digit.
-_DECODER = json.JSONDecoder(parse_int=str, parse_float=held_number, parse_constant=str)
 _ROWS = 'Write each row as an object from column to value (in pandas, `orient="records"`).'
 _BETWEEN_ROWS = re.compile(r"[\s,\[\]]+")
 
 
+class _Fraction(str):
+    """A number with a point or an exponent. Inside a value that stays JSON, 1.234 is spelled 1.2340."""
+
+    __slots__ = ()
+
+
+# Numbers stay text, so that a long id loses no digit.
+_DECODER = json.JSONDecoder(
+    parse_int=str, parse_float=lambda text: _Fraction(text + "0" * has_either_mark(text)), parse_constant=str
+)
+
+
+class _Key:
+    """What the rows hold under one key."""
+
+    def __init__(self) -> None:
+        self.fields: dict[str, _Key] = {}
+        self.has_others = self.has_words = False
+        """Whether any value is no object, and whether any is no number. Missing values do not count."""
+
+    def add(self, value: object, depth: int = 0) -> None:
+        if not isinstance(value, dict) or depth > DEEPEST:
+            self.has_others = self.has_others or not (value is None or _is_missing(value))
+            self.has_words = self.has_words or not (value is None or _is_number(value))
+            return
+        self.has_words = True
+        for key, member in value.items():
+            if key in self.fields or not depth or len(self.fields) <= MOST_FIELDS:
+                (self.fields.get(key) or self.fields.setdefault(key, _Key())).add(member, depth + 1)
+
+    @property
+    def is_vector(self) -> bool:
+        return not self.has_others and is_vector(self.fields) and not any(f.has_words for f in self.fields.values())
+
+    @property
+    def has_fields(self) -> bool:
+        return not self.has_others and 0 < len(self.fields) <= MOST_FIELDS and not is_vector(self.fields)
+
+    def columns(self, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], "_Key"]]:
+        """The innermost fields, and before them each outermost object."""
+        for name, key in self.fields.items():
+            if not path or not key.has_fields:
+                yield (*path, name), key
+            if key.has_fields:
+                yield from key.columns((*path, name))
+
+
 def read(file: File, reading: Reading) -> RawTable:
-    keys: dict[str, Any] = {}
+    top = _Key()
     for row in _rows(file, reading):
-        keys |= row
-        reading.limits.enforce("max_columns", len(keys), "columns")
-    names = list(keys)
-    written = [name.encode(errors="replace").decode() for name in names]  # JSON can escape half a character.
-    rows = ([_cell(row.get(name)) for name in names] for row in _rows(file, reading))
-    return RawTable(written, chunks_of(rows, len(names)), {"encoding": file.text(reading.options.encoding, 4)[1]})
+        top.add(row)
+        reading.limits.enforce("max_columns", len(top.fields), "columns")
+    columns = list(top.columns())
+    # JSON can escape half a character.
+    names = [".".join(path).encode(errors="replace").decode() for path, _ in columns]
+    empty = [name for name, (_, key) in zip(names, columns, strict=True) if not (key.fields or key.has_others)]
+    absent = fields_of_empty(empty, reading.known_names, names)
+    rows = ([_cell(row, path) for path, _ in columns] + [""] * len(absent) for row in _rows(file, reading))
+    table = RawTable(names + absent, chunks_of(rows, len(names) + len(absent)))
+    table.parse["encoding"] = file.text(reading.options.encoding, 4)[1]
+    table.objects = {position for position, (_, key) in enumerate(columns) if key.has_fields}
+    table.types = {position: "vector" for position, (_, key) in enumerate(columns) if key.is_vector}
+    return table
 
 
-def _cell(value: object) -> str:
+def _is_missing(value: object) -> bool:
+    return isinstance(value, str) and value.strip().lower() in USUAL_GAPS
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, str) and bool(re.fullmatch(PLAIN, value))
+
+
+def _cell(value: Any, path: tuple[str, ...]) -> str:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    if type(value) is _Fraction:
+        return held_number(spell(float(value)))
     return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else spell(value)
 
 
@@ -47,7 +113,9 @@ def _unwrap(only: Any, reading: Reading) -> list[Any]:
     """The rows of a file with one value, which may be a wrapper such as `{"rows": […]}`."""
     members = list(only.values()) if isinstance(only, dict) else []
     tables = [member for member in members if isinstance(member, list) and member and isinstance(member[0], dict)]
-    if len(tables) == 1:
+    # A lone row to score may hold a list of objects too.
+    known = reading.known_names
+    if len(tables) == 1 and not (known and None not in find_names(known, list(flattened(only, known)))):
         return tables[0]
     if members and not reading.scoring and all(isinstance(member, dict | list) for member in members):
         raise InputError(f"The JSON seems to be arranged by column. {_ROWS}")

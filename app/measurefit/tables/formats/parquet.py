@@ -1,14 +1,19 @@
 """Parquet files."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
 
 import pyarrow as pa
 
 from measurefit.problems import InputError
+from measurefit.tables.buffers import Arrow
 from measurefit.tables.files import File
 from measurefit.tables.formats.contract import Chunk, Format, RawTable, Reading, chunk_rows
-from measurefit.tables.raw import RawColumn, from_typed
+from measurefit.tables.nesting import is_vector
+from measurefit.tables.raw import has_fields, struct_fields, typed_column
+
+_STRINGS = (pa.string(), pa.large_string(), pa.string_view())
 
 
 @contextmanager
@@ -23,22 +28,64 @@ def read(file: File, reading: Reading) -> RawTable:
     import pyarrow.parquet as pq
 
     with ExitStack() as stack, _reading():
-        table = stack.enter_context(pq.ParquetFile(stack.enter_context(file.on_disk()), pre_buffer=False))
-        fields, metadata = table.schema_arrow.names, table.metadata
-        reading.limits.enforce("max_columns", len(fields), "columns")
+        path = stack.enter_context(file.on_disk())
+        # Spark's old timestamps would wrap round as nanoseconds, which reach only from 1677 to 2262.
+        source = stack.enter_context(pq.ParquetFile(path, pre_buffer=False, coerce_int96_timestamp_unit="us"))
+        schema, metadata = source.schema_arrow, source.metadata
+        reading.limits.enforce("max_columns", len(schema), "columns")
         stated = sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups))
         # A run of equal cells takes no room in the file, and as text each would take two bytes or more.
-        file.budget.foresee(max(stated, 2 * metadata.num_rows * len(fields)))
+        file.budget.foresee(max(stated, 2 * metadata.num_rows * metadata.num_columns))
+        columns = [(name, cells.type) for name, cells in _columns(schema.names, [pa.nulls(0, t) for t in schema.types])]
         held = stack.pop_all()
-    kept = [position for position, name in enumerate(fields) if not name.startswith("__index_level_")]
 
     def chunks() -> Iterator[Chunk]:
         with held, _reading():
-            for batch in table.iter_batches(batch_size=2 * chunk_rows(len(fields))):
+            for batch in source.iter_batches(batch_size=2 * chunk_rows(len(columns))):
                 batch.validate(full=True)
-                yield [RawColumn(from_typed(batch.column(position))) for position in kept]
+                yield [typed_column(cells) for _, cells in _columns(batch.schema.names, batch.columns)]
 
-    return RawTable([fields[position] for position in kept], chunks())
+    table = RawTable([name for name, _ in columns], chunks())
+    _declare_types(table, [kind for _, kind in columns], _categoricals(schema))
+    return table
+
+
+def _columns(names: list[str], arrays: list[Arrow]) -> Iterator[tuple[str, Arrow]]:
+    """Each column but pandas's row numbers, and after a struct its fields."""
+    for name, array in zip(names, arrays, strict=True):
+        if not name.startswith("__index_level_"):
+            yield name, array
+            yield from struct_fields(name, array) if has_fields(array.type) else ()
+
+
+def _categoricals(schema: Any) -> set[str]:
+    """Parquet itself forgets that a column of numbers was categorical, and pandas makes a note of it."""
+    with suppress(ValueError, TypeError, LookupError):
+        return {about["name"] for about in schema.pandas_metadata["columns"] if about["pandas_type"] == "categorical"}
+    return set()
+
+
+def _declare_types(table: RawTable, kinds: list[Any], categoricals: set[str]) -> None:
+    for position, (name, kind) in enumerate(zip(table.names, kinds, strict=True)):
+        if pa.types.is_dictionary(kind) or name in categoricals:
+            table.types[position] = "category"
+        elif has_fields(kind):
+            table.objects.add(position)
+        elif _is_vector(kind):
+            table.types[position] = "vector"
+        elif kind in _STRINGS:
+            table.strings.add(position)
+    # A file of nothing but strings is delimited text in another form, and declares nothing.
+    if len(table.strings) == len(kinds):
+        table.strings.clear()
+
+
+def _is_number(kind: Any) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
+
+
+def _is_vector(kind: Any) -> bool:
+    return pa.types.is_struct(kind) and is_vector(kind.names) and all(_is_number(field.type) for field in kind)
 
 
 FORMAT = Format(read, aliases=("pq",), magic=(b"PAR1\x15",))

@@ -1,0 +1,199 @@
+"""How a workbook shows its numbers, where that changes what they say: 90%, $5 and 00123.
+
+The library that reads the cells gives only their values, 0.9, 5 and 123.
+"""
+
+import re
+import zipfile
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from functools import lru_cache
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple, TypeAlias
+from xml.parsers import expat
+
+from measurefit.tables.cells.numbers import CURRENCY, held_number
+from measurefit.tables.cells.words import spell
+
+_BUILT_IN = {9: "0%", 10: "0.00%"}
+_LITERAL = re.compile(r'"[^"]*"|\\.|\[[^\]]*\]|[_*].')
+_NO_CURRENCY = re.compile(r"\[(?!\$)[^\]]*\]|\[\$|[_*].")
+"""Colours and conditions, the mark that opens a locale, and padding."""
+_SIGNS = {"USD": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
+_PLACE = re.compile(r"([A-Z]+)([0-9]+)")
+_ROW_HEADER, _NUMBER_FORMAT, _STYLE, _SHEET, _FIRST_CELL_STYLE, _LAST_CELL_STYLE = 0, 44, 47, 156, 617, 618
+_NUMBER_CELLS = (2, 5, 9)
+"""With the line above, the kinds of record in an xlsb file."""
+
+
+class CellFormat(NamedTuple):
+    percent: bool = False
+    currency: str = ""
+    digits: int = 0
+    """The length that an integer is padded to with zeros."""
+
+    def show(self, number: float) -> str:
+        """With all the digits that the cell holds."""
+        if self.percent:
+            return held_number(spell(float(Decimal(repr(number)) * 100)), after="%")
+        return held_number(spell(number).zfill(self.digits if number >= 0 and not number % 1 else 0), self.currency)
+
+
+PLAIN = CellFormat()
+Formats: TypeAlias = dict[tuple[int, int], CellFormat]
+"""By row and column from 0. Plain cells are absent."""
+Element: TypeAlias = Callable[[str, dict[str, str]], None]
+
+
+def cell_formats(path: Path, sheet: str) -> Formats:
+    if not zipfile.is_zipfile(path):
+        return {}
+    with zipfile.ZipFile(path) as archive:
+        names = archive.namelist()
+        for part, read in (("xl/styles.xml", _xlsx), ("xl/styles.bin", _xlsb), ("content.xml", _ods)):
+            if part in names:
+                return read(archive, sheet)
+    return {}
+
+
+@lru_cache(maxsize=2**14)
+def column_number(letters: str) -> int:
+    """From 1 for A."""
+    return sum((ord(letter) - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
+
+
+def _of_code(code: str) -> CellFormat:
+    """From a code such as `0.0%` or `[$€-407] #,##0`. Its first section is that of positive numbers."""
+    bare = _LITERAL.sub("", code).partition(";")[0]
+    if "%" in bare:
+        return CellFormat(percent=True)
+    if currency := re.search(CURRENCY, _NO_CURRENCY.sub("", code)):
+        return CellFormat(currency=currency[0])
+    return CellFormat(digits=len(code)) if re.fullmatch("00{1,20}", code) else PLAIN
+
+
+def _of_styles(numbers: list[int], codes: dict[int, str]) -> dict[int, CellFormat]:
+    """The formats that are not plain, by style, from the number of each style's code."""
+    formats = {number: _of_code(code) for number, code in (_BUILT_IN | codes).items()}
+    return {style: formats[number] for style, number in enumerate(numbers) if formats.get(number, PLAIN) != PLAIN}
+
+
+def _walk(archive: zipfile.ZipFile, part: str, on_element: Element) -> None:
+    """Give each element's name, without its prefix, and its attributes."""
+    parser = expat.ParserCreate()
+    parser.StartElementHandler = lambda name, attributes: on_element(name.rpartition(":")[2], attributes)
+    with archive.open(part) as stream:
+        parser.ParseFile(stream)
+
+
+def _elements(archive: zipfile.ZipFile, part: str) -> list[tuple[str, dict[str, str]]]:
+    found: list[tuple[str, dict[str, str]]] = []
+    _walk(archive, part, lambda name, attributes: found.append((name, attributes)))
+    return found
+
+
+def _sheet_part(archive: zipfile.ZipFile, workbook: str, relation: str) -> str:
+    targets = {about.get("Id"): about.get("Target", "") for _, about in _elements(archive, f"xl/_rels/{workbook}.rels")}
+    return str(PurePosixPath("/xl", targets[relation])).lstrip("/")
+
+
+def _xlsx(archive: zipfile.ZipFile, sheet: str) -> Formats:
+    codes, numbers, section = {}, [], ""
+    for name, about in _elements(archive, "xl/styles.xml"):
+        if name in ("numFmts", "cellStyleXfs", "cellXfs", "dxfs"):
+            section = name
+        elif (section, name) == ("numFmts", "numFmt"):
+            codes[int(about["numFmtId"])] = about.get("formatCode", "")
+        elif (section, name) == ("cellXfs", "xf"):
+            numbers.append(int(about.get("numFmtId", 0)))
+    if not (styles := {str(style): found for style, found in _of_styles(numbers, codes).items()}):
+        return {}
+    sheets = {about.get("name"): about for name, about in _elements(archive, "xl/workbook.xml") if name == "sheet"}
+    relation = {key.rpartition(":")[2]: value for key, value in sheets[sheet].items()}["id"]
+    formats: Formats = {}
+    row = column = 0
+    style: CellFormat | None = None
+
+    def on_element(name: str, about: dict[str, str]) -> None:
+        nonlocal row, column, style
+        if name == "c":
+            place, style = _PLACE.fullmatch(about.get("r", "")), styles.get(about.get("s", "0"))
+            row, column = (int(place[2]), column_number(place[1])) if place else (row, column + 1)
+        elif name == "v" and style:
+            formats[row - 1, column - 1] = style
+        elif name == "row":
+            row, column = int(about.get("r", row + 1)), 0
+
+    _walk(archive, _sheet_part(archive, "workbook.xml", relation), on_element)
+    return formats
+
+
+def _records(archive: zipfile.ZipFile, part: str) -> Iterator[tuple[int, bytes]]:
+    """Each record of an xlsb part is a kind and a size, both in digits of seven bits, and a body."""
+    with archive.open(part) as stream:
+
+        def number() -> int:
+            value = 0
+            for shift in range(0, 28, 7):
+                [byte] = stream.read(1)
+                value |= (byte & 127) << shift
+                if byte < 128:
+                    break
+            return value
+
+        while stream.peek(1):  # type: ignore[attr-defined]
+            yield number(), stream.read(number())
+
+
+def _strings(body: bytes) -> Iterator[str]:
+    while body:
+        end = 4 + 2 * int.from_bytes(body[:4], "little")
+        yield body[4:end].decode("utf-16le")
+        body = body[end:]
+
+
+def _xlsb(archive: zipfile.ZipFile, sheet: str) -> Formats:
+    codes, numbers, of_cells = {}, [], False
+    for kind, body in _records(archive, "xl/styles.bin"):
+        if kind == _NUMBER_FORMAT:
+            codes[int.from_bytes(body[:2], "little")] = next(_strings(body[2:]), "")
+        elif kind in (_FIRST_CELL_STYLE, _LAST_CELL_STYLE):
+            of_cells = kind == _FIRST_CELL_STYLE
+        elif kind == _STYLE and of_cells:
+            numbers.append(int.from_bytes(body[2:4], "little"))
+    if not (styles := _of_styles(numbers, codes)):
+        return {}
+    sheets = (list(_strings(body[8:])) for kind, body in _records(archive, "xl/workbook.bin") if kind == _SHEET)
+    relation = {name: relation for relation, name in sheets}[sheet]
+    formats, row = {}, 0
+    for kind, body in _records(archive, _sheet_part(archive, "workbook.bin", relation)):
+        if kind == _ROW_HEADER:
+            row = int.from_bytes(body[:4], "little")
+        elif kind in _NUMBER_CELLS and (found := styles.get(int.from_bytes(body[4:7], "little"))):
+            formats[row, int.from_bytes(body[:4], "little")] = found
+    return formats
+
+
+def _ods(archive: zipfile.ZipFile, sheet: str) -> Formats:
+    """Each cell states whether it is a percentage or an amount. A row or a cell may stand for several."""
+    formats: Formats = {}
+    is_wanted, rows, columns = False, range(0), range(0)
+
+    def on_element(name: str, about: dict[str, str]) -> None:
+        nonlocal is_wanted, rows, columns
+        if name == "table":
+            is_wanted, rows = about.get("table:name") == sheet, range(0)
+        elif name == "table-row":
+            rows, columns = range(rows.stop, rows.stop + int(about.get("table:number-rows-repeated", 1))), range(0)
+        elif is_wanted and name in ("table-cell", "covered-table-cell"):
+            columns = range(columns.stop, columns.stop + int(about.get("table:number-columns-repeated", 1)))
+            found = CellFormat(about.get("office:value-type") == "percentage", _sign(about.get("office:currency", "")))
+            if found != PLAIN and "office:value" in about:
+                formats.update(((row, column), found) for row in rows for column in columns)
+
+    _walk(archive, "content.xml", on_element)
+    return formats
+
+
+def _sign(currency: str) -> str:
+    return _SIGNS.get(currency) or (currency if re.fullmatch(CURRENCY, currency) else "")

@@ -1,0 +1,41 @@
+"""Nested objects as columns: `{"account": {"plan": "basic"}}` has the column `account.plan`."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+from measurefit.tables.names import find_names
+
+MOST_FIELDS = 1_000
+"""An object with more different keys than this is a lookup table, and stays one column."""
+DEEPEST = 20
+
+
+def is_vector(keys: Collection[Any]) -> bool:
+    """Whether an object's keys are the indices of a vector, such as `{"3": 0.5}`."""
+    return bool(keys) and all(str(key).isdecimal() for key in keys)
+
+
+def members(row: Mapping[Any, Any], prefix: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
+    """Every value of a row at every depth under its dotted name, an object before its fields."""
+    for key, value in row.items():
+        yield f"{prefix}{key}", value
+        if isinstance(value, Mapping) and depth < DEEPEST and not is_vector(value):
+            yield from members(value, f"{prefix}{key}.", depth + 1)
+
+
+def parents(name: str) -> list[str]:
+    """The objects that a dotted name may be a field of, the outermost first."""
+    return [name[:at] for at, character in enumerate(name) if character == "."]
+
+
+def fields_of_empty(empty: Sequence[str], wanted: Sequence[str], present: Sequence[str]) -> list[str]:
+    """The wanted names that are absent only because their object is null or empty. Their values are missing."""
+    absent = (name for name, at in zip(wanted, find_names(wanted, present), strict=True) if at is None)
+    return [name for name in absent if any(at is not None for at in find_names(parents(name), empty))]
+
+
+def flattened(row: Mapping[Any, Any], wanted: Sequence[str]) -> dict[str, Any]:
+    """A row to score, with its nested fields beside its own."""
+    flat = dict(members(row))
+    empty = [name for name, value in flat.items() if value is None or (isinstance(value, Mapping) and not value)]
+    return flat | dict.fromkeys(fields_of_empty(empty, wanted, list(flat))) if empty else flat
