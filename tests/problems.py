@@ -83,3 +83,12 @@ class Workshop:
 
 def codes(model):
     return {notice.code for notice in model.summary.warnings}
+
+
+def logins(as_of, rows=800, seed=0):
+    """Customers who churn when their last login is long before `as_of`."""
+    random = np.random.default_rng(seed)
+    days = random.integers(0, 120, rows)
+    churned = np.where(days + random.normal(0, 20, rows) > 80, "yes", "no")
+    dates = (pd.Timestamp(as_of) - pd.to_timedelta(days, "D")).strftime("%Y-%m-%d")
+    return pd.DataFrame({"last_login": dates, "spend": random.gamma(3, 20, rows).round(2), "churned": churned})

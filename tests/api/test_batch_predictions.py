@@ -33,6 +33,19 @@ def test_a_table_of_several_spans_is_scored_as_predict_scores_it(server, model, 
     pd.testing.assert_frame_equal(found, predicted(server, model["id"], content, **rule), rtol=1e-12)
 
 
+def test_a_table_of_several_spans_gets_the_warnings_of_one_call(server, client, model):
+    """It is sorted, so that each span by itself would be far from the budget and from training."""
+    point = client.post(f"/v1/models/{model['id']}/operating-points", json={"alert_rate": 0.1}).json()
+    usual = pd.read_csv(io.StringIO(churn_csv(150_000, seed=3))).sort_values("tenure", ignore_index=True)
+    odd = usual.assign(tenure=usual.tenure // 6)
+    odd.loc[[0, 149_999], ["tenure", "plan"]] = [[-999, "new"], [9_999_999, "newer"]]
+    for frame, codes in ((usual, set()), (odd, {"out_of_range", "unseen_category", "drift", "off_budget"})):
+        warnings = submit(server, point["id"], upload(server, frame)).json()["result"]["warnings"]
+        assert {warning["code"] for warning in warnings} == codes
+    one_call = client.post(f"/v1/models/{point['id']}/predict", files={"file": ("t.parquet", odd.to_parquet())})
+    assert one_call.json()["warnings"] == warnings
+
+
 @pytest.fixture(scope="module")
 def many_rows(server):
     header, _, rows = churn_csv(1000, seed=1).partition("\n")
@@ -60,6 +73,9 @@ def test_ids_keep_their_type_and_a_spreadsheet_runs_none(server):
     worded = frame.head(4).assign(customer=["=1+1", "007", '-a,"b"', "@x"])
     assert ids(worded, "parquet") == worded.customer.tolist()
     assert ids(worded, "csv") == ["'=1+1", "007", '\'-a,"b"', "'@x"]
+    plain = frame.head(4).assign(customer=["+4915112345678", "+", "-5", "x"])
+    in_one_call = predicted(server, model["id"], plain.to_parquet(), "rows.parquet")["id"].tolist()
+    assert ids(plain, "csv") == in_one_call == plain.customer.tolist()
     assert "id" not in batch_predictions(server, model["id"], upload(server, frame.drop(columns="customer")))
 
 

@@ -80,7 +80,7 @@ def test_the_example_of_every_operation_runs(client, model):
                 request["content"] = body
                 request["headers"]["Content-Type"] = media_type
         if path.endswith("rollback"):
-            client.put(f"/v1/aliases/{given['name']}", json={"model_id": model["id"]})
+            client.put(f"/v1/aliases/{given['name']}", json={"model_id": model["id"], "force": True})
         response = client.request(method, fill_in(path.format(**given)), **request)
         assert response.is_success, (method, path, response.text)
         if "location" in response.headers:

@@ -9,6 +9,14 @@ from tests.servers import assert_problem, churn_csv, eventually
 TABLE = "width,metal\n1.5,tin\n,zinc\n4,tin\n"
 
 
+@pytest.fixture(autouse=True)
+def no_job_is_running(client):
+    """One that an earlier test left behind would add files of its own."""
+    for status in ("queued", "running"):
+        for job in client.get("/v1/jobs", params={"status": status, "page_size": 1000}).json()["items"]:
+            client.get(f"/v1/jobs/{job['id']}", headers={"Prefer": "wait=100"})
+
+
 def files_under(server, folder):
     return {path for path in (server.data_dir / folder).glob("*/**/*") if path.is_file()}
 
@@ -98,7 +106,8 @@ PART = b'--b\r\nContent-Disposition: form-data; name="file"; filename="t.csv"\r\
 def test_a_bad_upload_names_its_cause_and_leaves_nothing(server, client, request_, cause):
     before = files_under(server, "storage")
     assert_problem(client.post("/v1/datasets", **request_), 422, cause)
-    assert (files_under(server, "storage"), files_under(server, "scratch")) == (before, set())
+    assert files_under(server, "storage") == before
+    eventually(lambda: not files_under(server, "scratch"))
 
 
 def test_an_upload_that_is_broken_off_leaves_nothing(server, client):

@@ -69,12 +69,14 @@ def test_a_queued_request_that_todays_checks_refuse_fails_with_the_cause(capped)
 
 
 def test_the_access_log_has_no_queries_and_no_predictions_that_succeed(capped):
-    start = len(capped.log.read_text())
+    capped.client.get("/v1/start-here")
+    eventually(lambda: "start-here" in capped.log.read_text())  # A line is written after its answer has gone.
     capped.predict(capped.model_id, ROWS)
     capped.client.get("/healthz")
     capped.client.post("/v1/models/nothing/predict", json={"rows": ROWS})
     capped.upload(churn_csv(), name="private")
-    lines = [json.loads(line) for line in capped.log.read_text()[start:].splitlines()]
+    eventually(lambda: "/v1/datasets" in capped.log.read_text().partition("start-here")[2])
+    lines = [json.loads(line) for line in capped.log.read_text().partition("start-here")[2].splitlines()[1:]]
     assert [(line["path"], line["status"], line["client"]) for line in lines if line["event"] == "request"] == [
         ("/v1/models/nothing/predict", 404, "127.0.0.1"),
         ("/v1/datasets", 201, "127.0.0.1"),

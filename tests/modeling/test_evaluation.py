@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import metrics
 
@@ -52,7 +53,11 @@ def test_drift_names_the_columns_that_moved_and_how(model, shop):
     frame.loc[:299, "tenure"] = np.nan
     findings = evaluate(model, shop.table(frame), Limits())
     changes = {each.column: each.largest_change for each in findings.drift}
-    assert drifted(findings) == {notice.column for notice in findings.warnings} == {"plan", "tenure"}
+    assert (
+        drifted(findings)
+        == {notice.column for notice in findings.warnings if notice.code == "drift"}
+        == {"plan", "tenure"}
+    )
     assert (changes["plan"].cells, changes["plan"].before, changes["plan"].after) == ("any other value", 0, 0.4)
     assert (changes["tenure"].cells, changes["tenure"].after) == ("missing", 0.3)
 
@@ -93,9 +98,7 @@ def test_a_model_with_no_columns_and_no_validation_is_at_chance(shop):
 @pytest.mark.parametrize(
     ("frame", "cause"),
     [
-        (churn().drop(columns="churned"), "no column 'churned'"),
         (churn().drop(columns="tenure"), "tenure"),
-        (churn().query("churned == 'no'"), "two classes"),
         (churn().replace({"churned": {"no": "perhaps"}}), "perhaps"),
     ],
 )
@@ -124,12 +127,13 @@ def test_a_threshold_that_leaves_its_budget_says_which_top_k_keeps_it(model, sho
         model = at_operating_point(model, Goal(alert_rate=0.1))
     usual = churn(1000, seed=4)
     newcomers = usual.assign(tenure=usual.tenure // 4)
-    [notice] = model.predict(newcomers).warnings
+    drift, notice = model.predict(newcomers).warnings
+    assert (drift.code, drift.column) == ("drift", "tenure")
     assert (notice.code, "top_k=100" in notice.message) == ("off_budget", True)
     assert f"flags {100 * model.predict(newcomers).codes.mean():.3g}% of these" in notice.message
     assert notice in evaluate(model, shop.table(newcomers), Limits()).warnings
-    for quiet in (model.predict(usual), model.predict(newcomers[:20]), model.predict(newcomers, top_k=500)):
-        assert quiet.warnings == []
+    assert model.predict(usual).warnings == model.predict(newcomers[:20]).warnings == []
+    assert model.predict(newcomers, top_k=500).warnings == [drift]
 
 
 def test_every_class_but_one_can_be_the_positive_side(shop):
@@ -146,3 +150,60 @@ def test_every_class_but_one_can_be_the_positive_side(shop):
     findings = evaluate(model, shop.table(kinds(later).replace({"churned": {"max": "new"}})), Limits())
     assert findings.metrics["f1"].value == pytest.approx(metrics.f1_score(later.churned == "yes", flagged))
     assert shop.train(churn(), params=QUICK, negative_label="yes").summary.positive_label == "no"
+
+
+@pytest.mark.parametrize("labels", ["absent", "blank", "of one class"])
+def test_without_two_classes_there_is_drift_and_no_metrics(model, shop, labels):
+    frame = churn(seed=7).assign(charge=lambda frame: frame.charge * 100, churned=None if labels == "blank" else "no")
+    findings = evaluate(model, shop.table(frame.drop(columns=["churned"] * (labels == "absent"))), Limits(), model)
+    assert (findings.metrics, findings.comparison, findings.total_rows, drifted(findings)) == (
+        {},
+        None,
+        600,
+        {"charge"},
+    )
+    assert findings.warnings[0].code == "no_metrics"
+    assert findings.alert_rate.value == pytest.approx(model.predict(frame).codes.mean())
+
+
+def test_rows_that_have_no_label_yet_count_for_drift(model, shop):
+    newest = churn(500, seed=8).assign(charge=lambda frame: frame.charge * 100, churned=None)
+    findings = evaluate(model, shop.table(pd.concat([churn(500, seed=9), newest])), Limits())
+    assert (findings.rows, findings.total_rows, drifted(findings)) == (500, 1000, {"charge"})
+
+
+@pytest.mark.parametrize(("target", "thinned"), [("churned", "yes"), ("plan", "basic")])
+def test_probabilities_that_no_longer_add_up_to_the_rate_are_a_warning(shop, target, thinned):
+    model, fresh = shop.train(churn(2000), target, params=QUICK), churn(3000, seed=10)
+    rarer = fresh[(fresh[target] != thinned) | (fresh.index % 4 == 0)]
+    for frame in (fresh, rarer):
+        findings, scored = evaluate(model, shop.table(frame), Limits()), model.predict(frame).columns()
+        figures = findings.calibration or findings.per_class[thinned].calibration
+        chances = pd.Series(scored.get("probability") or scored[f"probability_{thinned}"])
+        assert figures.mean_probability.value == pytest.approx(chances.mean())
+        assert figures.mean_probability.high == pytest.approx(chances.mean() + 1.96 * chances.sem(), rel=1e-3)
+        assert figures.observed_rate.value == pytest.approx((frame[target] == thinned).mean())
+        messages = [notice.message for notice in findings.warnings if notice.code == "miscalibrated"]
+        assert [repr(thinned) in message for message in messages] == [True] * (frame is rarer)
+
+
+def test_intervals_count_groups_as_a_bootstrap_over_groups_does(shop):
+    def visits(seed):
+        frame, random = churn(300, seed).rename_axis("customer").reset_index(), np.random.default_rng(seed)
+        frame = frame.loc[frame.index.repeat(8)].reset_index(drop=True)
+        return frame.assign(noise=random.normal(size=len(frame)))
+
+    model, frame = shop.train(visits(0), params=QUICK, validation={"group_column": "customer"}), visits(1)
+    positive = (frame.churned == "yes").to_numpy().reshape(-1, 8)
+    caught = (model.predict(frame).codes == 1).reshape(-1, 8) & positive
+    draws = np.random.default_rng(0).integers(0, 300, (2000, 300))
+    low, high = np.quantile(caught[draws].sum(axis=(1, 2)) / positive[draws].sum(axis=(1, 2)), [0.025, 0.975])
+    recall = evaluate(model, shop.table(frame), Limits()).metrics["recall"]
+    assert recall.high - recall.low == pytest.approx(high - low, rel=0.15)
+
+
+def test_repeating_every_row_narrows_no_interval(model, shop):
+    rival, frame = shop.train(churn(300), params=QUICK), churn(500, seed=11)
+    once, often = (evaluate(model, shop.table(pd.concat([frame] * times)), Limits(), rival) for times in (1, 9))
+    for pick in (lambda each: each.metrics["f1"], lambda each: each.comparison.difference["auroc"]):
+        assert pick(often).high - pick(often).low == pytest.approx(pick(once).high - pick(once).low, rel=0.02)

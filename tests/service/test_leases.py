@@ -9,15 +9,18 @@ from measurefit.service.jobs import JobError, Progress
 from measurefit.service.running.leases import MAX_TRIES, Leases
 from measurefit.service.schema import jobs
 
+LEASE_SECONDS = 3600
+"""So that no lease ends by itself, however slow the machine is."""
+
 
 @pytest.fixture
 def leases(service):
-    return Leases(service.database, service.signals, service.settings.lease_seconds)
+    return Leases(service.database, service.signals, LEASE_SECONDS)
 
 
-def let_time_pass(service, seconds):
+def let_leases_end(service):
     with service.database.write() as connection:
-        connection.execute(update(jobs).values(due_at=jobs.c.due_at - seconds))
+        connection.execute(update(jobs).values(due_at=jobs.c.due_at - 2 * LEASE_SECONDS))
 
 
 def test_a_full_queue_refuses_more_and_racing_runners_claim_each_job_once(service, leases, job_request):
@@ -32,11 +35,11 @@ def test_a_full_queue_refuses_more_and_racing_runners_claim_each_job_once(servic
 def test_a_renewed_lease_is_kept_and_a_lapsed_one_can_write_nothing(service, leases, job_request):
     job_id = service.jobs.submit(job_request)
     frozen = leases.claim()
-    let_time_pass(service, 60)
+    let_leases_end(service)
     assert leases.renew(frozen, Progress(stage="tuning", fraction=0.6))
     assert leases.claim() is None
 
-    let_time_pass(service, 60)
+    let_leases_end(service)
     heir = leases.claim()
     assert not leases.renew(frozen)
     assert not leases.fail(frozen, JobError(code="internal", message="late"))
@@ -63,7 +66,7 @@ def test_tries_are_bounded_and_a_hand_over_is_not_one(service, leases, job_reque
     leases.hand_over(leases.claim())
     for _ in range(MAX_TRIES):
         leases.retry(leases.claim(), "The disk hiccuped.")
-        let_time_pass(service, 60)
+        let_leases_end(service)
     job = service.jobs.get(job_id)
     assert (job.status, leases.claim()) == ("failed", None)
     assert "The disk hiccuped." in job.error.message
@@ -75,7 +78,7 @@ def test_a_later_try_has_the_time_that_the_earlier_ones_left(service, leases, jo
         claim = leases.claim()
         assert claim.left_of(3600) == pytest.approx(left, abs=50)
         leases.renew(replace(claim, made_at=claim.made_at - 1000))
-        let_time_pass(service, 60)
+        let_leases_end(service)
 
 
 def test_a_result_that_cannot_be_kept_does_not_end_the_job(service, leases, job_request):

@@ -134,8 +134,7 @@ def test_postgres_connections_are_cut(cluster, job, expected):
     others = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
     with psycopg.connect(cluster.settings["database_url"], autocommit=True) as admin:
         for _ in range(3):
-            assert admin.execute(f"SELECT pg_terminate_backend(pid) {others}").fetchall()
-            time.sleep(0.5)
+            eventually(lambda: admin.execute(f"SELECT pg_terminate_backend(pid, 5000) {others}").fetchall())
     assert_recovers(cluster, job, expected)
 
 
@@ -195,10 +194,10 @@ def test_the_time_limit_reaches_the_workers(cluster, shards):
     assert "time_limit" in [warning["code"] for warning in model["warnings"]]
 
 
-def test_60_jobs_posted_at_once_all_end_once_and_leave_nothing(cluster):
+def test_200_jobs_posted_at_once_all_end_once_and_leave_nothing(cluster):
     dataset, fields = upload(cluster.api, table(100)), {"params": {"C": 1}, "validation": {"method": "none"}}
     with ThreadPoolExecutor(16) as pool:
-        jobs = list(pool.map(lambda seed: cluster.api.submit(dataset, seed=seed, **fields), range(60)))
+        jobs = list(pool.map(lambda seed: cluster.api.submit(dataset, seed=seed, **fields), range(200)))
     states = [ended(cluster, job) for job in jobs]
     assert {(state["status"], state["tries"]) for state in states} == {("succeeded", 1)}
     models = cluster.api.client.get("/v1/models", params={"page_size": 1000}).json()["items"]

@@ -22,6 +22,8 @@ TARGETS = {
 
 class AliasTarget(Record):
     model_id: str
+    force: bool = False
+    """Move the alias even if that would break the programs that call it."""
 
 
 @router.put("/{name}")
@@ -30,8 +32,8 @@ def put_alias(
     target: Annotated[AliasTarget, Body(openapi_examples=TARGETS)],
     service: TheService,
 ) -> Alias:
-    """Create or move a name that can stand wherever a model's id does."""
-    return service.aliases.point(name, target.model_id)
+    """Create or move a name that can stand wherever a model's id does. A move that would break callers is a 409."""
+    return service.aliases.point(name, target.model_id, force=target.force)
 
 
 @router.get("")

@@ -45,5 +45,5 @@ async def evaluate(
     request: Annotated[EvaluationRequest, Body(openapi_examples=example({"dataset_id": EXAMPLE_DATASET}))],
     service: TheService,
 ) -> Evaluation:
-    """Metrics on new labelled rows, the paired difference from another model, and drift by column."""
+    """Drift by column, and on labelled rows metrics, calibration and the paired difference from another model."""
     return await to_thread.run_sync(evaluate_model, service, model_id, request, limiter=_EVALUATORS)

@@ -84,7 +84,7 @@ _BODY = {"required": True, "content": {"application/json": {"schema": _SCHEMA, "
 )
 @router.post("/models/{model_id}/versions/{version}/infer", include_in_schema=False)
 async def infer(request: Request) -> Response:
-    """Score one tensor for each column. `parameters` may hold `threshold`, `top_k` and `explain`."""
+    """Score one tensor for each column. `parameters` may hold `threshold`, `top_k`, `explain` and `as_of`."""
     name, loaded = await _named_model(request)
     body = b"".join([chunk async for chunk in chunks(request, "max_json_bytes")])
     json_length = request.headers.get("inference-header-content-length")

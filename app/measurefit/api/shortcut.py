@@ -1,5 +1,6 @@
 """The commonest request, taken straight to its endpoint. FastAPI's routing would cost about as much as its scoring."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,10 +12,11 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from measurefit.api.predictions import predict, router
 
 [_ROUTE] = (route for route in router.routes if isinstance(route, APIRoute) and route.endpoint is predict)
+_PLAIN_QUERY = re.compile(rb"(as_of=[^&]*)?")
 
 
 class Shortcut:
-    """A request with query options goes the long way, where they are checked."""
+    """A request with any query option but `as_of` goes the long way, where they are checked."""
 
     def __init__(self, app: ASGIApp, handlers: Mapping[Any, Any]) -> None:
         # An unforeseen error has to reach the server, which logs it.
@@ -22,7 +24,7 @@ class Shortcut:
         self._app, self._predict = app, ExceptionMiddleware(_predict, known)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        is_plain = scope.get("method") == "POST" and not scope["query_string"]
+        is_plain = scope.get("method") == "POST" and _PLAIN_QUERY.fullmatch(scope["query_string"])
         if is_plain and (match := _ROUTE.path_regex.fullmatch(scope["path"])):
             scope["route"], scope["path_params"] = _ROUTE, match.groupdict()
             await self._predict(scope, receive, send)

@@ -116,7 +116,7 @@ def assemble(
         heads,
         held_out,
         typical=typical_row(pruned, used, problem.sources[0].table.info.rows, sample),
-        profiles=profile_columns(sample, columns),
+        profiles=profile_columns(sample, used, pruned),
         baselines=list(baselines),
     )
 

@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from measurefit.arrays import Floats
 from measurefit.learn.executor import Monitor
-from measurefit.modeling.budget import OFF_BUDGET
 from measurefit.modeling.model import Model
 from measurefit.modeling.predictions import Predictions, Rule
 from measurefit.modeling.target import label_text
@@ -45,11 +44,8 @@ class Bulk:
                 monitor.check()
                 yield batch, []
 
-        found, whole = self.model.predict_batches(batches(), self.rule), span == (0, self.table.info.rows)
-        # A budget is for the whole table, and one span of a sorted table says nothing about that.
-        warnings = [notice for notice in found.warnings if whole or notice.code != OFF_BUDGET]
-        ids = self.table.ids(self.model.id_column, *span) if self.model.id_column else []
-        return replace(found, ids=ids, warnings=warnings)
+        found = self.model.predict_batches(batches(), self.rule)
+        return replace(found, ids=self.table.ids(self.model.id_column, *span) if self.model.id_column else [])
 
     def arrow(self, predictions: Predictions) -> Any:
         """A record batch whose column types do not depend on the rows in it."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
+from datetime import datetime
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -16,10 +17,12 @@ from measurefit.modeling.comparison import Baseline
 from measurefit.modeling.encoding.encoder import Encoder
 from measurefit.modeling.learner import Scorer
 from measurefit.modeling.moments import seconds_of
-from measurefit.modeling.predictions import Predictions, Reasons, Rule, chosen_classes
+from measurefit.modeling.predictions import DEFAULT_RULE, Predictions, Reasons, Rule, chosen_classes, decide
 from measurefit.modeling.profiles import Profiles
 from measurefit.modeling.reasons.listing import Explainer
+from measurefit.modeling.row_warnings import FEWEST_DRIFT_ROWS, row_warnings
 from measurefit.modeling.summary import ModelSummary
+from measurefit.modeling.tally import RowCounter, Tally
 from measurefit.modeling.validation.held_out import HeldOut
 from measurefit.problems import InputError, Notice
 from measurefit.tables.batch import Batch
@@ -28,7 +31,7 @@ from measurefit.tables.schema import Column, ReadOptions, Source
 from measurefit.tables.scoring import RowReader
 
 ROWS_AT_ONCE = 4096
-DEFAULT_RULE, DEFAULT_LIMITS = Rule(), Limits()
+DEFAULT_LIMITS = Limits()
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,15 @@ class Model:
         return RowReader(self.columns, [self.id_column] if self.id_column else [], self.summary.target)
 
     @cached_property
+    def counter(self) -> RowCounter:
+        return RowCounter(self.columns, self.encoder, self.profiles)
+
+    @property
+    def takes_as_of(self) -> bool:
+        """Whether ages are counted to a moment that each call may give."""
+        return self.encoder.numbers.as_of.moment is not None
+
+    @cached_property
     def row_cost(self) -> float:
         """About how many microseconds a row takes, from the sizes of the scorers' arrays."""
         numbers = sum(size_of(head.scorer) for head in self.heads)
@@ -90,12 +102,20 @@ class Model:
 
     def moment_of(self, as_of: str | None) -> float | None:
         """What a call's ages are counted to, if the model takes that from the call: `as_of`, or else now."""
-        if self.encoder.numbers.as_of.moment is not None:
+        if self.takes_as_of:
             return seconds_of(as_of)
         if as_of is None:
             return None
         own = f"counts ages to its column {self.summary.as_of!r}" if self.summary.as_of else "was trained without one"
         raise InputError(f"as_of is for a model that was trained with a date as its as_of, and this one {own}.")
+
+    def pinned_as_of(self, as_of: str | None, now: datetime) -> str | None:
+        """The `as_of` for work that takes several calls, which must all count ages to the same moment."""
+        return None if self.moment_of(as_of) is None else as_of or now.isoformat(timespec="seconds")
+
+    def warnings(self, tally: Tally) -> list[Notice]:
+        """How the rows of a tally are unlike the training rows."""
+        return row_warnings(self.summary, self.counter, tally)
 
     def _explained_heads(self, scores: Floats) -> Integers:
         if len(self.heads) == 1:
@@ -109,7 +129,11 @@ class Model:
                 "Train with positive_label to flag one of them."
             )
         pieces: list[Floats] = [np.empty((len(self.heads), 0))]
-        warnings: dict[tuple[str, str | None], Notice] = {}
+        warnings: list[Notice] = []
+        tally, is_few = (
+            Tally(),
+            isinstance(batches, list) and len(batches) == 1 and batches[0][0].rows < FEWEST_DRIFT_ROWS,
+        )
         ids, reasons = [], []
         moment = self.moment_of(rule.as_of)
         for batch, notices in batches:
@@ -119,13 +143,17 @@ class Model:
                 reasons += self.explainer.reasons(batch, self._explained_heads(pieces[-1]), rule.explain)
             if self.id_column is not None and self.id_column.name in batch.cells:
                 ids += json_values(batch.cells[self.id_column.name], self.id_column)
-            for notice in (*notices, *self.encoder.unknown_levels(batch)):
-                warnings.setdefault((notice.code, notice.column), notice)
+            counted = self.counter.count(batch, binned=not is_few)
+            tally = tally + counted if tally.rows else counted
+            warnings += notices
         scores = pieces[1] if len(pieces) == 2 else np.hstack(pieces)
         why = None
         if rule.explain:
             why = Reasons(reasons, self.explainer.typical_scores, min(rule.explain, self.explainer.causes))
-        return Predictions.of(self.summary, scores, self.probabilities(scores), ids, rule, [*warnings.values()], why)
+        probabilities = self.probabilities(scores)
+        codes, tally.flagged = decide(self.summary, scores, probabilities, rule)
+        ids = ids if len(ids) == len(codes) else []
+        return Predictions(self.summary, codes, scores, probabilities, ids, warnings + self.warnings(tally), tally, why)
 
     def predict_rows(self, rows: list[dict[str, Any]], rule: Rule = DEFAULT_RULE) -> Predictions:
         return self.predict_batches([(self.reader.read(rows), [])], rule)

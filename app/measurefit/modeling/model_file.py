@@ -88,6 +88,10 @@ def check_model(model: Model) -> None:
         raise ValueError("its classes and its scorers differ")
     if len(model.profiles.levels) != len(model.columns):
         raise ValueError("its columns and their profiles differ")
+    dates = {column.name for column in model.columns if column.type == "datetime"}
+    profiled = {name for quantity in model.profiles.dates.quantities for name in quantity.columns}
+    if not profiled <= dates or not model.profiles.expectations.fits(encoder):
+        raise ValueError("its encoder and its profiles differ")
     for head in model.heads:
         if head.scorer.features_used().max(initial=-1) >= encoder.dense_width + encoder.sparse_width:
             raise ValueError("a scorer reads a feature that the encoder lacks")

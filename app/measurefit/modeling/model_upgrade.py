@@ -11,6 +11,35 @@ from measurefit.modeling.encoding.blocks import LARGEST_FEATURE
 
 def upgrade_from_1(model: dict[str, Any], array: Callable[[str], Floats]) -> None:
     """In place. `array` reads an array of the file by its name; a field may then hold the array itself."""
+    _upgrade_encoder(model, array)
+    _upgrade_profiles(model, array)
+
+
+def _upgrade_profiles(model: dict[str, Any], array: Callable[[str], Floats]) -> None:
+    """Format 1 has the distribution of each date itself. It does not say which values were extreme, missing or rare."""
+    profiles, encoder = model["profiles"], model["encoder"]
+    quantiles, counts = profiles["quantiles"], profiles["counts"] = (
+        array(profiles["quantiles"]),
+        array(profiles["counts"]),
+    )
+    dates = [place for place, column in enumerate(model["columns"]) if column["type"] == "datetime"]
+    profiles["dates"] = {
+        "quantities": [{"column": model["columns"][place]["name"]} for place in dates],
+        "quantiles": quantiles[dates],
+        "counts": counts[dates],
+    }
+    no_limit = np.full(len(encoder["numbers"]["quantities"]), np.inf)
+    profiles["expectations"] = {
+        "lowest": -no_limit,
+        "highest": no_limit,
+        "outliers": np.zeros((len(no_limit), 2), np.int64),
+        "complete": [],
+        "rare_rows": np.zeros(len(encoder["categories"]), np.int64),
+        "rows": 0,
+    }
+
+
+def _upgrade_encoder(model: dict[str, Any], array: Callable[[str], Floats]) -> None:
     numbers = model["encoder"]["numbers"]
     sources = zip(numbers.pop("columns"), numbers.pop("parts"), strict=True)
     numbers["quantities"] = [{"column": column, "kind": part or "value"} for column, part in sources]

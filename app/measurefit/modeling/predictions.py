@@ -10,10 +10,11 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from measurefit.arrays import Floats, Integers
-from measurefit.modeling.budget import budget_warnings
+from measurefit.modeling.csv_cells import cell_text
 from measurefit.modeling.moments import DateText
 from measurefit.modeling.request import Label
 from measurefit.modeling.summary import ModelSummary
+from measurefit.modeling.tally import Tally
 from measurefit.modeling.target import label_text
 from measurefit.problems import Notice, Record
 
@@ -38,6 +39,9 @@ class Rule(Record):
         if self.threshold is not None and self.top_k is not None:
             raise ValueError("Give threshold or top_k, not both.")
         return self
+
+
+DEFAULT_RULE = Rule()
 
 
 class Reason(Record):
@@ -100,31 +104,9 @@ class Predictions(Sequence[dict[str, Any]]):
     ids: list[Label | None]
     """Empty where the rows had none."""
     warnings: list[Notice]
+    tally: Tally
+    """What the warnings about unusual rows were derived from."""
     reasons: Reasons | None = None
-
-    @classmethod
-    def of(
-        cls,
-        summary: ModelSummary,
-        scores: Floats,
-        probabilities: Floats,
-        ids: list[Label | None],
-        rule: Rule,
-        warnings: list[Notice],
-        reasons: Reasons | None = None,
-    ) -> Self:
-        if summary.threshold is None:
-            codes = chosen_classes(summary, probabilities)
-        elif rule.top_k is None:
-            codes = (probabilities[0] >= (summary.threshold if rule.threshold is None else rule.threshold)).view(
-                np.int8
-            )
-            if rule.threshold is None:
-                warnings = warnings + budget_warnings(summary, codes)
-        else:
-            codes = np.zeros(scores.shape[1], np.int8)
-            codes[np.argsort(-scores[0], kind="stable")[: rule.top_k]] = 1
-        return cls(summary, codes, scores, probabilities, ids if len(ids) == len(codes) else [], warnings, reasons)
 
     @property
     def classes(self) -> list[Any]:
@@ -193,19 +175,26 @@ class Predictions(Sequence[dict[str, Any]]):
                     table[name] = [cell_text(value) for value in values]
             writer = csv.writer(text)
             if header and start == 0:
-                writer.writerow(table)
+                writer.writerow(map(cell_text, table))
             writer.writerows(zip(*table.values(), strict=True))
             yield text.getvalue().encode()
+
+
+def decide(summary: ModelSummary, scores: Floats, probabilities: Floats, rule: Rule) -> tuple[Integers, int | None]:
+    """Each row's place in the classes, and how many rows were flagged, if the model's own threshold decided."""
+    if summary.threshold is None:
+        return chosen_classes(summary, probabilities), None
+    if rule.top_k is not None:
+        codes = np.zeros(scores.shape[1], np.int8)
+        codes[np.argsort(-scores[0], kind="stable")[: rule.top_k]] = 1
+        return codes, None
+    if rule.threshold is not None:
+        return (probabilities[0] >= rule.threshold).view(np.int8), None
+    flagged = probabilities[0] >= summary.threshold
+    return flagged.view(np.int8), int(np.count_nonzero(flagged))
 
 
 def chosen_classes(summary: ModelSummary, probabilities: Floats) -> Integers:
     """For each row of a one-vs-rest model, the place of its label in `classes`."""
     codes: Integers = (probabilities * np.exp(summary.class_offsets())[:, None]).argmax(axis=0)
     return codes
-
-
-def cell_text(value: Label | None) -> str:
-    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{value}"
-    return "" if value is None else label_text(value)

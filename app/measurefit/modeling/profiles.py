@@ -2,11 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from measurefit.arrays import Floats, Integers, SparseRows
-from measurefit.tables.batch import Batch, Cells, Words
+from measurefit.modeling.encoding.calendar import DAY
+from measurefit.modeling.encoding.encoder import Encoder
+from measurefit.modeling.encoding.quantities import Quantity, measure_quantities
+from measurefit.modeling.expectations import Expectations, fit_expectations
+from measurefit.privacy import FEWEST_ROWS, rounded_quantiles
+from measurefit.tables.batch import Batch, Cells, Words, words_in
 from measurefit.tables.names import fold
 from measurefit.tables.schema import Column
 
@@ -14,6 +20,7 @@ SHARES = np.linspace(0, 1, 21).clip(0.01, 0.99)
 MOST_LEVELS, LEAST_LEVEL_ROWS = 20, 10
 OTHER, GAP = MOST_LEVELS, MOST_LEVELS + 1
 BINS = MOST_LEVELS + 2
+MOST_EDGES = 11
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,8 @@ class Profile:
     """At `SHARES`."""
     levels: list[str]
     """Commonest first."""
+    quantity: Quantity | None = None
+    """Where the profile is not of a date column itself, but of something that the model reads of it."""
 
     @property
     def median(self) -> float:
@@ -35,17 +44,61 @@ class Profile:
         """Each bin ends at one, except the last. The first bin lies below the lowest quantile."""
         return np.unique(np.append(np.nextafter(self.quantiles[0], -np.inf), self.quantiles[2::2]))
 
-    def count(self, cells: Cells) -> Integers:
-        """How many cells fall in each bin: a level or a range, then `OTHER` and `GAP`."""
-        if self.column.type == "category" and isinstance(cells, Words):
-            places = {level: place for place, level in enumerate(self.levels)}
-            folded = {fold(level): place for level, place in reversed(places.items())}
-            by_code = [places[word] if word in places else folded.get(fold(word), OTHER) for word in cells.values]
-            bins = np.array([*by_code, GAP])[cells.codes]
-        else:
-            values = sizes(cells)
-            bins = np.where(np.isnan(values), GAP, np.searchsorted(self.edges, values))
-        return np.bincount(bins, minlength=BINS)
+    @cached_property
+    def _places(self) -> tuple[dict[str, int], dict[str, int]]:
+        places = {level: place for place, level in enumerate(self.levels)}
+        return places, {fold(level): place for level, place in reversed(places.items())}
+
+    def count_levels(self, cells: Words) -> Integers:
+        places, folded = self._places
+        by_code = [places[word] if word in places else folded.get(fold(word), OTHER) for word in cells.values]
+        return np.bincount(np.array([*by_code, GAP])[cells.codes], minlength=BINS)
+
+
+class Histograms:
+    """Counts rows into the bins of many profiles at once. A bin is a level or a range, then `OTHER` and `GAP`."""
+
+    def __init__(self, profiles: Sequence[Profile]) -> None:
+        self._profiles = profiles
+        self._categories = [place for place, each in enumerate(profiles) if each.column.type == "category"]
+        self._ranged = [place for place, each in enumerate(profiles) if each.column.type != "category"]
+        self._edges = np.full((MOST_EDGES, len(self._ranged), 1), np.inf)
+        for row, place in enumerate(self._ranged):
+            edges = profiles[place].edges
+            self._edges[: len(edges), row, 0] = edges
+
+    def count(self, batch: Batch, moment: float | None) -> Integers:
+        """Profiles × bins. Ages are counted to `moment`."""
+        counts = np.zeros((len(self._profiles), BINS), np.int64)
+        for place in self._categories:
+            profile = self._profiles[place]
+            counts[place] = profile.count_levels(words_in(batch, profile.column.name))
+        ranged = (self._profiles[place] for place in self._ranged)
+        values = np.array([_values(each.column, each.quantity, batch, moment) for each in ranged], float)
+        values = values.reshape(len(self._ranged), batch.rows)
+        # How many values lie above each edge. A missing one lies above none.
+        above = np.array([np.bitwise_count(np.packbits(values > at, axis=1)).sum(axis=1) for at in self._edges], int)
+        missing = np.count_nonzero(np.isnan(values), axis=1)
+        counts[self._ranged, : MOST_EDGES + 1] = -np.diff(above, axis=0, prepend=[batch.rows - missing], append=0).T
+        counts[self._ranged, GAP] = missing
+        return counts
+
+
+@dataclass(frozen=True)
+class DateProfiles:
+    """An entry for each thing that the model reads of a date, such as its age or its hour."""
+
+    quantities: list[Quantity]
+    quantiles: Floats
+    counts: Integers
+
+    def __post_init__(self) -> None:
+        _check_arrays(self.quantiles, self.counts, len(self.quantities))
+
+    def of(self, columns: Sequence[Column]) -> list[Profile]:
+        named = {column.name: column for column in columns}
+        parts = zip(self.quantities, self.quantiles, strict=True)
+        return [Profile(named[quantity.column], quantiles, [], quantity) for quantity, quantiles in parts]
 
 
 @dataclass(frozen=True)
@@ -56,30 +109,44 @@ class Profiles:
     levels: list[list[str]]
     counts: Integers
     """columns × bins, of a random sample of the training table."""
+    dates: DateProfiles
+    expectations: Expectations
 
     def __post_init__(self) -> None:
-        width = len(self.levels)
-        if (self.quantiles.shape, self.counts.shape) != ((width, len(SHARES)), (width, BINS)):
-            raise ValueError("the columns' profiles differ in shape")
-        if not np.isfinite(self.quantiles).all() or max(map(len, self.levels), default=0) > MOST_LEVELS:
-            raise ValueError("a column's profile is out of range")
+        _check_arrays(self.quantiles, self.counts, len(self.levels))
+        if max(map(len, self.levels), default=0) > MOST_LEVELS:
+            raise ValueError("a column's profile has too many levels")
 
     def of(self, columns: Sequence[Column]) -> list[Profile]:
         return [Profile(*parts) for parts in zip(columns, self.quantiles, self.levels, strict=True)]
 
 
-def profile_columns(sample: Batch, columns: Sequence[Column]) -> Profiles:
-    profiles = [_profile(column, sample.cells[column.name]) for column in columns]
-    counts = [profile.count(sample.cells[profile.column.name]) for profile in profiles]
+def _check_arrays(quantiles: Floats, counts: Integers, profiles: int) -> None:
+    if (quantiles.shape, counts.shape) != ((profiles, len(SHARES)), (profiles, BINS)):
+        raise ValueError("the columns' profiles differ in shape")
+    if not np.isfinite(quantiles).all() or (counts < 0).any():
+        raise ValueError("a column's profile is out of range")
+
+
+def profile_columns(sample: Batch, columns: Sequence[Column], encoder: Encoder) -> Profiles:
+    """`columns` are those that the encoder reads, with their counts from the whole training table."""
+    moment, dates = encoder.numbers.as_of.moment, {each.name: each for each in columns if each.type == "datetime"}
+    quantities = [quantity for quantity in encoder.numbers.quantities if quantity.column in dates]
+    profiles = [_profile(column, None, sample, moment) for column in columns]
+    profiles += [_profile(dates[quantity.column], quantity, sample, moment) for quantity in quantities]
+    quantiles = np.reshape([profile.quantiles for profile in profiles], (len(profiles), len(SHARES)))
+    counts, width = Histograms(profiles).count(sample, moment).astype(np.int32), len(columns)
     return Profiles(
-        np.reshape([profile.quantiles for profile in profiles], (len(columns), len(SHARES))),
-        [profile.levels for profile in profiles],
-        np.reshape(counts, (len(columns), BINS)).astype(np.int32),
+        quantiles[:width],
+        [profile.levels for profile in profiles[:width]],
+        counts[:width],
+        DateProfiles(quantities, quantiles[width:], counts[width:]),
+        fit_expectations(sample, columns, encoder),
     )
 
 
 def sizes(cells: Cells) -> Floats:
-    """A number or date as it is, a text's length, or a vector's. NaN for a gap."""
+    """A number or date as it is, a text's length, or a vector's. NaN for a missing value."""
     if isinstance(cells, Words):
         return np.array([*map(len, cells.values), np.nan])[cells.codes]
     if isinstance(cells, SparseRows):
@@ -91,17 +158,29 @@ def sizes(cells: Cells) -> Floats:
     return cells
 
 
-def _profile(column: Column, cells: Cells) -> Profile:
-    quantiles = np.zeros(len(SHARES))
-    if column.type == "category" and isinstance(cells, Words):
-        return Profile(column, quantiles, _common_levels(cells))
-    values = sizes(cells)
-    if len(known := np.sort(values[~np.isnan(values)])):
-        quantiles = known[np.rint(SHARES * (len(known) - 1)).astype(int)]
-        if quantiles[0] == quantiles[-1]:
-            # A flag that is seldom set would otherwise seem constant.
-            quantiles[[0, -1]] = known[[0, -1]]
-    return Profile(column, quantiles, [])
+def _values(column: Column, quantity: Quantity | None, batch: Batch, moment: float | None) -> Floats:
+    return sizes(batch.cells[column.name]) if quantity is None else measure_quantities([quantity], batch, moment)[0]
+
+
+def _profile(column: Column, quantity: Quantity | None, sample: Batch, moment: float | None) -> Profile:
+    if column.type == "category":
+        return Profile(column, np.zeros(len(SHARES)), _common_levels(words_in(sample, column.name)))
+    values = _values(column, quantity, sample, moment)
+    if column.type == "datetime" and quantity is None:
+        return Profile(column, _quantiles(np.floor(values / DAY)) // 1 * DAY, [])
+    return Profile(column, _quantiles(values), [], quantity)
+
+
+def _quantiles(values: Floats) -> Floats:
+    known = np.sort(values[~np.isnan(values)])
+    if len(known) < FEWEST_ROWS:
+        return np.zeros(len(SHARES))
+    rounded = rounded_quantiles(known[None], np.array([len(known)]), np.array([0, *SHARES, 1]))[0]
+    quantiles: Floats = rounded[1:-1]
+    if quantiles[0] == quantiles[-1]:
+        # A flag that is seldom set would otherwise seem constant.
+        quantiles[[0, -1]] = rounded[[0, -1]]
+    return quantiles
 
 
 def _common_levels(cells: Words) -> list[str]:
@@ -110,4 +189,5 @@ def _common_levels(cells: Words) -> list[str]:
     for word, count in zip(cells.values, np.bincount(cells.codes + 1)[1:].tolist(), strict=False):
         rows[word] = rows.get(word, 0) + count
     seen = sorted((word for word in rows if rows[word]), key=lambda word: (-rows[word], word))
-    return [word for word in seen[:MOST_LEVELS] if len(seen) <= MOST_LEVELS or rows[word] >= LEAST_LEVEL_ROWS]
+    fewest = FEWEST_ROWS if len(seen) <= MOST_LEVELS else LEAST_LEVEL_ROWS
+    return [word for word in seen[:MOST_LEVELS] if rows[word] >= fewest]

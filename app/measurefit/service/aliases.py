@@ -5,9 +5,11 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, delete, insert, select, update
 
+from measurefit.modeling.compatibility import breaking_changes
 from measurefit.problems import InputError, Record
 from measurefit.service.database import Database
 from measurefit.service.errors import Conflict, NotFound
+from measurefit.service.model_cache import ModelCache
 from measurefit.service.models import ALIASES_LOCK, MODEL_PREFIX, resolve
 from measurefit.service.records import restore
 from measurefit.service.rows import ID, Page, PageRequest, find, newest_first
@@ -31,27 +33,42 @@ class Alias(Record):
 
 
 class Aliases:
-    def __init__(self, database: Database, signals: Signals) -> None:
-        self._database, self._signals = database, signals
+    def __init__(self, database: Database, signals: Signals, cache: ModelCache) -> None:
+        self._database, self._signals, self._models = database, signals, cache
 
-    def point(self, name: str, model: str) -> Alias:
-        """Create the alias or move it. Pointing it where it already points changes nothing."""
+    def point(self, name: str, model: str, *, force: bool = False) -> Alias:
+        """Create the alias or move it, if that breaks no caller. Pointing it where it points changes nothing."""
         if not ID.fullmatch(name) or name.startswith(f"{MODEL_PREFIX}_") or name == "import":
             raise InputError(
                 f"{name[:80]!r} cannot be an alias. Use up to 63 letters, digits, dots, dashes and underscores, "
                 f"starting with a letter or digit. 'import' and names that start with '{MODEL_PREFIX}_' are taken."
             )
-        with self._database.write(lock=ALIASES_LOCK) as connection:
-            move = Move(model_id=resolve(connection, model), moved_at=datetime.now(UTC))
-            try:
-                before = _find(connection, name)
-            except NotFound:
-                alias = _save(connection, name, [move])
-            else:
-                moved = before.model_id != move.model_id
-                alias = _save(connection, name, [move, *before.history][:MOVES_KEPT]) if moved else before
+        # Models are compared outside the lock, since loading one takes time. Another move meanwhile means another try.
+        while (alias := self._try_to_point(name, model, force=force)) is None:
+            pass
         self._signals.send(MODELS_CHANGED)
         return alias
+
+    def _try_to_point(self, name: str, model: str, *, force: bool) -> Alias | None:
+        with self._database.read() as connection:
+            new, old = resolve(connection, model), _target(connection, name)
+        if old is not None and old != new and not force:
+            self._check_move(name, old, new)
+        with self._database.write(lock=ALIASES_LOCK) as connection:
+            move = Move(model_id=resolve(connection, new), moved_at=datetime.now(UTC))
+            if _target(connection, name) != old:
+                return None
+            if old is None:
+                return _save(connection, name, [move])
+            before = _find(connection, name)
+            return before if old == new else _save(connection, name, [move, *before.history][:MOVES_KEPT])
+
+    def _check_move(self, name: str, old: str, new: str) -> None:
+        if changes := breaking_changes(self._models.load(old).model, self._models.load(new).model):
+            raise Conflict(
+                f"Moving {name!r} from {old} to {new} would break its callers: {'; '.join(changes)}. "
+                'To move it all the same, add "force": true.'
+            )
 
     def roll_back(self, name: str) -> Alias:
         """Undo the latest move that still stands. Each further call goes one move further back."""
@@ -94,6 +111,11 @@ def _save(connection: Connection, name: str, history: list[Move]) -> Alias:
     if not connection.execute(update(aliases).where(aliases.c.id == name).values(values)).rowcount:
         connection.execute(insert(aliases).values(id=name, **values))
     return alias
+
+
+def _target(connection: Connection, name: str) -> str | None:
+    model_id: str | None = connection.scalar(select(aliases.c.model_id).where(aliases.c.id == name))
+    return model_id
 
 
 def _find(connection: Connection, name: str) -> Alias:

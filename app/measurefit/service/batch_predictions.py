@@ -17,6 +17,7 @@ from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
 
 from measurefit.limits import MIB
 from measurefit.modeling.bulk import Bulk
+from measurefit.modeling.csv_cells import FORMULA_SIGN, cell_text
 from measurefit.modeling.predictions import Rule
 from measurefit.service.database import Database
 from measurefit.service.datasets import Datasets
@@ -132,13 +133,13 @@ def _as_csv(file: BinaryIO) -> Iterator[bytes]:
         for group in range(stored.num_row_groups):
             rows, text = stored.read_row_group(group, use_threads=False), io.BytesIO()
             options = pyarrow.csv.WriteOptions(include_header=group == 0, eol="\r\n")
-            pyarrow.csv.write_csv(pa.table([_inert(each) for each in rows.columns], rows.column_names), text, options)
+            guarded = pa.table([*map(_guarded, rows.columns)], [*map(cell_text, rows.column_names)])
+            pyarrow.csv.write_csv(guarded, text, options)
             yield text.getvalue()
 
 
-def _inert(cells: Any) -> Any:
-    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first. A number is no formula."""
-    if cells.type != pa.string():
+def _guarded(cells: Any) -> Any:
+    """Most columns hold no sign at all, and need not pass through Python."""
+    if cells.type != pa.string() or not pc.any(pc.match_substring_regex(cells, FORMULA_SIGN)).as_py():
         return cells
-    is_number = pc.match_substring_regex(cells, r"^-[0-9]+(\.[0-9]+)?(e[-+][0-9]+)?$")
-    return pc.if_else(is_number, cells, pc.replace_substring_regex(cells, r"^([\s\p{Z}]*[=+@-])", r"'\1"))
+    return pa.array([cell and cell_text(cell) for cell in cells.to_pylist()], pa.string())

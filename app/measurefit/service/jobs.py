@@ -57,12 +57,16 @@ class BatchResult(Record):
     csv: str
     """The path to download from, as is `parquet`."""
     parquet: str
+    as_of: str | None = None
+    """The moment that ages were counted to, if the model takes one."""
     warnings: list[Notice]
 
     @classmethod
-    def of(cls, job_id: str, rows: int, warnings: list[Notice]) -> Self:
+    def of(cls, job_id: str, rows: int, as_of: str | None, warnings: list[Notice]) -> Self:
         path = f"/v1/jobs/{job_id}/predictions"
-        return cls(rows=rows, csv=f"{path}?format=csv", parquet=f"{path}?format=parquet", warnings=warnings)
+        return cls(
+            rows=rows, csv=f"{path}?format=csv", parquet=f"{path}?format=parquet", as_of=as_of, warnings=warnings
+        )
 
 
 class Progress(Record):

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
-from sqlalchemy import Connection, Row, delete, insert, select
+from sqlalchemy import Connection, Row, delete, exists, insert, select
 
 from measurefit.limits import MOST_STORED_MODEL_BYTES, Limits
 from measurefit.modeling.model import Model
@@ -17,12 +17,12 @@ from measurefit.service.errors import Conflict
 from measurefit.service.idempotency import Stamp, create_once
 from measurefit.service.records import restore
 from measurefit.service.rows import Page, PageRequest, find, new_id, newest_first
-from measurefit.service.schema import aliases, models
+from measurefit.service.schema import aliases, models, trained_rows
 from measurefit.service.signals import MODELS_CHANGED, Signals
 
 MODEL_PREFIX = "mod"
 ALIASES_LOCK = "aliases"
-"""Held while an alias moves, and while a model is deleted."""
+"""Held while an alias moves, and while a model is added or deleted."""
 
 
 class _Origin(Record):
@@ -46,6 +46,9 @@ class NewModel:
     id: str
     record: str
     file: bytes
+    source_model_id: str | None
+    trained_rows: bytes | None = None
+    """Of a model that a job has trained. An operating point shares those of its source."""
 
     @classmethod
     def of(cls, model: Model, limits: Limits, **origin: str | None) -> Self:
@@ -57,10 +60,17 @@ class NewModel:
                 "Use fewer columns, classes or landmarks."
             )
         limits.enforce("max_model_bytes", size, "bytes in the model")
-        return cls(record.id, text, file)
+        return cls(record.id, text, file, record.source_model_id)
 
     def insert(self, connection: Connection, stamp: Stamp | None = None) -> None:
-        connection.execute(insert(models), {"id": self.id, "record": self.record, "file": self.file, **(stamp or {})})
+        hashes_id = None
+        if self.trained_rows is not None:
+            hashes_id = self.id
+            connection.execute(insert(trained_rows), {"id": self.id, "hashes": self.trained_rows})
+        elif self.source_model_id is not None:
+            hashes_id = _trained_rows_id(connection, self.source_model_id)
+        row = {"id": self.id, "record": self.record, "file": self.file, "trained_rows_id": hashes_id}
+        connection.execute(insert(models), {**row, **(stamp or {})})
 
 
 class Models:
@@ -68,7 +78,7 @@ class Models:
         self._database, self._signals, self._limits = database, signals, limits
 
     def add(self, model: NewModel, stamp: Stamp) -> str:
-        with self._database.write() as connection:
+        with self._database.write(lock=ALIASES_LOCK) as connection:
             model.insert(connection, stamp)
         return model.id
 
@@ -98,6 +108,13 @@ class Models:
             row = find(connection, models, select(models.c.id, models.c.file), resolve(connection, name))
         return row.id, row.file
 
+    def trained_rows(self, model_id: str) -> bytes | None:
+        """The hashes of the model's training rows, where they were kept."""
+        query = select(trained_rows.c.hashes).join(models, models.c.trained_rows_id == trained_rows.c.id)
+        with self._database.read() as connection:
+            hashes: bytes | None = connection.scalar(query.where(models.c.id == model_id))
+        return hashes
+
     def page(self, page: PageRequest) -> Page[ModelRecord]:
         with self._database.read() as connection:
             return newest_first(connection, models, select(models.c.record), page, _read)
@@ -107,7 +124,10 @@ class Models:
             model_id = resolve(connection, name)
             if alias := connection.scalar(select(aliases.c.id).where(aliases.c.model_id == model_id).limit(1)):
                 raise Conflict(f"The alias {alias!r} points at this model. Move or delete the alias first.")
+            hashes_id = _trained_rows_id(connection, model_id)
             connection.execute(delete(models).where(models.c.id == model_id))
+            is_needed = exists().where(models.c.trained_rows_id == hashes_id)
+            connection.execute(delete(trained_rows).where(trained_rows.c.id == hashes_id, ~is_needed))
         self._signals.send(MODELS_CHANGED)
 
 
@@ -116,6 +136,11 @@ def resolve(connection: Connection, name: str) -> str:
     if name.startswith(f"{MODEL_PREFIX}_"):
         return str(find(connection, models, select(models.c.id), name).id)
     return str(find(connection, aliases, select(aliases.c.model_id), name).model_id)
+
+
+def _trained_rows_id(connection: Connection, model_id: str) -> str | None:
+    hashes_id: str | None = find(connection, models, select(models.c.trained_rows_id), model_id).trained_rows_id
+    return hashes_id
 
 
 def _read(row: Row[Any]) -> ModelRecord:

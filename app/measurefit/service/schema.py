@@ -33,7 +33,17 @@ def _resource(name: str, *columns: Column[Any]) -> Table:
 
 datasets = _resource("datasets", Column("record", Text, nullable=False))
 
-models = _resource("models", Column("record", Text, nullable=False), Column("file", LargeBinary, nullable=False))
+models = _resource(
+    "models",
+    Column("record", Text, nullable=False),
+    Column("file", LargeBinary, nullable=False),
+    Column("trained_rows_id", Text, index=True),
+)
+
+# Hashes of the rows that a job trained on, under its model's id. The model's operating points share them.
+trained_rows = Table(
+    "trained_rows", metadata, Column("id", Text, primary_key=True), Column("hashes", LargeBinary, nullable=False)
+)
 
 aliases = _resource(
     "aliases",

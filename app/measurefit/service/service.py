@@ -43,8 +43,8 @@ class Service:
         self.datasets = Datasets(self.database, self.signals, self.storage, self.scratch, self.offload, settings.limits)
         self.jobs = Jobs(self.database, self.signals, self.storage, self.datasets, settings)
         self.models = Models(self.database, self.signals, settings.limits)
-        self.aliases = Aliases(self.database, self.signals)
         self.model_cache = ModelCache(self.database, self.models, settings)
+        self.aliases = Aliases(self.database, self.signals, self.model_cache)
         self.batch_predictions = BatchPredictions(
             self.database, self.storage, self.jobs, self.datasets, self.model_cache
         )

@@ -11,7 +11,7 @@ from measurefit.learn.shards import Features
 from measurefit.modeling.encoding.blocks import Category, GapFlag, Numbers, Text, Vector
 from measurefit.modeling.encoding.quantities import Quantity
 from measurefit.modeling.learner import Feature
-from measurefit.problems import InputError, Notice, suggestion
+from measurefit.problems import InputError, suggestion
 from measurefit.tables.batch import Batch
 
 SparseBlock: TypeAlias = GapFlag | Category | Text | Vector
@@ -65,16 +65,6 @@ class Encoder:
         for block in listed:
             sparse = side_by_side(sparse, block.encode(batch))
         return Features(self.numbers.encode(batch).astype(dtype, copy=False), sparse)
-
-    def unknown_levels(self, batch: Batch) -> list[Notice]:
-        notices = []
-        for category in self.categories:
-            if values := category.unknown(batch):
-                named = ", ".join(repr(value[:80]) for value in values[:5]) + (", …" if len(values) > 5 else "")
-                message = f"{category.column!r} has values that were rare or absent in training: {named}."
-                message += ' They are scored as "other".'
-                notices.append(Notice(code="unseen_category", message=message, column=category.column))
-        return notices
 
     def feature(self, index: int) -> Feature:
         if index < self.dense_width:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cached_property
 from itertools import count
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -17,7 +18,7 @@ from measurefit.limits import Limits
 from measurefit.modeling.bulk import Bulk, Span, shares_of_top
 from measurefit.modeling.model import Model
 from measurefit.modeling.predictions import Rule
-from measurefit.problems import Notice
+from measurefit.modeling.tally import Tally
 from measurefit.service.batch_predictions import PredictionFile
 from measurefit.service.datasets import Dataset
 from measurefit.service.jobs import BatchRequest, BatchResult, Job
@@ -71,6 +72,8 @@ class Scoring:
     subject: Subject
     rule: Rule
     file: PredictionFile
+    posted_at: datetime
+    """The default `as_of`, so that every span and every try counts ages to the same moment."""
     time_limit: float = TIME_LIMIT_SECONDS
 
     @classmethod
@@ -79,12 +82,14 @@ class Scoring:
         assert job.model_id is not None
         dataset, (_, model_file) = service.datasets.get(job.request.dataset_id), service.models.file(job.model_id)
         file = service.batch_predictions.reserve(job.id, job.model_id, dataset.id, 2 * TIME_LIMIT_SECONDS)
-        return cls(Subject(model_file, dataset, service.settings.limits), job.request.rule(), file)
+        return cls(Subject(model_file, dataset, service.settings.limits), job.request.rule(), file, job.created_at)
 
     def perform(self, place: "Workplace") -> Scored:
         dataset, top_k, path = self.subject.dataset, self.rule.top_k, place.folder / "predictions.parquet"
-        spans = Bulk(self.subject.model, dataset.table(place.storage), self.rule).spans()
-        parts, done = [Part(self.subject, span, self.rule) for span in spans], count(1)
+        model = self.subject.model
+        rule = self.rule.model_copy(update={"as_of": model.pinned_as_of(self.rule.as_of, self.posted_at)})
+        spans = Bulk(model, dataset.table(place.storage), rule).spans()
+        parts, done = [Part(self.subject, span, rule) for span in spans], count(1)
 
         def each(stage: str, errand: Errand) -> Iterator[Any]:
             for result in place.run_errands(place, errand, parts):
@@ -94,36 +99,35 @@ class Scoring:
         passes = 2 if top_k is not None and len(spans) > 1 else 1
         if top_k is not None and passes == 2:
             shares = shares_of_top(each("ranking", top_scores), top_k)
-            rules = (self.rule.model_copy(update={"top_k": share}) for share in shares)
-            parts = [part._replace(rule=rule) for part, rule in zip(parts, rules, strict=True)]
+            rules = (rule.model_copy(update={"top_k": share}) for share in shares)
+            parts = [part._replace(rule=own) for part, own in zip(parts, rules, strict=True)]
 
-        warnings: dict[tuple[str, str | None], Notice] = {}
+        tally = Tally()
         with ExitStack() as stack:
             writer = None
-            for data, notices in each("scoring", score_part):
+            for data, counted in each("scoring", score_part):
                 rows = pa.ipc.open_stream(data).read_all()
                 writer = writer or stack.enter_context(pq.ParquetWriter(path, rows.schema, use_dictionary=["label"]))
                 writer.write_table(rows)
-                for notice in notices:
-                    warnings.setdefault((notice.code, notice.column), notice)
+                tally += counted
         place.monitor.check()
         place.storage.put(self.file.key, path)
-        return Scored(self.file, BatchResult.of(place.job_id, dataset.rows, [*warnings.values()]))
+        return Scored(self.file, BatchResult.of(place.job_id, dataset.rows, rule.as_of, model.warnings(tally)))
 
     def clean_up(self, service: "Service") -> None:
         service.batch_predictions.release(self.file)
 
 
 def top_scores(site: Site, part: Part) -> Floats:
-    scores = replace(part.bulk(site), rule=Rule()).predictions(part.span, site.monitor).scores[0]
+    scores = replace(part.bulk(site), rule=Rule(as_of=part.rule.as_of)).predictions(part.span, site.monitor).scores[0]
     return np.sort(scores)[::-1][: part.rule.top_k]
 
 
-def score_part(site: Site, part: Part) -> tuple[bytes, list[Notice]]:
-    """The span's rows as an Arrow stream."""
+def score_part(site: Site, part: Part) -> tuple[bytes, Tally]:
+    """The span's rows as an Arrow stream, and their tally."""
     bulk = part.bulk(site)
     predictions = bulk.predictions(part.span, site.monitor)
     rows, stream = bulk.arrow(predictions), pa.BufferOutputStream()
     with pa.ipc.new_stream(stream, rows.schema) as writer:
         writer.write_batch(rows)
-    return stream.getvalue().to_pybytes(), predictions.warnings
+    return stream.getvalue().to_pybytes(), predictions.tally

@@ -1,7 +1,7 @@
 """What each kind of job does. A task is prepared by the runner, performed in its child, and kept by the runner."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 
 from measurefit.learn.executor import Monitor
 from measurefit.modeling.problem import Tables
+from measurefit.modeling.trained_rows import TrainedRows
 from measurefit.service.datasets import Dataset
 from measurefit.service.faults import validated
 from measurefit.service.jobs import Job, JobRequest, Kind, tables_of
@@ -92,7 +93,9 @@ class Training:
 
         tables, limits = tables_of(self.datasets, place.storage), place.settings.limits
         model = train(self.request, tables, limits, place.monitor, place.open_executor(tables, place))
-        return Trained(NewModel.of(model, limits, job_id=place.job_id, dataset_id=self.request.dataset_id))
+        stored = NewModel.of(model, limits, job_id=place.job_id, dataset_id=self.request.dataset_id)
+        rows = TrainedRows.of(model, tables.train, limits)
+        return Trained(replace(stored, trained_rows=None if rows is None else rows.to_bytes()))
 
     def clean_up(self, service: "Service") -> None:
         pass

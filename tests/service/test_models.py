@@ -1,0 +1,39 @@
+from dataclasses import replace
+
+import pytest
+from sqlalchemy import func, select
+
+from measurefit.modeling.summary import Goal
+from measurefit.service.evaluations import EvaluationRequest, evaluate_model
+from measurefit.service.models import NewModel
+from measurefit.service.schema import trained_rows
+from tests.problems import Workshop
+from tests.servers import churn_csv
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return Workshop(tmp_path_factory.mktemp("models")).train(churn_csv(100), params={"C": 10})
+
+
+def test_the_hashes_of_training_rows_go_with_the_last_model_that_shares_them(service, model):
+    def stored():
+        with service.database.read() as connection:
+            return connection.scalar(select(func.count()).select_from(trained_rows))
+
+    first = service.models.add(replace(NewModel.of(model, service.settings.limits), trained_rows=b"hashes"), {})
+    second = service.models.add_operating_point(first, Goal(threshold=0.3)).id
+    service.models.delete(first)
+    third = service.models.add_operating_point(second, Goal(threshold=0.6)).id
+    service.models.delete(second)
+    assert (service.models.trained_rows(third), stored()) == (b"hashes", 1)
+    service.models.delete(third)
+    assert stored() == 0
+
+
+def test_a_model_with_no_hashes_is_compared_with_its_dataset_while_that_exists(service, model, upload):
+    dataset, again = upload(service), EvaluationRequest(dataset_id=upload(service).id)
+    model_id = service.models.add(NewModel.of(model, service.settings.limits, dataset_id=dataset.id), {})
+    assert evaluate_model(service, model_id, again).trained_rows == 100
+    service.datasets.delete(dataset.id)
+    assert "training_rows_unknown" in [notice.code for notice in evaluate_model(service, model_id, again).warnings]
