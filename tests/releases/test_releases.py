@@ -92,12 +92,18 @@ def test_model_files_predict_as_they_did(recorded, models):
         assert_repeats(list(models[name].predict(each["rows"])), each["predictions"], name)
 
 
+def with_iso_date(row):
+    """The training file wrote the day first, and exports take dates in their own type."""
+    return row | {"joined": "-".join(reversed(row["joined"].split("/")))} if row.get("joined") else row
+
+
 def test_exports_predict_as_the_models_did(recorded, models):
     for name, each in recorded["models"].items():
-        model, results = models[name], [run_onnx(models[name], each["rows"])]
+        model, rows = models[name], [with_iso_date(row) for row in each["rows"]]
+        results = [run_onnx(model, rows)]
         if model.summary.algorithm == "smlm" and not model.encoder.texts:
             with closing(sqlite3.connect(":memory:")) as connection:
-                results.append(run_sql(connection, "sqlite", model, each["rows"]))
+                results.append(run_sql(connection, "sqlite", model, rows))
         for result in results:
             for row, expected in enumerate(each["predictions"]):
                 numbers = {f"probability_{label}": x for label, x in expected.get("probabilities", {}).items()}

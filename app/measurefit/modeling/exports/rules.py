@@ -1,32 +1,20 @@
-"""What every export takes from the reader of cells and from the model's rule."""
+"""What every export takes from the model's rule, and from the way that its columns were read."""
 
 import math
 from collections.abc import Sequence
 from typing import Any
 
-from measurefit.modeling.encoding.blocks import Category
 from measurefit.modeling.target import label_text
-from measurefit.tables.cells.words import TRUTH, gaps_of, read_word
-from measurefit.tables.names import fold
+from measurefit.tables.cells.words import USUAL_GAPS, gaps_of
 from measurefit.tables.schema import Form
 
 LARGEST_LOGIT = 700.0
 """exp() overflows not far past this, which some engines take for an error."""
 
 
-def caseless_spellings(form: Form) -> dict[str | None, list[str]]:
-    """The spellings that are read whatever their case, by the word that they stand for. None is a gap."""
-    spellings: dict[str | None, list[str]] = {}
-    for spelling in sorted({*gaps_of(form), *TRUTH, "0", "1"}):
-        word = read_word(spelling, form)
-        if word is None or word in (form.truth or ("true", "false")):
-            spellings.setdefault(word, []).append(spelling)
-    return spellings
-
-
-def twins(category: Category) -> list[str]:
-    """The levels that only their exact spelling finds, since an earlier one differs from them in case alone."""
-    return [level for level, place in category.places.items() if category.folded_places[fold(level)] != place]
+def missing_dates(form: Form) -> list[str]:
+    """The spellings of a missing value in a date column, in lower case."""
+    return sorted({*USUAL_GAPS, *gaps_of(form)})
 
 
 def eased(threshold: float) -> float:

@@ -2,79 +2,93 @@
 
 import numpy as np
 
-from measurefit.modeling.encoding.blocks import Category, GapFlag, Text
+from measurefit.modeling.encoding.blocks import Category, GapFlag, Text, Vector
 from measurefit.modeling.encoding.calendar import DAY
-from measurefit.modeling.encoding.encoder import SparseBlock
 from measurefit.modeling.encoding.quantities import Quantity
-from measurefit.modeling.exports.onnx.dates import read_moment
+from measurefit.modeling.exports.levels import lookup_for
+from measurefit.modeling.exports.onnx.dates import read_date
 from measurefit.modeling.exports.onnx.graph import DOUBLE, ROWS, STRING, Graph, Tensor
-from measurefit.modeling.exports.onnx.strings import any_case, has_word, matches, one_hot
+from measurefit.modeling.exports.onnx.strings import NO_PLACE, TIDIED_TEXT, any_case, has_word, matches, place_of
+from measurefit.modeling.exports.rules import missing_dates
 from measurefit.modeling.model import Model
 from measurefit.problems import InputError
 from measurefit.tables.cells.numbers import gap_numbers
 from measurefit.tables.cells.words import gaps_of
-from measurefit.tables.schema import Column, Form
+from measurefit.tables.schema import Column
 
 MOST_WORDS = 2000
 """Each is one pass over the text."""
 
 
 def encoded(graph: Graph, model: Model) -> tuple[Tensor, Tensor]:
-    """The features, and what every score starts from: 0, or NaN in a row whose date cannot be read."""
+    """The features, and for each row whether it has a cell that cannot be read."""
     encoder, numbers = model.encoder, model.encoder.numbers
     if not model.columns:
         zeros = graph.input(ROWS, DOUBLE).op("IsNaN").op("Where", 0.0, 0.0)
-        return zeros, zeros
-    columns, cells, checks = {column.name: column for column in model.columns}, {}, []
-    for name, column in columns.items():
-        if column.type in ("number", "vector"):
-            cells[name, ""] = graph.input(name, DOUBLE, column.width or 1)
-            for gap in gap_numbers(column.form.gaps):
-                cells[name, ""] = cells[name, ""].op("Equal", gap).op("Where", np.nan, cells[name, ""])
-        elif column.type == "datetime":
-            parts, check = read_moment(graph.input(name, STRING), column.form)
-            cells |= {(name, part): value for part, value in (parts | {"": parts["year"]}).items()}
-            checks.append(check)
-        else:
-            cells[name, ""] = graph.input(name, STRING)
-    blocks = [sparse_block(cells[block.column, ""], block, columns[block.column]) for block in encoder.blocks]
-    moment = None
-    if any(quantity.kind == "age" for quantity in numbers.quantities):
-        moment = read_moment(graph.input(graph.unused("as_of"), STRING), Form()).parts["seconds"]
-        checks.append(moment * 0.0)
-
-    def measured(quantity: Quantity) -> Tensor:
-        name = quantity.column
-        if quantity.index is not None:
-            entry = cells[name, ""].take([quantity.index])
-            return entry.op("IsNaN").op("Where", 0.0, entry)
-        if quantity.until is not None:
-            return (cells[quantity.until, "seconds"] - cells[name, "seconds"]) / float(DAY)
-        if quantity.kind == "age" and moment is not None:
-            return ((moment - cells[name, "seconds"]) / float(DAY)).op("Floor")
-        return cells[name, quantity.kind.replace("value", "")]
-
+        return zeros, zeros.op("IsNaN")
+    inputs = Inputs(graph, model)
+    blocks = [inputs.features(block) for block in encoder.blocks]
     if encoder.dense_width:
-        raw = graph.op("Concat", *map(measured, numbers.quantities), axis=1)
-        held = raw.op("IsNaN").op("Where", numbers.fill, raw).clip(numbers.low, numbers.high)
+        raw = graph.op("Concat", *map(inputs.measured, numbers.quantities), axis=1)
+        held = raw.filled(numbers.fill).clip(numbers.low, numbers.high)
         blocks.insert(0, (held - numbers.origin) / numbers.span)
-    features = graph.op("Concat", *blocks, axis=1)
-    return features, sum(checks, features.take([0]) * 0.0)
+    unreadable = graph.op("Concat", *inputs.unreadable, axis=1).cast(DOUBLE).op("ReduceSum", [1])
+    return graph.op("Concat", *blocks, axis=1), unreadable.op("Greater", 0.0)
 
 
-def sparse_block(cell: Tensor, block: SparseBlock, column: Column) -> Tensor:
-    if isinstance(block, GapFlag):
-        return cell.op("IsNaN").cast(DOUBLE)
-    if isinstance(block, Category):
-        return one_hot(cell, block, column.form).cast(DOUBLE)
-    if isinstance(block, Text):
+class Inputs:
+    """The graph's inputs, and what the encoder takes from them."""
+
+    def __init__(self, graph: Graph, model: Model) -> None:
+        self._graph, self._forms = graph, {column.name: column.form for column in model.columns}
+        self.unreadable: list[Tensor] = []
+        """Flags, each rows × something. A row in which any is set gets no score."""
+        self._cells = {column.name: self._read(column) for column in model.columns}
+        if any(quantity.kind == "age" for quantity in model.encoder.numbers.quantities):
+            text = graph.input(graph.unused("as_of"), STRING)
+            self._moment = read_date(text, matches(text, []))["value"]
+            self.unreadable.append(self._moment.op("IsInf"))
+
+    def measured(self, quantity: Quantity) -> Tensor:
+        cell = self._cells[quantity.column]
+        if quantity.index is not None:
+            return cell["value"].take([quantity.index]).filled(0.0)
+        if quantity.until is not None:
+            return (self._cells[quantity.until]["value"] - cell["value"]) / float(DAY)
+        if quantity.kind == "age":
+            return ((self._moment - cell["value"]) / float(DAY)).op("Floor")
+        return cell[quantity.kind]
+
+    def features(self, block: GapFlag | Category | Text | Vector) -> Tensor:
+        cell, form = self._cells[block.column]["value"], self._forms[block.column]
+        if isinstance(block, GapFlag):
+            return cell.op("IsNaN").cast(DOUBLE)
+        if isinstance(block, Vector):
+            return cell.take(block.indices).filled(0.0).clip(block.low, block.high) / block.spans
+        if isinstance(block, Category):
+            place = place_of(cell, lookup_for(block, form), len(block.levels))
+            self.unreadable.append(place.op("Equal", NO_PLACE))
+            return place.op("Equal", np.arange(len(block))).cast(DOUBLE)
         if len(block) > MOST_WORDS:
             raise InputError(
-                f"The model reads {len(block):,} words of the text column {column.name!r}, and an ONNX graph can "
+                f"The model reads {len(block):,} words of the text column {block.column!r}, and an ONNX graph can "
                 f"search for {MOST_WORDS:,}. Train with smlm, which keeps fewer, or with that column in ignore."
             )
-        is_gap = matches(cell, any_case(gaps_of(column.form)))
-        found = cell.graph.op("Concat", *(has_word(cell, word) for word in block.words), axis=1)
-        return found.op("And", is_gap.op("Not")).cast(DOUBLE)
-    entries = cell.take(block.indices)
-    return entries.op("IsNaN").op("Where", 0.0, entries).clip(block.low, block.high) / block.spans
+        self.unreadable.append(matches(cell, TIDIED_TEXT))
+        found = self._graph.op("Concat", *(has_word(cell, word) for word in block.words), axis=1)
+        return found.op("And", matches(cell, any_case(gaps_of(form))).op("Not")).cast(DOUBLE)
+
+    def _read(self, column: Column) -> dict[str, Tensor]:
+        """The column's `value`, and a date's parts."""
+        if column.type in ("category", "text"):
+            return {"value": self._graph.input(column.name, STRING)}
+        if column.type == "datetime":
+            text = self._graph.input(column.name, STRING)
+            cell = read_date(text, matches(text, any_case(missing_dates(column.form))))
+        else:
+            value = self._graph.input(column.name, DOUBLE, column.width or 1)
+            for placeholder in gap_numbers(column.form.gaps):
+                value = value.op("Equal", placeholder).op("Where", np.nan, value)
+            cell = {"value": value}
+        self.unreadable.append(cell["value"].op("IsInf"))
+        return cell

@@ -63,6 +63,10 @@ class Tensor:
     def clip(self, low: Any, high: Any) -> "Tensor":
         return self.op("Max", low).op("Min", high)
 
+    def filled(self, fill: Any) -> "Tensor":
+        """With `fill` in place of NaN."""
+        return self.op("IsNaN").op("Where", fill, self)
+
     def take(self, columns: Any) -> "Tensor":
         return self.op("Gather", np.asarray(columns, np.int64), axis=1)
 

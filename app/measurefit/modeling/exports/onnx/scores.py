@@ -1,21 +1,25 @@
 """The graph's scores, probabilities and labels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import orjson
+from numpy.typing import NDArray
 from onnx import helper
 
 from measurefit.learn.mkl.formulas import FAINT
 from measurefit.learn.smlm.ramps import HIGH, LOW, ORIGIN
 from measurefit.modeling.exports.onnx.features import encoded
 from measurefit.modeling.exports.onnx.graph import DOUBLE, INT64, Graph, Tensor, traced
-from measurefit.modeling.exports.rules import LARGEST_LOGIT, alike, eased
+from measurefit.modeling.exports.rules import LARGEST_LOGIT, eased
 from measurefit.modeling.learner import Scorer
 from measurefit.modeling.lp_mkl.scorer import KernelScorer, Support
 from measurefit.modeling.model import Model
 from measurefit.modeling.smlm.scorer import LinearScorer
+from measurefit.modeling.target import label_text
 from measurefit.problems import InputError
+from measurefit.tables.cells.numbers import LARGEST_EXACT
 
 MOST_NUMBERS = 2**26
 """In the support rows, which a graph holds densely. Its file cannot pass 2 GB."""
@@ -24,24 +28,37 @@ MOST_NUMBERS = 2**26
 def model_graph(model: Model) -> bytes:
     refuse_if_too_large(model)
     summary, graph = model.summary, Graph(column.name for column in model.columns)
-    features, start = encoded(graph, model)
+    features, unreadable = encoded(graph, model)
+    start = unreadable.op("Where", 0.0, 0.0)
     scores = graph.op("Concat", *(sum(parts_of(head.scorer, features), start) for head in model.heads), axis=1)
     slopes, offsets = np.array([[head.calibration.slope, head.calibration.offset] for head in model.heads]).T
     odds_against = (scores * -slopes - offsets).op("Clip", -LARGEST_LOGIT, LARGEST_LOGIT).op("Exp")
     chances = (odds_against + 1.0).op("Reciprocal")
     if summary.threshold is None:
-        labels, codes = summary.classes, (chances.op("Log") + summary.class_offsets()).op("ArgMax", axis=1, keepdims=0)
+        labels, codes = summary.classes, (chances.op("Log") + summary.class_offsets()).op("ArgMax", axis=1)
         results = {"probabilities": chances / chances.op("ReduceSum", [1])}
     else:
-        results = {"probability": chances.take(0), "score": scores.take(0)}
         labels = [summary.negative_label, summary.positive_label]  # type: ignore[list-item]
-        codes = results["probability"].op("GreaterOrEqual", eased(summary.threshold)).cast(INT64)
-    names = np.array(alike(labels))
-    graph.output("label", graph.op("Gather", names, codes), helper.np_dtype_to_tensor_dtype(names.dtype))
+        codes = chances.op("GreaterOrEqual", eased(summary.threshold)).cast(INT64)
+        results = {"probability": chances, "score": scores}
+    names = labels_and_none(labels)
+    label = graph.op("Gather", names, unreadable.op("Where", len(labels), codes).take(0))
+    graph.output("label", label, helper.np_dtype_to_tensor_dtype(names.dtype))
     for name, value in results.items():
-        graph.output(name, value, DOUBLE, [len(labels)] if summary.threshold is None else [])
+        value = unreadable.op("Where", np.nan, value)
+        if summary.threshold is None:
+            graph.output(name, value, DOUBLE, [len(labels)])
+        else:
+            graph.output(name, value.take(0), DOUBLE)
     told = {"target", "classes", "positive_label", "threshold"}
     return graph.to_bytes({name: orjson.dumps(getattr(summary, name)).decode() for name in sorted(told)})
+
+
+def labels_and_none(labels: Sequence[Any]) -> NDArray[Any]:
+    """The labels, then what stands for none. Integers and booleans have no such value, so they become doubles."""
+    if all(not isinstance(label, str) and abs(label) <= LARGEST_EXACT for label in labels):
+        return np.array([*labels, np.nan], float)
+    return np.array([*map(label_text, labels), ""])
 
 
 def refuse_if_too_large(model: Model) -> None:

@@ -2,71 +2,72 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping
-from functools import cache
+from collections.abc import Iterable, Mapping
+from functools import cache, reduce
+from itertools import accumulate, groupby
 
-import numpy as np
-
-from measurefit.modeling.encoding.blocks import Category
 from measurefit.modeling.encoding.words import IDEOGRAPHS, MARKS
+from measurefit.modeling.exports.levels import PADDING, Lookup
 from measurefit.modeling.exports.onnx.graph import INT64, Tensor
-from measurefit.modeling.exports.rules import caseless_spellings, twins
-from measurefit.tables.names import fold
-from measurefit.tables.schema import Form
 
-PADDING = f"[{''.join(filter(str.isspace, map(chr, range(0x3001))))}]*"
+NO_PLACE = -1
+LONGEST_PATTERN = 4000
+"""Longer lists of choices are cut into several patterns, or RE2 would run out of memory for its automaton."""
+TIDIED_TEXT = [r"-?[0-9]+\.0+", "(?s).*[\u1160-\u11ff\u3099\u309a].*"]
+"""Free text whose words change when the API tidies it: 4.0, and Korean or Japanese with its characters decomposed."""
 _WHOLE = re.compile("-?[0-9]+")
 _BY_LENGTH = re.compile(r"a (\d+)-digit number")
 _NO_LETTER = rf"(?:[^\pL\p{{Nl}}\p{{No}}{MARKS}]|[{IDEOGRAPHS}])"
 
 
-def matches(text: Tensor, pattern: str) -> Tensor:
-    return text.op("RegexFullMatch", pattern=f"{PADDING}(?:{pattern}){PADDING}")
+def matches(text: Tensor, patterns: Iterable[str]) -> Tensor:
+    """Whether a cell, less its padding, fits any of the patterns."""
+    choices = list(patterns) or [r"[^\s\S]"]
+    ends = zip(accumulate(map(len, choices)), choices, strict=True)
+    groups = ([choice for _, choice in group] for _, group in groupby(ends, lambda end: end[0] // LONGEST_PATTERN))
+    found = (text.op("RegexFullMatch", pattern=f"[{PADDING}]*{either(group)}[{PADDING}]*") for group in groups)
+    return reduce(lambda first, second: first.op("Or", second), found)
 
 
 def either(patterns: Iterable[str]) -> str:
     return f"(?:{'|'.join(patterns)})"
 
 
-def number_of(text: Tensor, patterns: Mapping[int, str], around: Callable[[str], str] = str) -> Tensor:
-    """The number whose pattern matches, or 0. It takes one match for each bit, however many patterns there are."""
+def number_of(text: Tensor, numbers: Mapping[str, int]) -> Tensor:
+    """The number of the pattern that matches, or 0. It is found bit by bit, which takes far fewer passes."""
     bits = [
-        matches(text, around(either(chosen))).cast(INT64) * (1 << bit)
-        for bit in range(max(patterns).bit_length())
-        if (chosen := [pattern for number, pattern in patterns.items() if number >> bit & 1])
+        matches(text, [pattern for pattern, number in numbers.items() if number >> bit & 1]).cast(INT64) * (1 << bit)
+        for bit in range(max([1, *numbers.values()]).bit_length())
     ]
     return sum(bits[1:], bits[0])
 
 
-def spelled(word: str, digits: int | None = None) -> str:
-    """A pattern of the cells that are read as this word."""
+def spelled(word: str) -> str:
+    """A pattern of the cells that are tidied to this word."""
     if _WHOLE.fullmatch(word):
-        bare = word.lstrip("0") or "0"
-        return (f"0{{0,{len(word) - len(bare)}}}{bare}" if len(word) == digits else word) + r"(?:\.0+)?"
+        return word + r"(?:\.0+)?"
     forms = dict.fromkeys([word, unicodedata.normalize("NFD", word)])
     return either(re.escape(form).replace("\\ ", "[ \xa0]") for form in forms)
 
 
-def any_case(words: Iterable[str]) -> str:
-    return f"(?i:{either(map(spelled, sorted(words)))})"
+def any_case(words: Iterable[str]) -> list[str]:
+    return [f"(?i:{spelled(word)})" for word in sorted(words)]
 
 
-def one_hot(text: Tensor, category: Category, form: Form) -> Tensor:
-    """Whether each row has each of the category's features. Its levels count from 1, and 0 is any other value."""
-    caseless = {word: any_case(ways) for word, ways in caseless_spellings(form).items()}
-    gap, exact = len(category.levels) + 1, {category.places[twin] + 1: spelled(twin) for twin in twins(category)}
+def place_of(text: Tensor, lookup: Lookup, level_count: int) -> Tensor:
+    """Each cell's place among the category's features, or `NO_PLACE`. A later step overrules the ones before it."""
 
-    def loosely(level: str) -> str:
-        return (
-            spelled(level, form.digits) if _WHOLE.fullmatch(level) else f"(?i:{spelled(level)}|{unfolded(fold(level))})"
-        )
+    def overruled(places: Tensor, patterns: Mapping[str, int]) -> Tensor:
+        found = number_of(text, {pattern: place + 1 for pattern, place in patterns.items()})
+        return found.op("Equal", 0).op("Where", places, found - 1)
 
-    loose = {n: caseless.get(level) or loosely(level) for n, level in enumerate(category.levels, 1) if n not in exact}
-    numbers = matches(text, caseless[None]).op("Where", gap, number_of(text, loose))
-    if exact:
-        found = number_of(text, exact)
-        numbers = found.op("Equal", 0).op("Where", numbers, found)
-    return numbers.op("Equal", np.append(np.arange(gap) + 1, 0))
+    keys = {spelled(key) if _WHOLE.fullmatch(key) else unfolded(key): place for key, place in lookup.places.items()}
+    undecided = matches(text, [pattern for pattern, place in keys.items() if place is None])
+    places = undecided.op("Where", NO_PLACE, level_count + 1)
+    places = overruled(places, {pattern: place for pattern, place in keys.items() if place is not None})
+    places = matches(text, any_case(lookup.missing)).op("Where", level_count, places)
+    places = matches(text, [rf"[^\x00{lookup.doubtful}]*"]).op("Where", places, NO_PLACE)
+    return overruled(places, {spelled(level): place for level, place in lookup.exact.items()})
 
 
 def has_word(text: Tensor, word: str) -> Tensor:
@@ -77,14 +78,14 @@ def has_word(text: Tensor, word: str) -> Tensor:
     elif re.fullmatch(rf"[{IDEOGRAPHS}]|\W", word):
         pattern, edge = spelled(word), ""
     else:
-        pattern, edge = f"(?i:{unfolded(word)})", _NO_LETTER
+        pattern, edge = unfolded(word), _NO_LETTER
     return text.op("RegexFullMatch", pattern=f"(?s)(?:.*{edge})?{pattern}(?:{edge}.*)?")
 
 
 @cache
 def ligatures() -> dict[str, list[str]]:
     """The letters that fold to several, such as ß to ss, longest first."""
-    found: dict[str, list[str]] = {}
+    found: dict[str, list[str]] = {"sss": ["ßs", "sß"]}
     for letter in sorted(map(chr, range(0x10000)), key=lambda letter: -len(letter.casefold())):
         if len(folded := letter.casefold()) > 1:
             found.setdefault(folded, []).append(letter)
@@ -92,11 +93,12 @@ def ligatures() -> dict[str, list[str]]:
 
 
 def unfolded(word: str) -> str:
-    """A pattern of the spellings that fold to this word, but for their case."""
+    """A pattern of the spellings that fold to this word."""
 
     def ways(piece: str) -> str:
         if len(piece) == 1 and piece.isascii():
-            return r"[\s\pZ]+" if piece == " " else re.escape(piece)
+            return " +" if piece == " " else re.escape(piece)
         return either([spelled(piece), *ligatures().get(piece, [])])
 
-    return "".join(map(ways, re.findall(f"{'|'.join(ligatures())}|.", word)))
+    pieces = re.findall(f"(?s){'|'.join(ligatures())}|.", word)
+    return f"(?i:{''.join(map(ways, pieces))})"

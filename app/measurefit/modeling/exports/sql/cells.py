@@ -1,153 +1,170 @@
-"""Raw columns, read in SQL as the API reads them. A column may have the database's own type, or be text."""
+"""Columns of the database's own types, as the values that a model reads. No text is parsed as a number."""
 
-import unicodedata
+import json
 from collections.abc import Iterable
-from itertools import product
+from contextlib import suppress
 
-from measurefit.modeling.encoding.blocks import Category
-from measurefit.modeling.exports.rules import caseless_spellings, twins
+from measurefit.modeling.exports.levels import PADDING, Lookup
+from measurefit.modeling.exports.rules import missing_dates
 from measurefit.modeling.exports.sql.query import Query, Sql, among, case
-from measurefit.tables.cells.numbers import PLAIN, gap_numbers
-from measurefit.tables.cells.words import TRUTH, USUAL_GAPS
-from measurefit.tables.names import fold
+from measurefit.modeling.moments import seconds_of
+from measurefit.tables.cells.dates import spell_date
+from measurefit.tables.cells.numbers import gap_numbers
 from measurefit.tables.schema import Column
 
-PADDING = (32, 9, 10, 13, 0x2009, 0x202F, 0x3000)
+NESTED_CALLS = 8
+"""SQLite's parser overflows at a few times this."""
 TEMPLATES = {
     "sqlite": {
-        # CAST would keep only 15 digits of a real.
-        "text": f"TRIM(REPLACE(CASE TYPEOF(:x) WHEN 'real' THEN QUOTE(:x) ELSE :x END, CHAR(160), ' '), CHAR{PADDING})",
-        "is_text": "TYPEOF(:x) = 'text'",
-        # The comparison holds only if all of the text is a number. CAST alone would read its start.
-        "number": "CASE WHEN CAST(:x AS REAL) = :x THEN CAST(:x AS REAL) END",
-        "moment": "CASE WHEN :x LIKE '____-__-__%' THEN DATETIME(:x) END",
-        "seconds": "UNIXEPOCH(:x) * 1.0",
+        "infinity": "9e999",
+        "number": "CASE WHEN TYPEOF(:x) IN ('integer', 'real') THEN CAST(:x AS REAL) WHEN :x <> '' THEN 9e999 END",
+        # SQLite's own functions take 31 February and 24:30, and keep only milliseconds.
+        "date": "CASE WHEN DATE(SUBSTR(:x, 1, 10), '+0 days') = SUBSTR(:x, 1, 10) AND :x NOT LIKE '0000%' "
+        "AND (LENGTH(:x) = 10 OR SUBSTR(:x, 11, 1) IN (' ', 'T') AND SUBSTR(:x, 12, 2) BETWEEN '00' AND '23') THEN "
+        "CASE WHEN SUBSTR(:x, 20) GLOB '.[0-9]*' THEN CAST(SUBSTR(:x, 20, 7) AS REAL) "
+        "+ UNIXEPOCH(SUBSTR(:x, 1, 19) || LTRIM(SUBSTR(:x, 21), '0123456789')) ELSE UNIXEPOCH(:x) + 0.0 END END",
         "now": "UNIXEPOCH()",
-        "year": "CAST(STRFTIME('%Y', :x) AS INTEGER)",
-        "month": "CAST(STRFTIME('%m', :x) AS INTEGER)",
-        "weekday": "(CAST(STRFTIME('%w', :x) AS INTEGER) + 6) % 7 + 1",
-        "hour": "CAST(STRFTIME('%H', :x) AS INTEGER)",
-        "entry": "CAST(JSON_EXTRACT(NULLIF(:x, ''), :path) AS REAL)",
+        "year": "CAST(STRFTIME('%Y', FLOOR(:x), 'unixepoch') AS REAL)",
+        "month": "CAST(STRFTIME('%m', FLOOR(:x), 'unixepoch') AS REAL)",
+        "weekday": "(STRFTIME('%w', FLOOR(:x), 'unixepoch') + 6) % 7 + 1.0",
+        "hour": "CAST(STRFTIME('%H', FLOOR(:x), 'unixepoch') AS REAL)",
+        # A real's text has 15 digits, and an exponent that the API would write another way.
+        "text": "CASE WHEN :x IS NULL THEN '' WHEN TYPEOF(:x) IN ('text', 'integer') AND INSTR(:x, CHAR(0)) = 0 "
+        "OR TYPEOF(:x) = 'real' AND CAST(:x || '' AS REAL) = :x AND :x NOT LIKE '%e%' THEN CAST(:x AS TEXT) END",
+        "trim": "TRIM(:x, :padding)",
+        "is_whole": ":x GLOB '[-0-9]*' AND :x GLOB '*[0-9].*0' "
+        "AND LTRIM(RTRIM(SUBSTR(:x, 2), '0'), '0123456789') = '.'",
+        "has_any": ":x GLOB '*[^ -~]*' AND :x GLOB ('*[' || :characters || ']*')",
+        "unescaped": "JSON_EXTRACT(:x, '$')",
+        "vector": "CASE WHEN COALESCE(:x, '') = '' THEN '{}' WHEN NOT JSON_VALID(:x) THEN NULL "
+        "WHEN JSON_TYPE(:x) = 'object' AND (SELECT COUNT(*) = COUNT(DISTINCT CASE WHEN e.type = 'null' "
+        "OR e.type IN ('integer', 'real') AND ABS(e.value) < 9e999 THEN e.key END) "
+        "AND TOTAL(e.key <> CAST(ABS(CAST(e.key AS INTEGER)) AS TEXT)) = 0 FROM JSON_EACH(:x) AS e) THEN :x END",
+        "entry": "CAST(JSON_EXTRACT(:x, '$.\"' || :key || '\"') AS REAL)",
     },
     "postgres": {
-        "text": f"TRIM(REPLACE(CAST(:x AS TEXT), CHR(160), ' '), {' || '.join(f'CHR({code})' for code in PADDING)})",
-        "is_text": "CAST(PG_TYPEOF(:x) AS TEXT) IN ('text', 'character varying', 'character')",
-        "number": "CASE WHEN :x ~ :plain THEN CAST(:x AS DOUBLE PRECISION) END",
-        # A time with no zone is UTC, whatever zone the session has.
-        "moment": "CASE WHEN :x !~ '^[0-9]{4}-[0-9]+-[0-9]|[A-Z]{3}.*[0-9]{4}' THEN NULL "
-        "WHEN :x ~ ':.*[+-][0-9]' THEN CAST(:x AS TIMESTAMPTZ) AT TIME ZONE 'UTC' ELSE CAST(:x AS TIMESTAMP) END",
-        "seconds": "EXTRACT(EPOCH FROM :x)",
-        "now": "EXTRACT(EPOCH FROM CURRENT_TIMESTAMP)",
-        "year": "EXTRACT(YEAR FROM :x)",
-        "month": "EXTRACT(MONTH FROM :x)",
-        "weekday": "EXTRACT(ISODOW FROM :x)",
-        "hour": "EXTRACT(HOUR FROM :x)",
-        "entry": "CAST(JSON_EXTRACT_PATH_TEXT(CAST(NULLIF(:x, '') AS JSON), :key) AS DOUBLE PRECISION)",
+        "infinity": "CAST('Infinity' AS DOUBLE PRECISION)",
+        # Adding 0 is an error for a text column, which CAST alone would parse.
+        "number": "NULLIF(CAST(:x + 0 AS DOUBLE PRECISION), 'NaN')",
+        # A column of 0 and 1 may be boolean, and only a cast to text is allowed for both kinds.
+        "flag": "CASE WHEN CAST(:x AS TEXT) = 'true' THEN 1 WHEN CAST(:x AS TEXT) = 'false' THEN 0 "
+        "WHEN :x IS NULL OR JSONB_TYPEOF(TO_JSONB(:x)) = 'number' OR CAST(:x AS TEXT) = 'NaN' "
+        "THEN NULLIF(CAST(CAST(:x AS TEXT) AS DOUBLE PRECISION), 'NaN') ELSE 'Infinity' END",
+        # The epoch depends on no setting of the session. Only a finite date or timestamp has a weekday.
+        "date": "CASE WHEN EXTRACT(ISODOW FROM :x) > 0 THEN CAST(EXTRACT(EPOCH FROM :x) AS DOUBLE PRECISION) END",
+        "now": "CAST(EXTRACT(EPOCH FROM CURRENT_TIMESTAMP) AS DOUBLE PRECISION)",
+        **{
+            part: f"CAST(EXTRACT({field} FROM TO_TIMESTAMP(FLOOR(:x)) AT TIME ZONE 'UTC') AS DOUBLE PRECISION)"
+            for part, field in {"year": "YEAR", "month": "MONTH", "weekday": "ISODOW", "hour": "HOUR"}.items()
+        },
+        # The text of a date depends on the session, and the API would write a float's exponent another way.
+        "text": "CASE WHEN :x IS NULL THEN '' "
+        "WHEN CAST(PG_TYPEOF(:x) AS TEXT) || ':' || CAST(:x AS TEXT) COLLATE \"C\" "
+        "!~ '^(date|timestamp with(out)? time zone|interval|bytea):|^(real|double precision):.*[A-Za-z]' "
+        "THEN CAST(:x AS TEXT) END",
+        # In this collation LOWER changes only ASCII, as in SQLite, and equal text has the same bytes.
+        "trim": 'TRIM((:x) COLLATE "C", :padding)',
+        "is_whole": ":x ~ '^-?[0-9]+[.]0+$'",
+        "has_any": ":x ~ '[^ -~]' AND :x ~ ('[' || :characters || ']')",
+        "unescaped": "(CAST(:x AS JSON) #>> '{}')",
+        "vector": "(SELECT v.cell "
+        "FROM (SELECT CAST(COALESCE(NULLIF(CAST(:x AS TEXT), ''), '{}') AS JSONB) AS cell) AS v "
+        "WHERE NOT EXISTS (SELECT 1 FROM JSONB_EACH(v.cell) AS e "
+        "WHERE JSONB_TYPEOF(e.value) NOT IN ('number', 'null') OR e.key !~ '^(0|[1-9][0-9]*)$'))",
+        "entry": "CAST(JSONB_EXTRACT_PATH_TEXT(:x, :key) AS DOUBLE PRECISION)",
     },
 }
 
 
-def tidy_text(sql: Query, column: Column) -> Sql:
-    return sql.define(column.name, sql(TEMPLATES[sql.dialect]["text"], x=sql.source(column.name)))
+def template(sql: Query, name: str, **parts: object) -> Sql:
+    return sql(TEMPLATES[sql.dialect][name], **parts)
+
+
+def is_unreadable(sql: Query, column: Column, cell: Sql) -> Sql:
+    """Of what `number`, `date`, `word` or `vector` gave."""
+    if column.type in ("number", "datetime"):
+        return sql("ABS(:x) = :infinity", x=cell, infinity=template(sql, "infinity"))
+    return sql(":x IS NULL", x=cell)
 
 
 def number(sql: Query, column: Column) -> Sql:
-    """NULL for a gap, and for text that is no number, as in a file to be scored."""
-    form, text = column.form, tidy_text(sql, column)
-    for old, new in [
-        *((sign, "") for sign in (*([form.unit] if form.unit else "$€£"), " ", "'", ")") if sign),
-        ("(", "-"),
-        ("−", "-"),
-    ]:
-        text = sql("REPLACE(:x, :old, :new)", x=text, old=old, new=new)
-    text = sql.define(column.name, sql("LOWER(:x)", x=text))
-    if form.decimal == ".":
-        plain = sql("REPLACE(:x, ',', CASE WHEN :x LIKE '%,___%' THEN '' ELSE '.' END)", x=text)
-    else:
-        written = sql.define(column.name, sql(TEMPLATES[sql.dialect]["is_text"], x=sql.source(column.name)))
-        plain = sql(
-            "CASE WHEN :x LIKE '%,%' OR :written AND (:x LIKE '%.___.___' OR :x LIKE '%_.___' "
-            "AND LENGTH(LTRIM(:x, '+-')) <= 7 AND LTRIM(:x, '+-') NOT LIKE '0%') "
-            "THEN REPLACE(REPLACE(:x, '.', ''), ',', '.') ELSE :x END",
-            x=text,
-            written=written,
-        )
-    plain = sql.define(column.name, plain)
-    signed = sql("CASE WHEN :x LIKE '%-' THEN '-' || RTRIM(:x, '-') ELSE :x END", x=plain)
-    truths = [(among(plain, [word]), float(truth)) for word, truth in TRUTH.items() if form.truth]
-    value = case(truths, sql(TEMPLATES[sql.dialect]["number"], x=signed, plain=f"^{PLAIN}$".replace("\\.", "[.]")))
-    for gap in gap_numbers(form.gaps):
-        value = sql("NULLIF(:x, :gap)", x=value, gap=gap)
-    return sql.define(column.name, value)
+    """NULL for a missing value, and infinite for a cell that is no number."""
+    kind = "flag" if column.form.truth and sql.dialect == "postgres" else "number"
+    value = template(sql, kind, x=sql.source(column.name))
+    return sql.define(column.name, without(sql, value, gap_numbers(column.form.gaps)))
 
 
-def word(sql: Query, column: Column, category: Category) -> Sql:
-    """A category's cell as one of the `level_keys`, or NULL for a gap."""
-    form, text = column.form, tidy_text(sql, column)
-    if form.truth or form.gaps or any(level.lstrip("-").isdecimal() for level in category.levels):
-        whole = "CASE WHEN :x LIKE '%_.%0' AND LTRIM(RTRIM(:x, '0'), '-0123456789') = '.' "
-        text = sql.define(column.name, sql(whole + "THEN RTRIM(RTRIM(:x, '0'), '.') ELSE :x END", x=text))
-    lower = sql.define(column.name, sql("LOWER(REPLACE(REPLACE(:x, '  ', ' '), '  ', ' '))", x=text))
-    branches: list[tuple[Sql, object]] = [
-        (among(lower, lowered(spellings)), meaning and meaning.lower())
-        for meaning, spellings in caseless_spellings(form).items()
-    ]
-    if form.digits:
-        is_short = sql("LTRIM(:x, '0123456789') = '' AND LENGTH(:x) < :digits", x=text, digits=form.digits)
-        branches.append((is_short, sql("SUBSTR(:zeros, LENGTH(:x) + 1) || :x", x=text, zeros="0" * form.digits)))
-    branches += [(among(text, [twin]), f" {twin}") for twin in twins(category) if "\0" not in twin]
-    return sql.define(column.name, case(branches, lower))
+def date(sql: Query, column: Column) -> Sql:
+    """Seconds since 1970. NULL for a missing value, and infinite for a cell that is no date."""
+    cell, spellings = sql.source(column.name), missing_dates(column.form)
+    seconds = sql("COALESCE(:x, :infinity)", x=template(sql, "date", x=cell), infinity=template(sql, "infinity"))
+    if sql.dialect == "sqlite":
+        is_missing = among(sql("LOWER(TRIM(COALESCE(:x, '')))", x=cell), storable(spellings))
+        return sql.define(column.name, case([(is_missing, None)], seconds))
+    placeholders = []  # such as 9999-12-31
+    for spelling in spellings:
+        with suppress(ValueError):
+            placeholders += [seconds_of(spelling)] * (spell_date(seconds_of(spelling)) == spelling)
+    return sql.define(column.name, case([(sql(":x IS NULL", x=cell), None)], without(sql, seconds, placeholders)))
 
 
-def level_keys(category: Category) -> list[list[str]]:
-    """For each level, what `word` may give for it. SQL text can hold no NUL, so a level that has one has no key."""
-    exact = set(twins(category))
-    keys = [[f" {level}"] if level in exact else lowered([level, fold(level)]) for level in category.levels]
-    return [[key for key in own if "\0" not in key] for own in keys]
+def word(sql: Query, column: Column, lookup: Lookup) -> Sql:
+    """A category's cell: one of the `words_by_place`, empty for a missing value, or NULL for no score."""
+    name, text = column.name, template(sql, "text", x=sql.source(column.name))
+    text = sql.define(name, template(sql, "trim", x=text, padding=escaped(sql, PADDING)))
+    if any(key.lstrip("-").isdecimal() for key in (*lookup.places, *lookup.missing)):
+        whole = sql("RTRIM(RTRIM(:x, '0'), '.')", x=text)
+        text = sql.define(name, case([(template(sql, "is_whole", x=text), whole)], text))
+    folded = lower = sql.define(name, sql("LOWER(:x)", x=text))
+    changes: list[tuple[object, object]] = [*lookup.letters.items()]
+    if any(" " in key for key in lookup.places):
+        # A run of spaces becomes one. A cell that has these two marks in it is doubtful already.
+        marks, reversed_marks = escaped(sql, "\x1e\x1f"), escaped(sql, "\x1f\x1e")
+        changes += [(" ", marks), (reversed_marks, ""), (marks, " ")]
+    for start in range(0, len(changes), NESTED_CALLS):
+        for old, new in changes[start : start + NESTED_CALLS]:
+            folded = sql("REPLACE(:x, :old, :new)", x=folded, old=old, new=new)
+        folded = sql.define(name, folded)
+    branches: list[tuple[Sql, object]] = [(among(text, [level]), f" {level}") for level in storable(lookup.exact)]
+    branches.append((among(lower, storable(lookup.missing)), ""))
+    branches.append((template(sql, "has_any", x=text, characters=escaped(sql, lookup.doubtful)), None))
+    if undecided := storable(key for key, place in lookup.places.items() if place is None):
+        branches.append((among(folded, undecided), None))
+    return sql.define(name, case(branches, folded))
 
 
-def lowered(spellings: Iterable[str]) -> list[str]:
-    """What LOWER may make of these in any usual case. It can leave letters outside ASCII as they are."""
-    cased = [way(spelling) for spelling in spellings for way in (str, str.lower, str.upper, str.capitalize, str.title)]
-    forms = [form for text in cased for form in (text, unicodedata.normalize("NFD", text))]
-    return list(dict.fromkeys(form.replace("  ", " ").replace("  ", " ").encode().lower().decode() for form in forms))
+def words_by_place(lookup: Lookup) -> dict[int, list[str]]:
+    """What `word` gives for each level. An exact spelling has a space before it, which no folded cell has."""
+    places = lookup.places | {f" {level}": place for level, place in lookup.exact.items()}
+    words: dict[int, list[str]] = {}
+    for key in storable(places):
+        if (place := places[key]) is not None:
+            words.setdefault(place, []).append(key)
+    return words
 
 
-def moment(sql: Query, column: Column) -> tuple[Sql, Sql]:
-    """The time in UTC or NULL, and a term that is 0 unless the cell could not be read, and then NULL."""
-    text = tidy_text(sql, column)
-    slashed = sql.define(column.name, sql("REPLACE(REPLACE(REPLACE(:x, '-', '/'), '.', '/'), 'T', ' ') || ' '", x=text))
-    branches = [(sql("LENGTH(:x) = 7 AND :x LIKE '____-__'", x=text), sql(":x || '-01'", x=text))]
-    for order in dict.fromkeys(["ymd", column.form.date_order or "ymd"]):
-        for year, month, day in product((4,) if order != column.form.date_order else (4, 2), (2, 1), (2, 1)):
-            widths = {"y": year, "m": month, "d": day}
-            pattern = "/".join("_" * widths[field] for field in order) + " %"
-            branches.append((sql(":x LIKE :pattern", x=slashed, pattern=pattern), as_iso(sql, text, order, widths)))
-    iso = sql.define(column.name, sql("REPLACE(REPLACE(UPPER(:x), 'UTC', ''), 'GMT', '')", x=case(branches, text)))
-    value = sql.define(column.name, sql(TEMPLATES[sql.dialect]["moment"], x=iso))
-    is_gap = among(sql("LOWER(COALESCE(:x, ''))", x=text), lowered(sorted({*USUAL_GAPS, *(column.form.gaps or ())})))
-    value = sql.define(column.name, case([(is_gap.copy(), None)], value)) if column.form.gaps else value
-    return value, sql("CASE WHEN NOT :x IS NULL OR :is_gap THEN 0 END", x=value, is_gap=is_gap)
+def vector(sql: Query, column: Column) -> Sql:
+    """A JSON object from indices to numbers, or NULL for a cell that is anything else."""
+    return sql.define(column.name, template(sql, "vector", x=sql.source(column.name)))
 
 
-def as_iso(sql: Query, text: Sql, order: str, widths: dict[str, int]) -> Sql:
-    """A date whose fields have this order and these widths, as year-month-day, and whatever follows it."""
-    fields, start = {}, 1
-    for name in order:
-        fields[name] = sql("SUBSTR(:x, :start, :width)", x=text, start=start, width=widths[name])
-        start += widths[name] + 1
-        if widths[name] == 1:
-            fields[name] = sql("'0' || :x", x=fields[name])
-    if widths["y"] == 2:
-        fields["y"] = sql("CASE WHEN :x < '69' THEN '20' ELSE '19' END || :x", x=fields["y"])
-    return sql(":y || '-' || :m || '-' || :d || SUBSTR(:x, :rest)", x=text, rest=start - 1, **fields)
+def entry(sql: Query, column: Column, cell: Sql, index: int) -> Sql:
+    found = without(sql, template(sql, "entry", x=cell, key=str(index)), gap_numbers(column.form.gaps))
+    return sql("COALESCE(:x, 0.0)", x=found)
 
 
-def calendar_part(sql: Query, value: Sql, part: str) -> Sql:
-    return sql("CAST(:x AS DOUBLE PRECISION)", x=sql(TEMPLATES[sql.dialect][part], x=value))
+def without(sql: Query, value: Sql, placeholders: Iterable[float]) -> Sql:
+    """NULL in place of the numbers, such as -999, that stand for a missing value."""
+    for placeholder in placeholders:
+        value = sql("NULLIF(:x, :placeholder)", x=value, placeholder=placeholder)
+    return value
 
 
-def entry(sql: Query, vector: Sql, index: int) -> Sql:
-    """One entry of a vector that is held as a JSON object."""
-    found = sql(TEMPLATES[sql.dialect]["entry"], x=vector, key=str(index), path=f'$."{index}"')
-    return sql("COALESCE(:x, 0)", x=found)
+def escaped(sql: Query, text: str) -> Sql:
+    """Characters that an editor would hide or change, written in ASCII as a JSON string."""
+    return template(sql, "unescaped", x=json.dumps(text))
+
+
+def storable(texts: Iterable[str]) -> list[str]:
+    """A query can hold no NUL. A cell that has one gets no score."""
+    return [text for text in texts if "\0" not in text]

@@ -10,6 +10,7 @@ from measurefit.learn.calibration import Calibration
 from measurefit.modeling.encoding.blocks import Category, GapFlag, Vector
 from measurefit.modeling.encoding.calendar import DAY
 from measurefit.modeling.encoding.quantities import Quantity
+from measurefit.modeling.exports.levels import lookup_for
 from measurefit.modeling.exports.rules import LARGEST_LOGIT, alike, eased
 from measurefit.modeling.exports.sql import cells
 from measurefit.modeling.exports.sql.query import Query, Sql, among, case, literal, total
@@ -17,6 +18,7 @@ from measurefit.modeling.model import Model
 from measurefit.modeling.smlm.scorer import LinearScorer
 from measurefit.modeling.target import label_text
 from measurefit.problems import InputError
+from measurefit.tables.schema import Column
 
 
 def model_query(model: Model, dialect: str, table: str, keep: Sequence[str], moment: float | None) -> str:
@@ -48,19 +50,19 @@ class Terms:
     """The parts of a score. The heads of a model share the values that these read."""
 
     def __init__(self, sql: Query, model: Model, moment: float | None) -> None:
-        self._sql, self._encoder, self._moment, self._checks = sql, model.encoder, moment, []
-        categories = {category.column: category for category in model.encoder.categories}
-        self._cells: dict[str, Sql] = {}
+        self._sql, self._encoder, self._moment = sql, model.encoder, moment
+        self._columns = {column.name: column for column in model.columns}
+        self._lookups = {
+            each.column: lookup_for(each, self._columns[each.column].form) for each in model.encoder.categories
+        }
+        self._cells = {column.name: self._read(column) for column in model.columns}
+        # One sum for each type, so that no column has to wait in the query for another type's later steps.
+        checks: dict[str, list[Sql]] = {}
         for column in model.columns:
-            if column.type == "number":
-                self._cells[column.name] = cells.number(sql, column)
-            elif column.type == "category":
-                self._cells[column.name] = cells.word(sql, column, categories[column.name])
-            elif column.type == "vector":
-                self._cells[column.name] = cells.tidy_text(sql, column)
-            else:
-                self._cells[column.name], check = cells.moment(sql, column)
-                self._checks.append(sql.define(column.name, check))
+            is_unreadable = cells.is_unreadable(sql, column, self._cells[column.name])
+            checks.setdefault(column.type, []).append(case([(is_unreadable, None)], 0))
+        self._checks = [sql.define(f"{kind} check", total(own)) for kind, own in checks.items()]
+        """0, or NULL in a row that gets no score."""
         self._dense = [self._scaled(index) for index in range(model.encoder.dense_width)]
 
     def of(self, scorer: LinearScorer) -> Iterator[Sql]:
@@ -81,9 +83,14 @@ class Terms:
                 yield self._by_level(cell, block, own)
             elif isinstance(block, Vector):
                 for place in np.flatnonzero(own):
-                    entry = cells.entry(sql, cell, int(block.indices[place]))
-                    entry = clipped(sql, sql.define(block.column, entry), block.low[place], block.high[place])
+                    entry = cells.entry(sql, self._columns[block.column], cell, int(block.indices[place]))
+                    entry = clipped(sql, entry, block.low[place], block.high[place])
                     yield sql(":weight * :x", weight=float(own[place] / block.spans[place]), x=entry)
+
+    def _read(self, column: Column) -> Sql:
+        if column.type == "category":
+            return cells.word(self._sql, column, self._lookups[column.name])
+        return {"number": cells.number, "datetime": cells.date, "vector": cells.vector}[column.type](self._sql, column)
 
     def _scaled(self, index: int) -> Sql:
         sql, numbers = self._sql, self._encoder.numbers
@@ -97,21 +104,19 @@ class Terms:
         if quantity.kind == "value":
             return cell
         if quantity.index is not None:
-            return cells.entry(sql, cell, quantity.index)
-        seconds = cells.calendar_part(sql, cell, "seconds")
+            return cells.entry(sql, self._columns[quantity.column], cell, quantity.index)
         if quantity.until is not None:
-            end = cells.calendar_part(sql, self._cells[quantity.until], "seconds")
-            return sql("(:end - :x) / :day", end=end, x=seconds, day=DAY)
+            return sql("(:end - :x) / :day", end=self._cells[quantity.until], x=cell, day=DAY)
         if quantity.kind == "age":
-            end = cells.calendar_part(sql, cell, "now") if self._moment is None else literal(self._moment)
-            return sql("FLOOR((:end - :x) / :day)", end=end, x=seconds, day=DAY)
-        return cells.calendar_part(sql, cell, quantity.kind)
+            end = cells.template(sql, "now") if self._moment is None else self._moment
+            return sql("FLOOR((:end - :x) / :day)", end=end, x=cell, day=DAY)
+        return cells.template(sql, quantity.kind, x=cell)
 
     def _by_level(self, cell: Sql, category: Category, weights: Floats) -> Sql:
-        *by_level, gap, other = weights.tolist()
-        levels = zip(cells.level_keys(category), by_level, strict=True)
-        branches = [(among(cell, keys), weight) for keys, weight in levels if keys and weight != other]
-        return case([(self._sql(":x IS NULL", x=cell), gap), *branches], other)
+        *by_level, missing, other = weights.tolist()
+        words = cells.words_by_place(self._lookups[category.column])
+        branches = [(among(cell, own), by_level[place]) for place, own in words.items() if by_level[place] != other]
+        return case([(among(cell, [""]), missing), *branches], other)
 
 
 def clipped(sql: Query, value: Sql, low: float, high: float) -> Sql:
