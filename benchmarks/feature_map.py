@@ -65,9 +65,10 @@ def over_http(client: httpx.Client, measures: Sequence[str], each: Input) -> Tim
         yield f"{name}: predict the file", seconds(partial(predict, files={"file": (each.filename, content)}))
         yield f"{name}: batch job", seconds(partial(batch, model))
         yield f"{name}: report", seconds(partial(call, "GET", f"{model}/report"))
-        yield f"{name}: export the model", seconds(export)
+        yield f"{name}: export the model", seconds(partial(export, params={"training_rows": True}))
         for form in ("sql", "onnx") if name == "SMLM" else ("onnx",):
-            taken, answer = timed(partial(client.get, f"{model}/export", params={"format": form}))
+            options = {"format": form, "training_rows": True}
+            taken, answer = timed(partial(client.get, f"{model}/export", params=options))
             if answer.status_code != 422:  # the format cannot express this kind of column
                 answer.raise_for_status()
                 yield f"{name}: export {form.upper()}", taken

@@ -22,7 +22,7 @@ def quoted(name):
 def run_sql(connection, dialect, model, rows, types=(), **options):
     """A column has the type of its values, and a date column is a timestamp, unless `types` gives another.
 
-    SQLite's columns have no type, so that each value keeps its own.
+    In SQLite the columns have no other type than that in `types`, so that each value keeps its own.
     """
 
     def stored(value):
@@ -31,7 +31,7 @@ def run_sql(connection, dialect, model, rows, types=(), **options):
         return json.dumps(value) if isinstance(value, dict) else value
 
     rows = [{name: stored(value) for name, value in row.items()} for row in rows]
-    kinds = dict.fromkeys(rows[0], "")
+    kinds = dict.fromkeys(rows[0], "") | dict(types)
     if dialect == "postgres":
         own = {"number": "DOUBLE PRECISION"}
         kinds = dict.fromkeys(kinds, "TEXT") | {each.name: own.get(each.type, "TEXT") for each in model.columns}
@@ -57,7 +57,7 @@ def without_score(results):
 
 
 def run_onnx(model, rows, as_of=None):
-    graph = export(model, ExportOptions(format="onnx"))
+    graph = export(model, ExportOptions(format="onnx", training_rows=True))
     onnx.checker.check_model(graph, full_check=True)
     session, feed = onnxruntime.InferenceSession(graph), {}
     for each in session.get_inputs():

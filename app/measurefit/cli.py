@@ -177,6 +177,7 @@ def export(
     table: Annotated[str | None, Option(help="What the SQL reads.", show_default="data")] = None,
     keep: Annotated[str | None, Option(help="More columns for the SQL to return, separated by commas.")] = None,
     as_of: Annotated[str | None, Option(help="The date that the SQL counts ages to.", show_default="now")] = None,
+    training_rows: Annotated[bool, Option("--training-rows", help="Allow an export that holds them.")] = False,
 ) -> None:
     """Write a model as one SQL query, or as ONNX."""
     with _plain_errors():

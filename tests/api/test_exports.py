@@ -42,6 +42,9 @@ def test_the_sql_that_is_served_scores_as_the_api_does(server, client, model):
         ("format=onnx&table=t", "format=sql"),
         ("format=sql&table=a..b", "schema.name"),
         ("format=sql&keep=Label", "keep"),
+        ("format=sql&as_of=soon", "not a date"),
+        ("format=sql&as_of=2024-06-30", "trained without one"),
+        ("format=onnx&as_of=2024-06-30", "format=sql"),
         ("format=sql&tabel=t", "'table'"),
     ],
 )
@@ -59,6 +62,27 @@ def test_the_command_exports_what_the_service_does(server, client, model, comman
     [expected] = server.predict(model["id"], [row])["predictions"]
     assert {"label": label[0], "probability": probability[0], "score": score[0]} == pytest.approx(expected)
     assert (tmp_path / "churn.onnx").read_bytes() == client.get(f"{path}?format=onnx").content
+
+
+def test_the_service_exports_training_rows_only_on_request(server, client, dataset):
+    model = server.train(dataset, algorithm="lp_mkl", params={"C": 1, "p": 2}, validation={"method": "none"})
+    for query in ("", "format=onnx&"):
+        path = f"/v1/models/{model['id']}/export?{query}"
+        assert_problem(client.get(path), 422, "holds training rows", "training_rows=true")
+        assert_problem(client.get(f"{path}training_rows=false"), 422, "holds training rows")
+        assert client.get(f"{path}training_rows=true").status_code == 200
+
+
+def test_the_commands_say_that_a_model_holds_training_rows(command, tmp_path):
+    (tmp_path / "all.csv").write_text(churn_csv(60))
+    trained = command("train all.csv --target churned --algorithm lp_mkl --param C=1 --param p=2 --validation none")
+    assert "holds training rows" in trained.stderr
+    with pytest.raises(subprocess.CalledProcessError) as refusal:
+        command("export model.measurefit --format onnx")
+    assert "--training-rows" in refusal.value.stderr
+    assert not (tmp_path / "model.onnx").exists()
+    command("export model.measurefit --format onnx --training-rows")
+    assert (tmp_path / "model.onnx").exists()
 
 
 def test_the_command_explains_as_the_service_does_and_imports_nothing_heavy(client, model, command):

@@ -82,7 +82,7 @@ def test_a_job_that_was_queued_trains_on_the_stored_dataset(server, recorded, mo
 
 def test_an_exported_model_can_be_imported(server, recorded):
     for model in recorded["models"].values():
-        file = server.client.get(f"/v1/models/{model['id']}/export").content
+        file = server.client.get(f"/v1/models/{model['id']}/export?training_rows=true").content
         again = server.client.post("/v1/models/import", files={"file": file}).json()
         assert_repeats(server.predict(again["id"], model["rows"])["predictions"], model["predictions"], model["id"])
 

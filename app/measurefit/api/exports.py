@@ -5,7 +5,7 @@ from fastapi import Request, Response
 from measurefit.api.answers import download
 from measurefit.api.parameters import ModelId, TheService, from_query, query_parameters
 from measurefit.api.routing import strict_router
-from measurefit.modeling.exports import FORMATS, ExportOptions, export
+from measurefit.modeling.exports import FORMATS, ExportOptions, check_training_rows, export
 
 router = strict_router("/v1/models", "models")
 
@@ -19,12 +19,14 @@ router = strict_router("/v1/models", "models")
 def export_model(model_id: ModelId, request: Request, service: TheService) -> Response:
     """The model file (the default), one SQL query, or an ONNX graph. Each takes raw columns.
 
-    The model file is for `measurefit predict`, `load_model` or another service. Lp-MKL's exports hold training rows.
+    The model file is for `measurefit predict`, `load_model` or another service.
+    An Lp-MKL model that holds training rows is exported only with `training_rows=true`.
     """
     options = from_query(ExportOptions, request)
+    loaded = service.model_cache.load(model_id)
     if options.format == "measurefit":
-        model_id, content = service.models.file(model_id)
+        check_training_rows(loaded.model, options)
+        _, content = service.models.file(loaded.id)
     else:
-        loaded = service.model_cache.load(model_id)
-        model_id, content = loaded.id, export(loaded.model, options)
-    return download(content, FORMATS[options.format].media_type, f"{model_id}.{options.format}")
+        content = export(loaded.model, options)
+    return download(content, FORMATS[options.format].media_type, f"{loaded.id}.{options.format}")

@@ -12,6 +12,7 @@ from measurefit.commands.flags import from_flags, given
 from measurefit.commands.output import replacing
 from measurefit.learn.executor import Monitor
 from measurefit.limits import Limits
+from measurefit.modeling.exports import holds_training_rows
 from measurefit.modeling.problem import Tables, check_request
 from measurefit.modeling.request import TrainingRequest, Validation
 from measurefit.modeling.sharding import local_executor
@@ -54,6 +55,8 @@ def train(files: Sequence[Path], out: Path, flags: Mapping[str, Any], as_json: b
     else:
         show_model(model.summary)
     remarks.print(f"Wrote {out}")
+    if holds_training_rows(model):
+        remarks.print("The model file holds training rows, so guard it as you do the data.")
 
 
 def _read(files: Sequence[Path], options: ReadOptions, limits: Limits, typed: Path) -> StoredTable:

@@ -228,6 +228,12 @@ def test_sql_takes_columns_of_the_databases_own_types(trained, database, column,
     assert_same(database(with_form(model, "joined", date_order="mdy"), rows), model, rows)
 
 
+def test_sqlite_takes_columns_with_declared_types(trained, sqlite):
+    model, rows = trained("pairs")
+    types = {"tenure": "INTEGER", HOSTILE: "NUMERIC", "plan": "TEXT COLLATE NOCASE", "zip": "REAL", "joined": "DATE"}
+    assert_same(sqlite(model, rows, types), model, rows)
+
+
 @pytest.mark.parametrize(("column", "cells"), [(HOSTILE, ["12.50", "90"]), ("zip", ["501.00", "2134"])])
 def test_postgres_takes_decimals(trained, postgres, column, cells):
     model, rows = with_cells(trained, "pairs", column, map(Decimal, cells))
@@ -392,6 +398,19 @@ def test_a_column_that_the_table_lacks_is_an_error_in_sqlite(trained, sqlite):
         sqlite(model, [{name: value for name, value in row.items() if name != "plan"} for row in rows])
 
 
+@pytest.mark.parametrize("kind", ["measurefit", "onnx"])
+@pytest.mark.parametrize("kernel", ["rbf", "poly", "additive", "linear"])
+def test_training_rows_are_exported_only_on_request_and_a_linear_kernel_holds_none(shop, kind, kernel):
+    params = {"C": 1, "p": 2, "kernels": [{"type": kernel}]}
+    model = shop.train(churn(80), algorithm="lp_mkl", params=params, validation={"method": "none"})
+    content = export(model, ExportOptions(format=kind, training_rows=True))
+    if kernel == "linear":
+        assert len(export(model, ExportOptions(format=kind))) == len(content)
+    else:
+        with pytest.raises(InputError, match="holds training rows"):
+            export(model, ExportOptions(format=kind))
+
+
 @pytest.mark.parametrize(("job", "cause"), [("text", "'note' is free text"), ("kernels", "ONNX")])
 def test_what_sql_cannot_express_is_refused_by_name(trained, job, cause):
     with pytest.raises(InputError, match=cause):
@@ -409,4 +428,4 @@ def test_what_sql_cannot_express_is_refused_by_name(trained, job, cause):
 def test_a_model_too_large_for_a_format_is_refused_by_its_column(trained, monkeypatch, job, kind, limit, message):
     monkeypatch.setattr(f"measurefit.modeling.exports.{limit}", 3)
     with pytest.raises(InputError, match=message):
-        export(trained(job)[0], ExportOptions(format=kind))
+        export(trained(job)[0], ExportOptions(format=kind, training_rows=True))

@@ -5,9 +5,10 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
+from measurefit.modeling.lp_mkl.scorer import KernelScorer
 from measurefit.modeling.model import Model
 from measurefit.modeling.moments import DateText
-from measurefit.problems import Record
+from measurefit.problems import InputError, Record
 
 Name = Annotated[str, Field(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
 
@@ -23,10 +24,12 @@ class ExportOptions(Record):
     """More columns for the SQL to return, such as a key, separated by commas."""
     as_of: DateText | None = None
     """The date that the SQL counts ages to. By default it is the time at which the query runs."""
+    training_rows: bool = False
+    """Allow an export that holds training rows, as an Lp-MKL model's file and graph do."""
 
     @model_validator(mode="after")
     def _fits_the_format(self) -> Self:
-        if self.format != "sql" and (stray := sorted(self.model_fields_set - {"format"})):
+        if self.format != "sql" and (stray := sorted(self.model_fields_set - {"format", "training_rows"})):
             raise ValueError(f"{stray[0]} is an option of format=sql, and the format is {self.format}.")
         return self
 
@@ -57,6 +60,22 @@ FORMATS = {
 }
 
 
+def holds_training_rows(model: Model) -> bool:
+    """A linear kernel comes down to a weight for each feature. Every other kind compares a row with training rows."""
+    scorers = (head.scorer for head in model.heads if isinstance(head.scorer, KernelScorer))
+    return any(scorer.supports or len(scorer.bumps.knots) for scorer in scorers)
+
+
+def check_training_rows(model: Model, options: ExportOptions) -> None:
+    """Training rows leave only on request. SQL never holds any."""
+    if options.format != "sql" and not options.training_rows and holds_training_rows(model):
+        raise InputError(
+            "This lp_mkl model holds training rows, and so would its export. To export it all the same, set "
+            "training_rows=true (--training-rows), and guard the file as you do the data."
+        )
+
+
 def export(model: Model, options: ExportOptions) -> bytes:
     """Raises `InputError`, naming the column, for what the format cannot express."""
+    check_training_rows(model, options)
     return FORMATS[options.format].write(model, options)
