@@ -2,9 +2,11 @@
 
 import sqlite3
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import psycopg
 import pytest
 
 from measurefit import load_model
@@ -97,18 +99,28 @@ def with_iso_date(row):
     return row | {"joined": "-".join(reversed(row["joined"].split("/")))} if row.get("joined") else row
 
 
-def test_exports_predict_as_the_models_did(recorded, models):
+@pytest.fixture(params=["onnx", "sqlite", "postgres"])
+def engine(request):
+    if request.param == "onnx":
+        yield run_onnx
+    elif request.param == "sqlite":
+        with closing(sqlite3.connect(":memory:")) as connection:
+            yield partial(run_sql, connection, "sqlite")
+    else:
+        with postgres_database() as url, psycopg.connect(url, autocommit=True) as connection:
+            yield partial(run_sql, connection, "postgres")
+
+
+def test_exports_predict_as_the_models_did(recorded, models, engine):
     for name, each in recorded["models"].items():
-        model, rows = models[name], [with_iso_date(row) for row in each["rows"]]
-        results = [run_onnx(model, rows)]
-        if model.summary.algorithm == "smlm" and not model.encoder.texts:
-            with closing(sqlite3.connect(":memory:")) as connection:
-                results.append(run_sql(connection, "sqlite", model, rows))
-        for result in results:
-            for row, expected in enumerate(each["predictions"]):
-                numbers = {f"probability_{label}": x for label, x in expected.get("probabilities", {}).items()}
-                wanted = numbers | {key: expected[key] for key in ("label", "probability", "score") if key in expected}
-                assert_repeats({key: values[row] for key, values in result.items()}, wanted, name)
+        model = models[name]
+        if engine is not run_onnx and (model.summary.algorithm != "smlm" or model.encoder.texts):
+            continue
+        result = engine(model, [with_iso_date(row) for row in each["rows"]])
+        for row, expected in enumerate(each["predictions"]):
+            numbers = {f"probability_{label}": x for label, x in expected.get("probabilities", {}).items()}
+            wanted = numbers | {key: expected[key] for key in ("label", "probability", "score") if key in expected}
+            assert_repeats({key: values[row] for key, values in result.items()}, wanted, name)
 
 
 def test_the_models_have_every_part_that_a_file_can_hold(models):

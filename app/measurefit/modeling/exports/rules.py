@@ -4,6 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from measurefit.arrays import Floats
+from measurefit.modeling.encoding.blocks import LARGEST_FEATURE, Vector
 from measurefit.modeling.target import label_text
 from measurefit.tables.cells.words import USUAL_GAPS, gaps_of
 from measurefit.tables.schema import Form
@@ -15,6 +19,12 @@ LARGEST_LOGIT = 700.0
 def missing_dates(form: Form) -> list[str]:
     """The spellings of a missing value in a date column, in lower case."""
     return sorted({*USUAL_GAPS, *gaps_of(form)})
+
+
+def entry_range(vector: Vector) -> tuple[Floats, Floats]:
+    """What each entry is held between, once it is divided by its span."""
+    low, high = (np.clip(end / vector.spans, -LARGEST_FEATURE, LARGEST_FEATURE) for end in (vector.low, vector.high))
+    return low, high
 
 
 def eased(threshold: float) -> float:

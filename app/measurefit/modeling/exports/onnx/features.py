@@ -9,7 +9,7 @@ from measurefit.modeling.exports.levels import lookup_for
 from measurefit.modeling.exports.onnx.dates import read_date
 from measurefit.modeling.exports.onnx.graph import DOUBLE, ROWS, STRING, Graph, Tensor
 from measurefit.modeling.exports.onnx.strings import NO_PLACE, TIDIED_TEXT, any_case, has_word, matches, place_of
-from measurefit.modeling.exports.rules import missing_dates
+from measurefit.modeling.exports.rules import entry_range, missing_dates
 from measurefit.modeling.model import Model
 from measurefit.problems import InputError
 from measurefit.tables.cells.numbers import gap_numbers
@@ -64,7 +64,7 @@ class Inputs:
         if isinstance(block, GapFlag):
             return cell.op("IsNaN").cast(DOUBLE)
         if isinstance(block, Vector):
-            return cell.take(block.indices).filled(0.0).clip(block.low, block.high) / block.spans
+            return (cell.take(block.indices).filled(0.0) / block.spans).clip(*entry_range(block))
         if isinstance(block, Category):
             place = place_of(cell, lookup_for(block, form), len(block.levels))
             self.unreadable.append(place.op("Equal", NO_PLACE))

@@ -29,8 +29,8 @@ def model_graph(model: Model) -> bytes:
     refuse_if_too_large(model)
     summary, graph = model.summary, Graph(column.name for column in model.columns)
     features, unreadable = encoded(graph, model)
-    start = unreadable.op("Where", 0.0, 0.0)
-    scores = graph.op("Concat", *(sum(parts_of(head.scorer, features), start) for head in model.heads), axis=1)
+    zeros = unreadable.cast(DOUBLE) * 0.0
+    scores = graph.op("Concat", *(sum(parts_of(head.scorer, features), zeros) for head in model.heads), axis=1)
     slopes, offsets = np.array([[head.calibration.slope, head.calibration.offset] for head in model.heads]).T
     odds_against = (scores * -slopes - offsets).op("Clip", -LARGEST_LOGIT, LARGEST_LOGIT).op("Exp")
     chances = (odds_against + 1.0).op("Reciprocal")

@@ -85,7 +85,7 @@ def has_word(text: Tensor, word: str) -> Tensor:
 @cache
 def ligatures() -> dict[str, list[str]]:
     """The letters that fold to several, such as ß to ss, longest first."""
-    found: dict[str, list[str]] = {"sss": ["ßs", "sß"]}
+    found: dict[str, list[str]] = {"sss": ["ßs", "sß"]}  # as in Maßstab, where either pair may be the ß
     for letter in sorted(map(chr, range(0x10000)), key=lambda letter: -len(letter.casefold())):
         if len(folded := letter.casefold()) > 1:
             found.setdefault(folded, []).append(letter)

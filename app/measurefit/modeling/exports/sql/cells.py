@@ -22,7 +22,8 @@ TEMPLATES = {
         "date": "CASE WHEN DATE(SUBSTR(:x, 1, 10), '+0 days') = SUBSTR(:x, 1, 10) AND :x NOT LIKE '0000%' "
         "AND (LENGTH(:x) = 10 OR SUBSTR(:x, 11, 1) IN (' ', 'T') AND SUBSTR(:x, 12, 2) BETWEEN '00' AND '23') THEN "
         "CASE WHEN SUBSTR(:x, 20) GLOB '.[0-9]*' THEN CAST(SUBSTR(:x, 20, 7) AS REAL) "
-        "+ UNIXEPOCH(SUBSTR(:x, 1, 19) || LTRIM(SUBSTR(:x, 21), '0123456789')) ELSE UNIXEPOCH(:x) + 0.0 END END",
+        "+ UNIXEPOCH(SUBSTR(:x, 1, 20) || '0' || LTRIM(SUBSTR(:x, 21), '0123456789')) "
+        "ELSE UNIXEPOCH(:x) + 0.0 END END",
         "now": "UNIXEPOCH()",
         "year": "CAST(STRFTIME('%Y', FLOOR(:x), 'unixepoch') AS REAL)",
         "month": "CAST(STRFTIME('%m', FLOOR(:x), 'unixepoch') AS REAL)",

@@ -11,7 +11,7 @@ from measurefit.modeling.encoding.blocks import Category, GapFlag, Vector
 from measurefit.modeling.encoding.calendar import DAY
 from measurefit.modeling.encoding.quantities import Quantity
 from measurefit.modeling.exports.levels import lookup_for
-from measurefit.modeling.exports.rules import LARGEST_LOGIT, alike, eased
+from measurefit.modeling.exports.rules import LARGEST_LOGIT, alike, eased, entry_range
 from measurefit.modeling.exports.sql import cells
 from measurefit.modeling.exports.sql.query import Query, Sql, among, case, literal, total
 from measurefit.modeling.model import Model
@@ -82,10 +82,7 @@ class Terms:
             elif isinstance(block, Category) and own.any():
                 yield self._by_level(cell, block, own)
             elif isinstance(block, Vector):
-                for place in np.flatnonzero(own):
-                    entry = cells.entry(sql, self._columns[block.column], cell, int(block.indices[place]))
-                    entry = clipped(sql, entry, block.low[place], block.high[place])
-                    yield sql(":weight * :x", weight=float(own[place] / block.spans[place]), x=entry)
+                yield from self._by_entry(cell, block, own)
 
     def _read(self, column: Column) -> Sql:
         if column.type == "category":
@@ -95,8 +92,8 @@ class Terms:
     def _scaled(self, index: int) -> Sql:
         sql, numbers = self._sql, self._encoder.numbers
         feature, value = numbers.feature(index), self._measured(numbers.quantities[index])
-        filled = sql.define(feature.name, sql("COALESCE(:x, :fill)", x=value, fill=feature.fill))
-        held = clipped(sql, filled, numbers.low[index], numbers.high[index])
+        filled = sql("COALESCE(:x, :fill)", x=value, fill=feature.fill)
+        held = between(sql, filled, numbers.low[index], numbers.high[index])
         return sql.define(feature.name, sql("(:x - :origin) / :span", x=held, origin=feature.origin, span=feature.span))
 
     def _measured(self, quantity: Quantity) -> Sql:
@@ -112,11 +109,24 @@ class Terms:
             return sql("FLOOR((:end - :x) / :day)", end=end, x=cell, day=DAY)
         return cells.template(sql, quantity.kind, x=cell)
 
+    def _by_entry(self, cell: Sql, vector: Vector, weights: Floats) -> Iterator[Sql]:
+        sql, (low, high) = self._sql, entry_range(vector)
+        for place in np.flatnonzero(weights):
+            entry = cells.entry(sql, self._columns[vector.column], cell, int(vector.indices[place]))
+            scaled = sql(":x / :span", x=entry, span=vector.spans[place])
+            yield sql(":weight * :x", weight=weights[place], x=between(sql, scaled, low[place], high[place]))
+
     def _by_level(self, cell: Sql, category: Category, weights: Floats) -> Sql:
         *by_level, missing, other = weights.tolist()
         words = cells.words_by_place(self._lookups[category.column])
         branches = [(among(cell, own), by_level[place]) for place, own in words.items() if by_level[place] != other]
         return case([(among(cell, [""]), missing), *branches], other)
+
+
+def between(sql: Query, value: Sql, low: float, high: float) -> Sql:
+    """For a value that is never NULL. Unlike `clipped`, it computes the value once."""
+    low, high = np.nan_to_num([low, high])
+    return sql("LEAST(GREATEST(:x, :low), :high)", x=value, low=low, high=high)
 
 
 def clipped(sql: Query, value: Sql, low: float, high: float) -> Sql:
