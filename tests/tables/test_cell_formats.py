@@ -32,6 +32,10 @@ def test_a_cell_that_shows_a_percentage_equals_that_text(desk, percentages):
     assert desk.score_rows(desk.reader(percentages), [{"x": "90%"}]) == {"x": [90]}
 
 
+def test_a_fraction_pasted_as_text_among_percentages_is_one_of_them(desk):
+    assert desk.read(workbook(S=[["x", "y"], *([Shown(x, "0%"), "a"] for x in (0.9, "0.5", "5%"))]))["x"] == [90, 50, 5]
+
+
 def test_percentages_are_refused_where_training_had_bare_numbers(desk, percentages):
     with pytest.raises(InputError, match="is in '%'"):
         desk.score_file(desk.reader("x,y\n90,a\n"), percentages)

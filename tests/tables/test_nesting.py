@@ -73,3 +73,7 @@ def test_an_object_of_indices_is_a_vector(desk, kind):
 def test_a_list_and_a_lookup_table_stay_one_column(desk):
     rows = [{"tags": ["a"], "seen": {f"user{n}": True}} for n in range(1100)]
     assert list(desk.read(json.dumps(rows))) == ["tags", "seen"]
+
+
+def test_keys_that_are_too_large_for_indices_are_fields(desk):
+    assert desk.read('{"n": 1, "at": {"1714903200": 5}}\n' * 2) == {"n": [1, 1], "at.1714903200": [5, 5]}

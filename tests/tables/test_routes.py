@@ -102,7 +102,14 @@ def test_generated_cells_read_alike_by_every_route(desk, cells, kind, declared):
 
 @pytest.mark.parametrize(
     ("trained", "cell", "unit"),
-    [("68 kg", "150 lb", "lb"), ("$5", "€5", "€"), ("68", "68%", "%"), ("5%", "$5", r"\$"), ("68", "150 lb", "lb")],
+    [
+        ("68 kg", "150 lb", "lb"),
+        ("68kg", "150lb", "lb"),
+        ("$5", "€5", "€"),
+        ("68", "68%", "%"),
+        ("5%", "$5", r"\$"),
+        ("68", "150 lb", "lb"),
+    ],
 )
 def test_another_unit_is_refused_by_name(desk, trained, cell, unit):
     for route in routes(desk, desk.reader(as_csv(table_of([trained]))), table_of([cell] * 3)).values():
@@ -112,6 +119,22 @@ def test_another_unit_is_refused_by_name(desk, trained, cell, unit):
 
 def test_bare_numbers_are_in_the_unit_of_training(desk):
     assert_everywhere([70, 71], desk, desk.reader("x,y\n68 kg,a\n"), table_of(["70", "71"]))
+
+
+def test_a_currency_is_the_same_by_its_sign_and_by_its_code(desk):
+    assert_everywhere([5, 6], desk, desk.reader("x,y\n€68,a\n"), table_of(["EUR 5", "6 EUR"]))
+
+
+def test_the_files_of_one_dataset_have_to_state_the_same_units(desk):
+    with pytest.raises(InputError, match=r"'w' is in 'kg' .* in 'lb'"):
+        desk.upload(*(f"w,h\n{unit},cm\n70,180\n" for unit in ("kg", "lb")))
+
+
+def test_the_option_gives_the_order_of_bare_digits_too(desk):
+    reader = RowReader([desk.upload("x,y\n31012024,a\n", types="x:datetime").info.column("x").bare()])
+    text, expected = "x,y\n02032024,a\n", {"x": ["2024-02-03"]}
+    assert desk.score_file(reader, text, date_order="mdy")[0] == expected
+    assert stored(desk, reader, text, date_order="mdy", types="x:datetime") == expected
 
 
 def test_a_row_of_units_is_left_out_and_has_to_agree_with_training(desk):

@@ -15,18 +15,6 @@ _BIRTHS = ("birth", "born", "dob", "bday", "geb", "naissance", "nacimiento")
 _DEADLINES = ("expir", "matur", "due", "until", "renew", "deadline", "retire", "end")
 _COST_OF_A_YEAR_AGO, _COST_OF_A_YEAR_AHEAD = 0.5, 3.0
 _YEARS_OF_BIRTHS_TO_COME = 5
-_PATTERNS: list[dict[DateOrder, str]] = [
-    {"ymd": "%Y"},
-    {"ymd": "%Y%m"},
-    {"ymd": "%Y%j"},
-    {"ymd": "%Y%m%d"},
-    {"ymd": "%Y%m%d%H"},
-    {"ymd": "%Y%m%d%H%M"},
-    {"ymd": "%Y%m%d%H%M%S"},
-    {"dmy": "%d%m%Y", "mdy": "%m%d%Y"},
-    {"ymd": "%y%m%d", "dmy": "%d%m%y", "mdy": "%m%d%y"},
-]
-"""Dates as bare digits, the likeliest first. Those of one entry differ only in their order."""
 _PLAUSIBLE = tuple(datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (1800, 2200))
 _MOST = 0.9
 _DAY_COUNTS = {"spreadsheet_days": (1_000, 80_000), "julian_days": (2_400_000, 2_500_000)}
@@ -84,7 +72,7 @@ def choose_time_format(name: str, numerals: Sequence[str], order: DateOrder | No
         return times.TEXT
     sizes = sizes[sizes > 0]  # Zero often stands for no date.
     days = [unit for unit, (low, high) in _DAY_COUNTS.items() if np.mean((low < sizes) & (sizes < high)) >= _MOST]
-    for patterns in _PATTERNS:
+    for patterns in times.DIGIT_PATTERNS:
         if days and "dmy" in patterns:
             return days[0]  # Five digits are far more often a day's number than a date that lost its first zero.
         shares = {way: _share_that_fits(numerals, pattern) for way, pattern in patterns.items()}

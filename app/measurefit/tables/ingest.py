@@ -69,6 +69,13 @@ class _Upload:
         order = require_names(self.first.names, part.names, f"{rule} {part.filename}")
         named = [name for name, written in zip(part.names, part.table.names, strict=True) if written]
         require_names(named or part.names, self.first.names, f"{rule} {self.first.filename}")
+        for position, other in enumerate(order):
+            ours, theirs = self.first.table.forms.get(position), part.table.forms.get(other)
+            if ours and theirs and ours != theirs:
+                raise InputError(
+                    f"Column {part.names[other]!r} is in {', '.join(ours.values())!r} in {self.first.filename}, and in "
+                    f"{', '.join(theirs.values())!r} in {part.filename}. Files of one dataset have to agree."
+                )
         return order
 
 
@@ -133,11 +140,11 @@ def _describe(upload: _Upload, survey: Survey, profiles: list[Profile], reading:
 
 def _column(profile: Profile, survey: Survey, position: int) -> Column:
     """A column's profile, and what a model needs to know to read its text."""
-    column = profile.column(declared=position in survey.declared)
-    assumed = survey.assumptions(position, column)
+    assumed = survey.assumptions(position, Plan(profile.kind, profile.form))
+    column = profile.column(position in survey.declared, _cell_text(assumed=assumed, bare=profile.bare))
     if column.type in ("category", "text"):
         column = column.with_form(decimal=survey.decimal_of_words(position))
     elif column.type == "datetime" and "first_year" not in assumed and column.min and column.max:
         # No year here is short, and one in a row to score may be.
         column = column.with_form(first_year=first_year_around(column.name, year_of(column.min), year_of(column.max)))
-    return column.model_copy(update={"text": _cell_text(assumed=assumed, bare=profile.bare)})
+    return column

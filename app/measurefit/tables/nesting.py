@@ -1,5 +1,6 @@
 """Nested objects as columns: `{"account": {"plan": "basic"}}` has the column `account.plan`."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -8,11 +9,12 @@ from measurefit.tables.names import find_names
 MOST_FIELDS = 1_000
 """An object with more different keys than this is a lookup table, and stays one column."""
 DEEPEST = 20
+_INDEX, _MOST_INDICES = re.compile(r"0|[1-9][0-9]{0,7}").fullmatch, 2**24
 
 
 def is_vector(keys: Collection[Any]) -> bool:
     """Whether an object's keys are the indices of a vector, such as `{"3": 0.5}`."""
-    return bool(keys) and all(str(key).isdecimal() for key in keys)
+    return bool(keys) and all(_INDEX(key := str(name)) and int(key) < _MOST_INDICES for name in keys)
 
 
 def members(row: Mapping[Any, Any], prefix: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:

@@ -14,7 +14,7 @@ from measurefit.tables.buffers import NUMBER, TEXT, VECTOR
 from measurefit.tables.cells.words import CASES, gaps_of, read_word, truth_spellings
 from measurefit.tables.conversion import Unreadable, convert, quantities
 from measurefit.tables.raw import RawColumn
-from measurefit.tables.schema import Column, ColumnType, Form, Frequency
+from measurefit.tables.schema import CellText, Column, ColumnType, Form, Frequency
 from measurefit.tables.stored import StoredCells
 from measurefit.tables.verbatim import find_verbatim
 
@@ -44,16 +44,17 @@ class Profile:
     def add(self, raw: RawColumn) -> StoredCells:
         raise NotImplementedError
 
-    def column(self, declared: bool) -> Column:
+    def column(self, declared: bool, text: CellText) -> Column:
         raise NotImplementedError
 
     def is_repetitive(self) -> bool:
         """Whether the cells so far would compress well."""
         return True
 
-    def _column(self, distinct: int, **facts: Any) -> Column:
+    def _column(self, distinct: int, text: CellText, **facts: Any) -> Column:
         return Column(
             **{"name": self.name, "type": self.kind, "form": self.form} | facts,
+            text=text,
             missing=self.rows - self.filled,
             unreadable=self.unreadable.count,
             distinct=min(distinct, self.cap),
@@ -110,15 +111,16 @@ class QuantityProfile(Profile):
         self.std = min(math.sqrt(variance) * unit, self.high / 2 - self.low / 2)
         self.filled += count
 
-    def column(self, declared: bool) -> Column:
+    def column(self, declared: bool, text: CellText) -> Column:
         if not self.filled:
-            return self._column(0)
+            return self._column(0, text)
         whole = self.whole and self.kind == "number"
         ordered = (self.rising or self.falling) and self.rows >= _SERIAL_ROWS
         packed = _SHUFFLED_SERIAL_ROWS <= self.rows <= self.high - self.low + 1 <= _SERIAL_SPREAD * self.rows
         binary = whole and (self.low, self.high) == (0, 1)
         return self._column(
             self.cap + 1 if self.levels is None else len(self.levels),
+            text,
             min=self.low,
             max=self.high,
             mean=self.mean,
@@ -157,16 +159,16 @@ class WordProfile(Profile):
         codes = buffers.from_numpy(spellings.codes, spellings.codes >= 0)
         return StoredCells(pa.DictionaryArray.from_arrays(codes, spellings.values, safe=False))
 
-    def column(self, declared: bool) -> Column:
+    def column(self, declared: bool, text: CellText) -> Column:
         if self.kind == "text" or (not declared and self._is_text()):
-            return self._column(len(self.counts), type="text")
+            return self._column(len(self.counts), text, type="text")
         form, counts = self.form, self.counts
         if learned := self._truth() or self._digits() or self._case():
             form, counts = form.model_copy(update=learned), Counter()
             for word, rows in self.counts.items():
                 counts[read_word(word, form) or word] += rows
         top = counts.most_common(_TOP) if len(counts) <= self.cap else []
-        return self._column(len(counts), form=form, top=[Frequency(value=word[:200], rows=n) for word, n in top])
+        return self._column(len(counts), text, form=form, top=[Frequency(value=word[:200], rows=n) for word, n in top])
 
     def _is_text(self) -> bool:
         sample = list(self.counts)[:: len(self.counts) // 200 + 1]
@@ -204,8 +206,8 @@ class VectorProfile(Profile):
         self.width = max(self.width, rows.width)
         return StoredCells(buffers.from_sparse(rows))
 
-    def column(self, declared: bool) -> Column:
-        return self._column(0, width=self.width)
+    def column(self, declared: bool, text: CellText) -> Column:
+        return self._column(0, text, width=self.width)
 
 
 PROFILES: dict[ColumnType, type[Profile]] = {

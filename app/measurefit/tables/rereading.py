@@ -15,6 +15,7 @@ from measurefit.tables.training_forms import (
     check_units,
     refuse_other_dates,
     wants_fractions,
+    with_date_order,
     with_missing,
 )
 
@@ -76,8 +77,8 @@ def _plan(stored: Column, wanted: Column, info: TableInfo, resaved: bool) -> Rer
         if stored.text and (resaved or _shows_its_mark(stored) or own.delimiter != wanted.form.delimiter):
             wanted = wanted.with_form(decimal=own.decimal)
     elif wanted.type == "datetime":
-        if own.date_order and (_order_was_given(stored) or not wanted.form.date_order):
-            wanted = wanted.with_form(date_order=own.date_order)
+        if _order_was_given(stored) or not (wanted.form.date_order or "%" in (wanted.form.time_format or "")):
+            wanted = with_date_order(wanted, own.date_order)
         is_stated = own.time_format != times.TEXT and stored.text and "time_format" not in stored.text.assumed
         if own.time_format and (is_stated or wanted.form.time_format in (None, times.TEXT)):
             wanted = wanted.with_form(time_format=own.time_format)

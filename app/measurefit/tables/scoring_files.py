@@ -18,6 +18,7 @@ from measurefit.tables.training_forms import (
     check_units,
     refuse_other_dates,
     wants_fractions,
+    with_date_order,
     with_missing,
 )
 from measurefit.tables.uploads import Part, naming, read_parts
@@ -138,6 +139,5 @@ def _marks_in(chunk: Chunk) -> set[DecimalMark]:
 
 
 def _with_options(column: Column, options: ReadOptions) -> Column:
-    given = {"decimal": options.decimal, "date_order": options.date_order}
-    column = column.with_form(**{name: value for name, value in given.items() if value})
+    column = with_date_order(column.with_form(decimal=options.decimal or column.form.decimal), options.date_order)
     return with_missing(column, gap_spellings(options.missing))

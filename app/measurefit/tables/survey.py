@@ -41,6 +41,8 @@ class Survey:
         self.form = Form(date_order=options.date_order, gaps=gap_spellings(options.missing), delimiter=delimiter)
         # Columns share their forms, which are slow to make and to compare.
         self._form_with: Callable[..., Form] = cache(lambda form=self.form, **changes: form.model_copy(update=changes))
+        self._marks: set[DecimalMark] = set()
+        """The decimal marks that the columns of numbers have shown."""
         self._stated = [
             ({"time_format": times.TEXT} if self.declared.get(at) == "datetime" else {}) | table.forms.get(at, {})
             for at in range(len(part.names))
@@ -58,7 +60,7 @@ class Survey:
         """The best reading of the cells so far. Once `final`, what they leave ambiguous is an error."""
         types = list(map(self._type, range(len(self.names))))
         typed = list(zip(self.names, types, self.evidence, strict=True))
-        marks = {mark for _, kind, evidence in typed if kind == "number" for mark in evidence.marks}
+        self._marks = {mark for _, kind, evidence in typed if kind == "number" for mark in evidence.marks}
         orders = {order for _, kind, evidence in typed if kind == "datetime" for order in evidence.orders}
         plans = []
         for position, (name, kind, evidence) in enumerate(typed):
@@ -66,7 +68,7 @@ class Survey:
                 raise InputError(f"Column {name!r} holds vectors, so the option `types` cannot make it {kind}.")
             try:
                 if kind == "number":
-                    plans.append(Plan(kind, self._number_form(position, marks)))
+                    plans.append(Plan(kind, self._number_form(position)))
                 elif kind == "datetime":
                     plans.append(Plan(kind, self._date_form(position, orders)))
                 else:
@@ -82,9 +84,9 @@ class Survey:
         is_code = position in self.strings and evidence.holds_integers()
         return self.declared.get(position) or ("category" if is_code else evidence.type())
 
-    def _number_form(self, position: int, marks: set[DecimalMark]) -> Form:
+    def _number_form(self, position: int) -> Form:
         evidence = self.evidence[position]
-        decimal = self.options.decimal or evidence.decimal(self.names[position], marks, self.form.delimiter)
+        decimal = self.options.decimal or evidence.decimal(self.names[position], self._marks, self.form.delimiter)
         stated_unit = self._stated[position].get("stated_unit", "")
         return self._form_with(decimal=decimal, unit=evidence.unit(), stated_unit=stated_unit, percent_as_shown=True)
 
@@ -104,9 +106,9 @@ class Survey:
         numerals = evidence.numerals if "%y" in (form.time_format or "") else []
         return evidence.short_years | {year for text in numerals if (year := short_year(text, form)) is not None}
 
-    def assumptions(self, position: int, column: Column) -> tuple[Assumption, ...]:
+    def assumptions(self, position: int, plan: Plan) -> tuple[Assumption, ...]:
         """What the reader chose for this column that neither an option nor the file states."""
-        evidence, form, is_date = self.evidence[position], column.form, column.type == "datetime"
+        evidence, form, is_date = self.evidence[position], plan.form, plan.type == "datetime"
         assumed: dict[Assumption, object] = {
             "decimal": not is_date and not self.options.decimal and len(evidence.marks) != 1,
             "date_order": is_date and not self.options.date_order and form.date_order,
@@ -118,7 +120,7 @@ class Survey:
     def decimal_of_words(self, position: int) -> DecimalMark:
         """The mark of the numbers among a column's words, for a model that reads them as numbers."""
         with suppress(InputError):
-            return self.options.decimal or self.evidence[position].decimal("", (), self.form.delimiter)
+            return self.options.decimal or self.evidence[position].decimal("", self._marks, self.form.delimiter)
         return "."
 
     def choices(self, columns: list[Column]) -> Choices:

@@ -11,10 +11,11 @@ from measurefit.problems import InputError
 from measurefit.tables import buffers
 from measurefit.tables.cells.dates import date_readings
 from measurefit.tables.cells.numbers import PLAIN, fits_unit
+from measurefit.tables.cells.times import DIGIT_PATTERNS
 from measurefit.tables.cells.words import tidy
 from measurefit.tables.names import fold
 from measurefit.tables.raw import RawColumn
-from measurefit.tables.schema import Choices, Column
+from measurefit.tables.schema import Choices, Column, DateOrder
 
 _DAY_NUMBER = re.compile(r"[1-6][0-9]{4}([.,][0-9]+)?")
 """A spreadsheet's count of days, from 1927 to 2091."""
@@ -28,13 +29,22 @@ def with_missing(column: Column, spellings: tuple[str, ...] | None) -> Column:
     return column.with_form(gaps=tuple(sorted({*(spellings or ()), *(column.form.gaps or ())})))
 
 
+def with_date_order(column: Column, order: DateOrder | None) -> Column:
+    """The table's own order, which holds for bare digits such as 01022024 too."""
+    if order is None:
+        return column
+    pattern = column.form.time_format
+    ways = next((ways for ways in DIGIT_PATTERNS if pattern in ways.values()), {})
+    return column.with_form(date_order=order, time_format=ways.get(order, pattern))
+
+
 def check_units(column: Column, unit: str, stated_unit: str) -> None:
     """`unit` stands beside the table's numbers, and `stated_unit` in its row of units."""
     form = column.form
     trained = form.unit or form.stated_unit
     if not fits_unit(unit, form):
         raise InputError(f"Column {column.name!r} {unit_fault(unit, column)}.")
-    if trained and stated_unit and not unit and fold(stated_unit) not in (fold(form.unit), fold(form.stated_unit)):
+    if trained and not unit and not fits_unit(stated_unit, form) and fold(stated_unit) != fold(trained):
         raise InputError(f"Column {column.name!r} {unit_fault(stated_unit, column)}.")
 
 

@@ -18,7 +18,7 @@ from measurefit.tables.schema import ColumnType, Form
 _SPACE, _PLUS, _MINUS, _ZERO, _SMALL_E, _LARGE_E = b" +-0eE"
 _NOTATIONS = "feE"
 _IRREGULAR = -1
-_EXACT_DIGITS, _FLOAT_DIGITS, _MOST_DIGITS, _PROBES = 15, 17, 60, 16
+_EXACT_DIGITS, _FLOAT_DIGITS, _MOST_DIGITS, _PROBES = 15, 17, 60, 6
 
 
 class Verbatim(NamedTuple):
@@ -31,11 +31,13 @@ def find_verbatim(raw: RawColumn, values: Floats, kind: ColumnType, form: Form) 
     """`values` are the cells as they were read."""
     if kind == "number" and (style := _scanned_style(raw, form)):
         return Verbatim(style, NO_ROWS)
+    if kind == "datetime" and raw.array.type == MOMENT:
+        return Verbatim(HELD, NO_ROWS)
+    if kind == "number" and not raw.is_text and raw.array.type == NUMBER:
+        given, _, infinite = raw.plain()
+        declared_missing = np.flatnonzero(np.isnan(values) & ~np.isnan(given)) if form.gaps else NO_ROWS
+        return Verbatim(HELD, np.union1d(declared_missing, infinite))
     filled = buffers.present(raw.array)
-    if raw.array.type == (NUMBER if kind == "number" else MOMENT):
-        given = raw.plain().values if kind == "number" else values
-        lost = np.flatnonzero(np.isnan(values) & ~np.isnan(given))
-        return Verbatim(HELD, np.union1d(lost, raw.plain().rest) if kind == "number" else lost)
     if kind != "number" or not raw.is_text:
         return Verbatim(HELD, np.flatnonzero(filled))
     notations, decimals, zero_ended, long = shapes_of(raw.texts(), form.decimal)

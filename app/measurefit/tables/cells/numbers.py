@@ -15,11 +15,14 @@ EITHER_MARK = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
 LARGEST_EXACT = 2**53
 
 CURRENCY = r"(?:US|[ACR])?\$|[€£¥₹₩₽₺₪₫฿]|USD|EUR|GBP|CHF|JPY"
+CURRENCY_SIGNS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
+_JOINED_UNIT = "kg|mg|lbs?|oz|km|cm|mm|mi|ft|ml|ms|sec|min|hrs?|yrs?|kWh|kW|mph|km/h"
+"""Units that may follow a number with no space. Any other letters there make it a code, as in 12A."""
 _PLAIN, _EITHER_MARK, _IS_CURRENCY = map(re.compile, (PLAIN, EITHER_MARK, CURRENCY))
 _DRESSED = re.compile(
     rf"(?P<sign>[+-]?) ?(?P<before>{CURRENCY})? ?(?P<inner_sign>-?)"
     r"(?P<digits>[0-9.,](?:[0-9.,' ]*[0-9])?[.,]?)(?P<exponent>[eE][+-]?[0-9]+)?(?P<last_sign>-?)"
-    rf"(?: ?(?P<after>{CURRENCY}|%|°[CF]?)| (?P<word>[^\W\d_][\w/]{{0,9}}))?"
+    rf"(?: ?(?P<after>{CURRENCY}|%|°[CF]?|{_JOINED_UNIT})| (?P<word>[^\W\d_][\w/]{{0,9}}))?"
 )
 _WITH_POINT, _WITH_COMMA = (
     re.compile(
@@ -65,7 +68,10 @@ def held_number(number: str, before: str = "", after: str = "") -> str:
 
 def fits_unit(unit: str, form: Form) -> bool:
     """Whether a number with this unit belongs in the column. One of bare numbers takes any currency."""
-    return unit in ("", form.unit, form.stated_unit) or (not (form.unit or form.stated_unit) and is_currency(unit))
+    if unit in ("", form.unit):
+        return True
+    own = {CURRENCY_SIGNS.get(name, name) for name in (form.unit, form.stated_unit) if name}
+    return CURRENCY_SIGNS.get(unit, unit) in own if own else is_currency(unit)
 
 
 def parse_number(text: str) -> Written | None:

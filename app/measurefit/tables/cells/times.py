@@ -35,11 +35,23 @@ COUNTS = {
     "spreadsheet_days": Count(1 / 86_400, 25_569),
     "julian_days": Count(1 / 86_400, 2_440_587.5),
 }
+DIGIT_PATTERNS: list[dict[DateOrder, str]] = [
+    {"ymd": "%Y"},
+    {"ymd": "%Y%m"},
+    {"ymd": "%Y%j"},
+    {"ymd": "%Y%m%d"},
+    {"ymd": "%Y%m%d%H"},
+    {"ymd": "%Y%m%d%H%M"},
+    {"ymd": "%Y%m%d%H%M%S"},
+    {"dmy": "%d%m%Y", "mdy": "%m%d%Y"},
+    {"ymd": "%y%m%d", "dmy": "%d%m%y", "mdy": "%m%d%y"},
+]
+"""Dates as bare digits, the likeliest first. Those of one entry differ only in their order."""
 _EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (1, 9999))
 _RECENT = (1e9, 2.2e9)
 """From 2001 to 2039."""
 _NUMBER = re.compile(PLAIN)
-_DIGIT_PATTERN = re.compile(r"(?:%[YymdjHMS])+")
+_ONLY_DIGITS = re.compile(r"(?:%[YymdjHMS])+")
 _ZONE_HOURS = {
     "EST": -5,
     "EDT": -4,
@@ -116,7 +128,7 @@ def in_format(text: str, time_format: str, first_year: int) -> float | None:
         return None if np.isnan(seconds) else float(seconds)
     if time_format == TEXT:
         return None
-    if _DIGIT_PATTERN.fullmatch(time_format):
+    if _ONLY_DIGITS.fullmatch(time_format):
         # `strptime` would take 2024115 for a day. Stored as a number, a date may only lose a zero or gain `.0`.
         digits, text = len(datetime(2000, 1, 1).strftime(time_format)), text.removesuffix(".0")
         if len(text) not in (digits, digits - 1):

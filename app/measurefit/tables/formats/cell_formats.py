@@ -12,17 +12,16 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple, TypeAlias
 from xml.parsers import expat
 
-from measurefit.tables.cells.numbers import CURRENCY, held_number
+from measurefit.tables.cells.numbers import CURRENCY, CURRENCY_SIGNS, held_number
 from measurefit.tables.cells.words import spell
 
 _BUILT_IN = {9: "0%", 10: "0.00%"}
 _LITERAL = re.compile(r'"[^"]*"|\\.|\[[^\]]*\]|[_*].')
 _NO_CURRENCY = re.compile(r"\[(?!\$)[^\]]*\]|\[\$|[_*].")
 """Colours and conditions, the mark that opens a locale, and padding."""
-_SIGNS = {"USD": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
 _PLACE = re.compile(r"([A-Z]+)([0-9]+)")
 _ROW_HEADER, _NUMBER_FORMAT, _STYLE, _SHEET, _FIRST_CELL_STYLE, _LAST_CELL_STYLE = 0, 44, 47, 156, 617, 618
-_NUMBER_CELLS = (2, 5, 9)
+_CELLS = range(2, 10)
 """With the line above, the kinds of record in an xlsb file."""
 
 
@@ -119,7 +118,7 @@ def _xlsx(archive: zipfile.ZipFile, sheet: str) -> Formats:
         if name == "c":
             place, style = _PLACE.fullmatch(about.get("r", "")), styles.get(about.get("s", "0"))
             row, column = (int(place[2]), column_number(place[1])) if place else (row, column + 1)
-        elif name == "v" and style:
+        elif name in ("v", "is") and style:
             formats[row - 1, column - 1] = style
         elif name == "row":
             row, column = int(about.get("r", row + 1)), 0
@@ -169,7 +168,7 @@ def _xlsb(archive: zipfile.ZipFile, sheet: str) -> Formats:
     for kind, body in _records(archive, _sheet_part(archive, "workbook.bin", relation)):
         if kind == _ROW_HEADER:
             row = int.from_bytes(body[:4], "little")
-        elif kind in _NUMBER_CELLS and (found := styles.get(int.from_bytes(body[4:7], "little"))):
+        elif kind in _CELLS and (found := styles.get(int.from_bytes(body[4:7], "little"))):
             formats[row, int.from_bytes(body[:4], "little")] = found
     return formats
 
@@ -196,4 +195,4 @@ def _ods(archive: zipfile.ZipFile, sheet: str) -> Formats:
 
 
 def _sign(currency: str) -> str:
-    return _SIGNS.get(currency) or (currency if re.fullmatch(CURRENCY, currency) else "")
+    return CURRENCY_SIGNS.get(currency) or (currency if re.fullmatch(CURRENCY, currency) else "")

@@ -13,7 +13,7 @@ from measurefit.problems import InputError, Notice
 from measurefit.tables.cells.numbers import held_number
 from measurefit.tables.cells.words import spell
 from measurefit.tables.files import DAMAGE, Budget, File, open_zip
-from measurefit.tables.formats.cell_formats import Formats, cell_formats, column_number
+from measurefit.tables.formats.cell_formats import CellFormat, Formats, cell_formats, column_number
 from measurefit.tables.formats.contract import Format, RawTable, Reading, chunks_of
 from measurefit.tables.formats.foreign import not_a_table
 from measurefit.tables.formats.layout import HEAD_ROWS, find_layout
@@ -21,6 +21,7 @@ from measurefit.tables.formats.margins import trim_margins
 
 _CELL_BYTES = 256
 """What a cell counts against the limit on unpacked bytes. A sheet is held in memory, so it counts for more."""
+_FRACTION = re.compile(r"-?0[.,][0-9]+|[01]")
 _REFERENCE = re.compile(rb"""c\s[^<>]*?\br=["']([A-Z]{1,7})([0-9]{1,10})["'][^<>/]*>""")
 
 
@@ -77,9 +78,16 @@ def _rows(sheet: Any, formats: Formats) -> Iterator[list[str]]:
     for row, cells in enumerate(sheet.iter_rows(preserve_errors=True) if sheet.height else ()):
         texts = list(map(_text, cells))
         for column, cell in enumerate(cells, sheet.start[1]) if formats else ():
-            if type(cell) in (int, float) and (shown := formats.get((row, column))):
-                texts[column - sheet.start[1]] = shown.show(cell)
+            if (shown := formats.get((row, column))) and (number := _number(cell, shown)) is not None:
+                texts[column - sheet.start[1]] = shown.show(number)
         yield texts
+
+
+def _number(cell: Any, shown: CellFormat) -> float | None:
+    """A fraction that was pasted as text into a column of percentages is one of them."""
+    if shown.percent and type(cell) is str and _FRACTION.fullmatch(cell):
+        return float(cell.replace(",", "."))
+    return cell if type(cell) in (int, float) else None
 
 
 def _text(cell: Any) -> str:

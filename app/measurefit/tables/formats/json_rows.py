@@ -20,15 +20,20 @@ _BETWEEN_ROWS = re.compile(r"[\s,\[\]]+")
 
 
 class _Fraction(str):
-    """A number with a point or an exponent. Inside a value that stays JSON, 1.234 is spelled 1.2340."""
+    """A number that was not written in its shortest way, such as 1.50 or 1e3, or whose point needs marking."""
 
     __slots__ = ()
 
 
+def _fraction(text: str) -> str:
+    """Inside a value that stays JSON, 1.234 is spelled 1.2340, so that no vector takes it for a thousand."""
+    if text[-4:-3] == "." and has_either_mark(text):
+        return _Fraction(text + "0")
+    return _Fraction(text) if text[-1] == "0" or "e" in text or "E" in text or "0.0000" in text else text
+
+
 # Numbers stay text, so that a long id loses no digit.
-_DECODER = json.JSONDecoder(
-    parse_int=str, parse_float=lambda text: _Fraction(text + "0" * has_either_mark(text)), parse_constant=str
-)
+_DECODER = json.JSONDecoder(parse_int=str, parse_float=_fraction, parse_constant=str)
 
 
 class _Key:
@@ -46,8 +51,12 @@ class _Key:
             return
         self.has_words = True
         for key, member in value.items():
-            if key in self.fields or not depth or len(self.fields) <= MOST_FIELDS:
-                (self.fields.get(key) or self.fields.setdefault(key, _Key())).add(member, depth + 1)
+            field = self.fields.get(key)
+            if field is None and (not depth or len(self.fields) <= MOST_FIELDS):
+                field = self.fields[key] = _Key()
+            # After one plain value, only the entries of a vector have more to show.
+            if field and (not field.has_others or key.isdecimal()):
+                field.add(member, depth + 1)
 
     @property
     def is_vector(self) -> bool:
@@ -95,6 +104,8 @@ def _is_number(value: object) -> bool:
 def _cell(value: Any, path: tuple[str, ...]) -> str:
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
+    if type(value) is str:
+        return value
     if type(value) is _Fraction:
         return held_number(spell(float(value)))
     return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else spell(value)
