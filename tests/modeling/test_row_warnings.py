@@ -47,7 +47,7 @@ def found(answer):
         ("age", 9_999_999, "out_of_range"),
         ("age", 150, "out_of_range"),
         ("income", 1e9, "out_of_range"),
-        ("income", -99_999, "out_of_range"),
+        ("income", -999, "out_of_range"),
         ("age", None, "unexpected_missing"),
         ("plan", None, "unexpected_missing"),
         ("plan", "student", "unseen_category"),

@@ -5,6 +5,9 @@ import pytest
 from measurefit.limits import Limits
 from measurefit.modeling.evaluation import evaluate
 from measurefit.modeling.trained_rows import TrainedRows
+from measurefit.modeling.validation.copies import row_hashes
+from measurefit.tables.batch import Batch, Words
+from measurefit.tables.schema import Column
 from tests.problems import churn
 
 QUICK = {"params": {"C": 1, "basis": "additive"}}
@@ -70,3 +73,18 @@ def test_unread_columns_tell_rows_apart_where_the_read_ones_cannot(shop):
 def test_the_rows_of_a_test_dataset_were_not_trained_on(shop):
     _, evaluated = evaluator(shop, churn(600), held=(None, churn(300, seed=1)))
     assert evaluated(churn(300, seed=1)).trained_rows == 0
+
+
+def test_one_training_row_is_found_by_its_text(shop):
+    def notes(seed):
+        words = np.random.default_rng(seed).choice(["refund", *(f"word{number}" for number in range(30))], (400, 8))
+        return pd.DataFrame({"note": [" ".join(row) for row in words], "churned": (words == "refund").any(axis=1)})
+
+    _, evaluated = evaluator(shop, notes(0))
+    assert evaluated(pd.concat([notes(1), notes(0)[:1]])).trained_rows == 1
+
+
+def test_a_row_has_the_hash_that_databases_already_hold():
+    columns = [Column(name="spend", type="number"), Column(name="plan", type="category")]
+    batch = Batch(2, {"spend": np.array([1.5, np.nan]), "plan": Words(["basic"], np.array([0, -1]))})
+    assert row_hashes(batch, columns).tolist() == [6111695185504817027, 18315223794700290825]

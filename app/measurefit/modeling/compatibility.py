@@ -34,10 +34,11 @@ def _in_requests(old: Model, new: Model) -> Iterator[str]:
         yield f"it needs columns that the old one does not: {', '.join(added[:MOST_NAMED])}{more}"
     changes = []
     for column, before in ((column, old.columns[place]) for column, place in pairs if place is not None):
+        unit, old_unit = (each.form.unit or each.form.stated_unit for each in (column, before))
         if column.type != before.type:
             changes.append(f"it reads {column.name!r} as {column.type}, not as {before.type}")
-        elif before.form.unit and column.form.unit != before.form.unit:
-            changes.append(f"it reads {column.name!r} in {column.form.unit or 'no unit'}, not in {before.form.unit}")
+        elif old_unit and unit != old_unit:
+            changes.append(f"it reads {column.name!r} in {unit or 'no unit'}, not in {old_unit}")
         elif before.form.date_order and column.form.date_order not in (None, before.form.date_order):
             changes.append(f"it reads {column.name!r} as {column.form.date_order}, not as {before.form.date_order}")
     yield from changes[:MOST_NAMED]

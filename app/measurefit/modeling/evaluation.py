@@ -165,14 +165,13 @@ def _score(model: Model, source: Source, as_of: str | None, limits: Limits) -> _
     shape = (len(model.heads), len(source))
     limits.enforce("max_model_bytes", BYTES_PER_SCORE * shape[0] * shape[1], "bytes of scores to rank")
     logits, probabilities, flagged = np.empty(shape), np.empty(shape, np.float32), np.empty(shape, bool)
-    heads, moment = (
-        np.array(Target.of_model(model.summary).heads),
-        model.moment_of(as_of if model.takes_as_of else None),
-    )
+    heads = np.array(Target.of_model(model.summary).heads)
+    moment = model.moment_of(as_of) if model.takes_as_of else None
     tally, end = Tally(), 0
     for batch in source.table.batches(model.columns):
         batch, is_kept = replace(batch, as_of=moment), source.labelled[tally.rows : tally.rows + batch.rows]
-        rows = slice(end, end := end + int(np.count_nonzero(is_kept)))
+        rows = slice(end, end + int(np.count_nonzero(is_kept)))
+        end = rows.stop
         scores = model.scores(batch)
         chances = model.probabilities(scores)
         verdicts, alerts = decide(model.summary, scores, chances, DEFAULT_RULE)

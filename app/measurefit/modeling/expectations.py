@@ -15,6 +15,8 @@ from measurefit.tables.schema import Column
 
 TAIL_SHARE, LEAST_MARGIN = 0.05, 0.1
 FEWEST_TAIL_LENGTHS, MOST_TAIL_LENGTHS = 3.0, 30.0
+NEAR_ZERO, FEWEST_AMOUNTS = 0.25, 200
+"""Zero is a floor if so many values never pass it, though their 5% quantile is within this share of the median."""
 
 
 @dataclass(frozen=True)
@@ -67,9 +69,12 @@ def _limits(numbers: Numbers, ordered: Floats) -> tuple[Floats, Floats]:
     low, high = np.fmin(numbers.low, first), np.fmax(numbers.high, last)
     with np.errstate(all="ignore"):
         least = LEAST_MARGIN * (high - low)
-        # However long its upper tail is, a column of amounts has no use for a code such as -999.
+        # A long upper tail says nothing about the lower end of a column that is never negative.
         least_below = np.where((low >= 0) & (median > low), LEAST_MARGIN * (median - low), least)
         lowest = low - np.fmax(least_below, _margin(lower - low, median - lower))
+        # However large its values are, a column of amounts has no use for a code such as -999.
+        is_amount = (low >= 0) & (lower < NEAR_ZERO * median) & (counts >= FEWEST_AMOUNTS)
+        lowest = np.where(is_amount, np.fmax(lowest, -median / 100), lowest)
         highest = high + np.fmax(least, _margin(high - upper, upper - median))
     unbounded = np.array([each.kind in PARTS for each in numbers.quantities], bool) | (counts < 2 * FEWEST_ROWS)
     return np.where(unbounded, -np.inf, lowest), np.where(unbounded, np.inf, highest)

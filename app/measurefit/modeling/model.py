@@ -130,10 +130,8 @@ class Model:
             )
         pieces: list[Floats] = [np.empty((len(self.heads), 0))]
         warnings: list[Notice] = []
-        tally, is_few = (
-            Tally(),
-            isinstance(batches, list) and len(batches) == 1 and batches[0][0].rows < FEWEST_DRIFT_ROWS,
-        )
+        tally = Tally()
+        is_few = isinstance(batches, list) and len(batches) == 1 and batches[0][0].rows < FEWEST_DRIFT_ROWS
         ids, reasons = [], []
         moment = self.moment_of(rule.as_of)
         for batch, notices in batches:

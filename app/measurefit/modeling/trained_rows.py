@@ -3,6 +3,8 @@
 Equal cells do not always mean the same row: where a few columns take a few values, fresh rows equal training rows all
 the time. So a match counts by itself only where the columns tell rows apart. Elsewhere, matches count only if a table
 has many more of them than fresh rows would.
+
+The service stores these hashes, so a change to how a row is hashed is a change to a stored format.
 """
 
 import io
@@ -31,7 +33,7 @@ MOST_ROWS = 2**24
 MOST_OTHER_COLUMNS, MOST_COLUMNS_SAMPLED, SAMPLE_ROWS = 32, 200, 2000
 MOST_COINCIDENCE = 1e-5
 """Columns tell rows apart if a fresh row has at most this chance of equalling any training row."""
-MOST_MIXED_SHARE = 0.1
+MOST_MIXED_SHARE, MOST_RICH_REPEATS = 0.1, 0.1
 COMMON_ROW = 5
 """A row that training had this often may be a kind of row, and no copy."""
 STANDARD_ERRORS = 4.0
@@ -163,9 +165,11 @@ def _key(source: Source, columns: list[Column], labels: Integers) -> Key:
         samples.append(taken(some, np.flatnonzero(random.random(batch.rows) < SAMPLE_ROWS / len(labels))))
     hashes = np.concatenate(pieces)
     ordered = np.sort(hashes)
-    if _coincidence(joined(samples), len(labels)) <= MOST_COINCIDENCE and not _labels_are_mixed(
-        ordered, hashes, labels
-    ):
+    # A text or a vector is many values in one cell, which a count of equal cells does not show.
+    is_rich = any(column.type in ("text", "vector") for column in columns)
+    is_varied = is_rich and np.mean(ordered[1:] == ordered[:-1]) <= MOST_RICH_REPEATS
+    is_varied = is_varied or _coincidence(joined(samples), len(labels)) <= MOST_COINCIDENCE
+    if is_varied and not _labels_are_mixed(ordered, hashes, labels):
         return Key(columns, ordered, tells_apart=True)
     return Key(columns, np.sort(_with_labels(hashes, labels)), tells_apart=False)
 

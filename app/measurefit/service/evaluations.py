@@ -1,15 +1,18 @@
 """A stored model, measured on a stored dataset. The answer is not kept."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from measurefit.limits import Limits
 from measurefit.modeling.evaluation import Findings, evaluate
+from measurefit.modeling.model import Model
 from measurefit.modeling.moments import DateText
 from measurefit.modeling.trained_rows import TrainedRows
 from measurefit.problems import Notice, Record
 from measurefit.service.datasets import Dataset
 from measurefit.service.errors import NotFound
+from measurefit.service.jobs import JobRequest
 from measurefit.service.model_cache import LoadedModel
 from measurefit.service.service import Service
 from measurefit.service.storage import Storage
@@ -42,15 +45,29 @@ class _Candidate(NamedTuple):
     hashes: bytes | None
     dataset: Dataset | None
     """Its training dataset, where no hashes were kept, as for a model of release 0.1.0."""
+    group_column: str | None
+    """From its job, since a model of that release does not name its own."""
 
     @classmethod
     def load(cls, service: Service, name: str) -> "_Candidate":
-        loaded, dataset = service.model_cache.load(name), None
-        hashes = service.models.trained_rows(loaded.id)
-        if hashes is None and (dataset_id := service.models.get(loaded.id).dataset_id):
+        loaded, dataset, group_column = service.model_cache.load(name), None, None
+        if (hashes := service.models.trained_rows(loaded.id)) is None:
+            record = service.models.get(loaded.id)
             with suppress(NotFound):
-                dataset = service.datasets.get(dataset_id)
-        return cls(loaded, hashes, dataset)
+                dataset = service.datasets.get(record.dataset_id) if record.dataset_id else None
+            with suppress(NotFound):
+                while record.source_model_id is not None:
+                    record = service.models.get(record.source_model_id)
+                if record.job_id and isinstance(request := service.jobs.get(record.job_id).request, JobRequest):
+                    group_column = request.validation.group_column
+        return cls(loaded, hashes, dataset, group_column)
+
+    def model(self) -> Model:
+        model = self.loaded.model
+        if self.group_column is None:
+            return model
+        validation = model.summary.validation.model_copy(update={"group_column": self.group_column})
+        return replace(model, summary=model.summary.model_copy(update={"validation": validation}))
 
     def trained_rows(self, storage: Storage, limits: Limits) -> TrainedRows | None:
         if self.hashes is not None:
@@ -72,7 +89,7 @@ def _evaluate(
     candidates: list[_Candidate], dataset: Dataset, as_of: str | None, storage: Storage, limits: Limits
 ) -> Findings:
     known = {each.loaded.id: each.trained_rows(storage, limits) for each in candidates}
-    own, *rival = (each.loaded.model for each in candidates)
+    own, *rival = (each.model() for each in candidates)
     trained_on = [rows for rows in known.values() if rows is not None]
     findings = evaluate(own, dataset.table(storage), limits, *rival, as_of=as_of, trained_on=trained_on)
     unknown = [
