@@ -33,6 +33,10 @@ def test_a_column_decides_its_century(desk, small_blocks, name, years, spelling)
     assert dates(desk, [spelling.format(year % 100) for year in years], name) == [f"{year}-03-15" for year in years]
 
 
+def test_the_century_follows_the_year_where_that_comes_first(desk):
+    assert dates(desk, ["28/03/15", "31/03/16"], "dob", date_order="ymd") == ["1928-03-15", "1931-03-16"]
+
+
 DAY, MOMENT = "2024-05-25", "2024-05-25 10:15:30"
 
 

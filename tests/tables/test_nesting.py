@@ -49,11 +49,9 @@ def test_a_frame_may_hold_structs_or_dicts(desk, reader, make):
 
 
 def test_the_fields_of_an_object_that_is_null_throughout_a_file_are_missing(desk, reader):
-    assert desk.score_file(reader, json.dumps(ROWS[2]))[0] == {
-        "n": [3],
-        "account.plan": [None],
-        "account.bill.charge": [None],
-    }
+    content, expected = json.dumps(ROWS[2]), {"n": [3], "account.plan": [None], "account.bill.charge": [None]}
+    assert desk.score_file(reader, content)[0] == expected
+    assert desk.values(desk.upload(content).batches(reader.columns), reader.columns) == expected
 
 
 @pytest.mark.parametrize(("kind", "charge"), [("json", '"65.6"'), ("parquet", "65.6")])

@@ -153,6 +153,10 @@ def test_true_and_false_are_the_same_as_one_and_zero(desk, small_blocks, words):
     assert desk.read(column_of([1, 0] * 60 + ["True", "FALSE"] * words))["x"] == [True, False] * (60 + words)
 
 
+def test_a_stray_no_among_counts_that_are_mostly_zero_is_junk(desk):
+    assert profile(desk, [0, 7, *[0] * 500, "no"]).type == "number"
+
+
 def test_a_word_in_several_cases_is_one_value_and_letters_are_not(desk):
     assert desk.read(column_of(["Tin", "Zinc"] * 5 + ["TIN", "zinc"]))["x"] == ["Tin", "Zinc"] * 6
     assert desk.read(column_of("aAbB" * 5))["x"] == list("aAbB" * 5)

@@ -32,7 +32,9 @@ def year_of(seconds: float) -> int:
 def short_year(text: str, form: Form) -> int | None:
     """The year of a date that gives only its last two digits. Such a date moves when the century does."""
     near, far = (date_readings(text, form.model_copy(update={"first_year": year})) for year in (2000, 2400))
-    return None if near == far or not near else year_of(next(iter(near.values()))) % 100
+    if near == far or not near:
+        return None
+    return year_of(near.get(form.date_order, next(iter(near.values())))) % 100
 
 
 def choose_first_year(name: str, short_years: Collection[int]) -> int:

@@ -52,6 +52,8 @@ class Evidence:
         self.either_order: str | None = None
         self.truths = 0.0
         """The rows of words for true and false."""
+        self.only_binary = True
+        """Whether no bare number lies outside 0 to 1."""
         self.only_bare = True
         """Whether each cell is empty or a bare number."""
         self.short_years: set[int] = set()
@@ -90,6 +92,7 @@ class Evidence:
             return  # More such numbers show nothing new.
         if count < len(values):
             values = values[known]
+        self.only_binary = self.only_binary and bool(values.min() >= 0 and values.max() <= 1)
         if not self.fractions and raw.decimals != {0}:
             self.fractions = bool(np.count_nonzero(values != np.rint(values)))
         if len(self.levels) <= _FEW_NUMBERS:
@@ -169,7 +172,7 @@ class Evidence:
             return "vector"
         if self.numbers and not (self.codes or self.units or self.dates or self.words):
             return "number"
-        if self.truths and self.levels <= {0, 1} and not (self.fractions or self.units or self.dates):
+        if self.truths and self.only_binary and not (self.fractions or self.units or self.dates):
             return "category"  # True and False, among 1 and 0.
         filled = self._all_numbers() + self.dates + sum(self.words.values())
         numbers = self.numbers + sum(self.units.get(unit, 0) for unit in {"", self.unit()})

@@ -30,14 +30,14 @@ def parents(name: str) -> list[str]:
     return [name[:at] for at, character in enumerate(name) if character == "."]
 
 
-def fields_of_empty(empty: Sequence[str], wanted: Sequence[str], present: Sequence[str]) -> list[str]:
-    """The wanted names that are absent only because their object is null or empty. Their values are missing."""
+def fields_of_empty(empty: Sequence[str], wanted: Sequence[str], present: Sequence[str]) -> dict[str, str]:
+    """The wanted names that are absent only because their object is null or empty, each with that object's name."""
     absent = (name for name, at in zip(wanted, find_names(wanted, present), strict=True) if at is None)
-    return [name for name in absent if any(at is not None for at in find_names(parents(name), empty))]
+    return {name: empty[at] for name in absent for at in find_names(parents(name), empty) if at is not None}
 
 
 def flattened(row: Mapping[Any, Any], wanted: Sequence[str]) -> dict[str, Any]:
-    """A row to score, with its nested fields beside its own."""
+    """A row to score, with its nested fields beside its own. Those of an empty object are missing values."""
     flat = dict(members(row))
     empty = [name for name, value in flat.items() if value is None or (isinstance(value, Mapping) and not value)]
     return flat | dict.fromkeys(fields_of_empty(empty, wanted, list(flat))) if empty else flat

@@ -26,6 +26,7 @@ from measurefit.tables.cells.words import read_id
 from measurefit.tables.conversion import words
 from measurefit.tables.json_values import json_values
 from measurefit.tables.names import find_names, require_names
+from measurefit.tables.nesting import fields_of_empty
 from measurefit.tables.number_styles import HELD, Style
 from measurefit.tables.raw import NO_ROWS, RawColumn
 from measurefit.tables.rereading import WORDS, Rereading, plan_rereading
@@ -194,9 +195,7 @@ class StoredTable:
 
     def batches(self, columns: Sequence[Column], start: int = 0, stop: int | None = None) -> Iterator[Batch]:
         """A range of rows, read as these columns, which may be another table's."""
-        present = [*self.info.columns, *(Column(name=name, type="text") for name in self.info.objects)]
-        places = require_names([c.name for c in columns], [c.name for c in present], "The dataset")
-        own = [present[place] for place in places]
+        own = self._own([column.name for column in columns])
         plans = plan_rereading(own, columns, self.info)
         runs = self._runs(own, start, stop)
         return (Batch(len(run), {plan.wanted.name: run.cells(plan) for plan in plans}) for run in runs)
@@ -229,6 +228,15 @@ class StoredTable:
             values = [json_values(batch.cells[column.name], column) for column in columns]
             rows += [dict(zip(batch.cells, row, strict=True)) for row in zip(*values, strict=True)]
         return rows
+
+    def _own(self, wanted: list[str]) -> list[Column]:
+        """The stored column for each name. An object that is null in every row stands in for its fields."""
+        present = [*self.info.columns, *(Column(name=name, type="text") for name in self.info.objects)]
+        names = [column.name for column in present]
+        if empty := {column.name: column for column in self.info.columns if column.missing == self.info.rows}:
+            fields = fields_of_empty(list(empty), wanted, names)
+            names, present = [*names, *fields], [*present, *(empty[name] for name in fields.values())]
+        return [present[place] for place in require_names(wanted, names, "The dataset")]
 
     def _find(self, column: Column) -> Column | None:
         [place] = find_names([column.name], [own.name for own in self.info.columns])

@@ -84,7 +84,7 @@ def read(file: File, reading: Reading) -> RawTable:
     # JSON can escape half a character.
     names = [".".join(path).encode(errors="replace").decode() for path, _ in columns]
     empty = [name for name, (_, key) in zip(names, columns, strict=True) if not (key.fields or key.has_others)]
-    absent = fields_of_empty(empty, reading.known_names, names)
+    absent = list(fields_of_empty(empty, reading.known_names, names))
     rows = ([_cell(row, path) for path, _ in columns] + [""] * len(absent) for row in _rows(file, reading))
     table = RawTable(names + absent, chunks_of(rows, len(names) + len(absent)))
     table.parse["encoding"] = file.text(reading.options.encoding, 4)[1]
