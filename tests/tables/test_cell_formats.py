@@ -6,11 +6,12 @@ from measurefit.problems import InputError
 from measurefit.tables.schema import Column
 from measurefit.tables.scoring import RowReader
 from tests.tables.test_routes import stored
-from tests.tables.workbooks import Shown, ods, workbook, xlsb
+from tests.tables.workbooks import Shown, ods, workbook, xls, xlsb
 
 WRITERS = {
     "xlsx": lambda rows: workbook(Notes=[["Read me"]], Data=rows),
     "ods": ods,
+    "xls": xls,
     "xlsb": lambda rows: xlsb({number: dict(enumerate(row)) for number, row in enumerate(rows)}),
 }
 

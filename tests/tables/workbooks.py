@@ -6,6 +6,7 @@ import zipfile
 from typing import NamedTuple
 
 import openpyxl
+import xlwt
 
 
 class Shown(NamedTuple):
@@ -32,6 +33,17 @@ def workbook(**sheets):
             for column, cell in enumerate(row, 1):
                 if isinstance(cell, Shown):
                     sheet.cell(sheet.max_row, column).number_format = cell.code
+    book.save(file)
+    return file.getvalue()
+
+
+def xls(rows):
+    book, file = xlwt.Workbook(), io.BytesIO()
+    sheet = book.add_sheet("S")
+    for number, row in enumerate(rows):
+        for column, cell in enumerate(row):
+            value, code = cell if isinstance(cell, Shown) else (cell, "General")
+            sheet.write(number, column, value, xlwt.easyxf(num_format_str=code))
     book.save(file)
     return file.getvalue()
 

@@ -3,7 +3,9 @@
 The library that reads the cells gives only their values, 0.9, 5 and 123.
 """
 
+import io
 import re
+import struct
 import zipfile
 from collections.abc import Callable, Iterator
 from decimal import Decimal
@@ -46,7 +48,7 @@ Element: TypeAlias = Callable[[str, dict[str, str]], None]
 
 def cell_formats(path: Path, sheet: str) -> Formats:
     if not zipfile.is_zipfile(path):
-        return {}
+        return _xls(path, sheet)
     with zipfile.ZipFile(path) as archive:
         names = archive.namelist()
         for part, read in (("xl/styles.xml", _xlsx), ("xl/styles.bin", _xlsb), ("content.xml", _ods)):
@@ -171,6 +173,21 @@ def _xlsb(archive: zipfile.ZipFile, sheet: str) -> Formats:
         elif kind in _CELLS and (found := styles.get(int.from_bytes(body[4:7], "little"))):
             formats[row, int.from_bytes(body[:4], "little")] = found
     return formats
+
+
+def _xls(path: Path, sheet: str) -> Formats:
+    import xlrd
+
+    try:
+        with xlrd.open_workbook(path, io.StringIO(), formatting_info=True, on_demand=True, ragged_rows=True) as book:
+            codes = {number: known.format_str or "" for number, known in book.format_map.items()}
+            if not (styles := _of_styles([style.format_key for style in book.xf_list], codes)):
+                return {}
+            cells = book.sheet_by_name(sheet)
+            places = ((row, column) for row in range(cells.nrows) for column in range(cells.row_len(row)))
+            return {place: found for place in places if (found := styles.get(cells.cell_xf_index(*place)))}
+    except (xlrd.XLRDError, xlrd.compdoc.CompDocError, AssertionError, struct.error) as error:
+        raise ValueError(error) from None
 
 
 def _ods(archive: zipfile.ZipFile, sheet: str) -> Formats:
