@@ -39,3 +39,13 @@ def rounded_quantiles(ordered: Floats, counts: Integers, shares: Floats) -> Floa
     """Rows × shares: for each quantile, the roundest number among its neighbours. NaN for a row with no values."""
     ranks = np.rint(shares * (counts[:, None] - 1)).astype(np.int64)
     return np.sort(roundest(*neighbours(ordered, counts, ranks)), axis=1)
+
+
+def blurred(ordered: Floats) -> Floats:
+    """Sorted values with the same distribution, from which no single one can be read back. A value that enough rows
+    share stays as it is, and the others come to lie on lines between the means of runs."""
+    starts = np.arange(0, max(len(ordered) - FEWEST_ROWS + 1, 1), FEWEST_ROWS)
+    lengths = np.diff(starts, append=len(ordered))
+    smooth = np.interp(np.arange(len(ordered)), starts + (lengths - 1) / 2, np.add.reduceat(ordered, starts) / lengths)
+    shared = ordered.searchsorted(ordered, "right") - ordered.searchsorted(ordered, "left") >= FEWEST_ROWS
+    return np.sort(np.where(shared, ordered, smooth))

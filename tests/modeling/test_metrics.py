@@ -96,7 +96,7 @@ def test_copies_of_rows_do_not_narrow_the_interval(separation):
 
 
 @pytest.mark.parametrize("wander", [0.0, 0.5])
-def test_in_time_order_an_interval_covers_the_next_period_and_is_no_wider_without_drift(wander):
+def test_in_time_order_an_interval_covers_the_next_period_and_is_not_much_wider_without_drift(wander):
     random, periods = np.random.default_rng(0), np.repeat(np.arange(5), 600)
     covered, plain, widths = [], [], []
     for _ in range(200):
@@ -108,8 +108,8 @@ def test_in_time_order_an_interval_covers_the_next_period_and_is_no_wider_withou
         covered.append(found.low <= truth <= found.high)
         plain.append(narrow.low <= truth <= narrow.high)
         widths.append((found.high - found.low) / (narrow.high - narrow.low))
-    assert np.mean(covered) > 0.85
-    assert np.mean(plain) < 0.3 if wander else np.mean(np.array(widths) == 1) > 0.85
+    assert np.mean(covered) >= 0.9
+    assert np.mean(plain) < 0.3 if wander else np.median(widths) < 1.7
 
 
 @pytest.mark.parametrize("rows", [40, 400, 4000])

@@ -6,7 +6,6 @@ import pytest
 from sklearn.metrics import f1_score
 
 from measurefit import SMLMClassifier
-from measurefit.modeling.array_table import batch_of
 
 
 @pytest.mark.parametrize(("seed", "start"), [(0, 90), (2, 40)])
@@ -33,7 +32,7 @@ def test_pruning_keeps_to_its_allowance_beside_outliers_that_the_sample_missed(s
 
     def loss(prune):
         model = SMLMClassifier(C=30, prune=prune).fit(X, y)
-        z = 1 - (2 * y - 1) * model.model_.scores(batch_of(X, list(map(str, range(12)))))[0]
+        z = 1 - (2 * y - 1) * model.model_.predict({str(at): X[:, at] for at in range(12)}).scores[0]
         slopes = np.clip(0.5 + z / 4, 0, 1)
         return (slopes * (z + 2 * (1 - slopes))).sum() / (2 * y.sum()), model.summary_
 

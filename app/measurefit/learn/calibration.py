@@ -20,7 +20,10 @@ class Calibration:
     offset: float
 
     def __call__(self, scores: Floats) -> Floats:
-        return sigmoid(self.slope * scores + self.offset)
+        return sigmoid(self.logits(scores))
+
+    def logits(self, scores: Floats) -> Floats:
+        return self.slope * scores + self.offset
 
     @classmethod
     def fit(cls, ranking: Ranking) -> Self:

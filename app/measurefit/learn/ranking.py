@@ -128,9 +128,14 @@ class Ranking:
         return float(np.max(measure.gain(self.blurred(self.trial_cuts()))))
 
 
+def cut_flagging_share(ordered: Floats, share: float) -> float:
+    """The cut that flags nearest to this share of the sorted scores."""
+    return Ranking(ordered.astype(float), ordered[:0]).cut_flagging(share * len(ordered))
+
+
 def cut_flagging_alike(cut: float, scores: Floats, others: Floats) -> float:
-    """The cut that flags as many of the `others`, another model's scores of the same rows."""
-    return Ranking(np.sort(others).astype(float), others[:0]).cut_flagging(int(np.count_nonzero(scores >= cut)))
+    """The cut that flags the same share of the `others`, which are another model's scores."""
+    return cut_flagging_share(np.sort(others), float(np.mean(scores >= cut)))
 
 
 def share_below(ordered: Floats, scores: Floats) -> Floats:

@@ -10,7 +10,7 @@ from measurefit.learn.measures import Measure
 from measurefit.learn.shards import inside
 from measurefit.modeling.comparison import Baseline, compare
 from measurefit.modeling.encoding.encoder import Encoder
-from measurefit.modeling.heads import Settled, Tested
+from measurefit.modeling.heads import Checked, Heads
 from measurefit.modeling.learner import Outcome
 from measurefit.modeling.model import Head, Model
 from measurefit.modeling.problem import Problem
@@ -24,6 +24,7 @@ from measurefit.modeling.validation.metrics import reported
 from measurefit.modeling.validation.order import order_warnings
 from measurefit.modeling.validation.plan import Plan
 from measurefit.modeling.validation.stability import column_stability
+from measurefit.privacy import blurred
 from measurefit.problems import Notice
 from measurefit.tables.batch import Batch
 
@@ -33,9 +34,8 @@ def assemble(
     plan: Plan,
     encoder: Encoder,
     search: Search,
-    finals: Sequence[Settled],
+    settled: Heads,
     outcomes: Sequence[Outcome],
-    tested: list[list[Tested]],
     sample: Batch,
     baselines: Sequence[Baseline] = (),
 ) -> Model:
@@ -43,7 +43,7 @@ def assemble(
     pruned, kept = encoder.pruned(np.unique(np.concatenate([o.scorer.features_used() for o in outcomes])))
     heads = [
         Head(outcome.scorer.renumbered(kept, pruned.dense_width), *final.decision)
-        for outcome, final in zip(outcomes, finals, strict=True)
+        for outcome, final in zip(outcomes, settled.finals, strict=True)
     ]
     explanations = [
         outcome.explanation.model_copy(
@@ -54,14 +54,17 @@ def assemble(
         )
         for outcome, choice in zip(outcomes, [(head, plan.design.tuning) for head in target.heads], strict=True)
     ]
-    held_out = hold(problem, plan, tested, encoder) if plan.design.checks else None
-    if (
-        held_out
-        and len(finals) == 1
-        and finals[0].latest
-        and plan.design.checks[-1].test == plan.design.tuning[-1].held
-    ):
-        held_out = replace(held_out, served=np.sort(finals[0].latest.logits))
+    held_out = hold(problem, plan, settled.checked, encoder) if plan.design.checks else None
+    final = settled.finals[0]
+    if held_out:
+        held_out = replace(held_out, extrapolated=settled.extrapolated)
+    if held_out and len(heads) == 1 and not plan.design.tests_final_model:
+        held_out = replace(held_out, served=blurred(final.decision.calibration.logits(final.distribution)))
+        # Precision and recall turn on how many rows are flagged, and each fold's own threshold flags another share.
+        if plan.design.rotates:
+            held_out = held_out.flagging(final.alert_rate)
+        elif plan.design.in_time:
+            held_out = replace(held_out, served_rate=final.alert_rate)
     assessment = held_out.assess(reported(problem.measure)) if held_out else Assessment({}, [{}] * len(heads))
     metrics = {
         name: figure.estimate(held_out.units if held_out else None) for name, figure in assessment.overall.items()
@@ -103,8 +106,10 @@ def assemble(
         per_class=None
         if single
         else {
-            name: ClassSummary(**dict(explanation), metrics=estimates)
-            for name, explanation, estimates in zip(names, explanations, assessment.by_head, strict=True)
+            name: ClassSummary(**dict(explanation), metrics=estimates, offset=offset)
+            for name, explanation, estimates, offset in zip(
+                names, explanations, assessment.by_head, settled.offsets, strict=True
+            )
         },
         warnings=warnings,
     )
@@ -121,19 +126,18 @@ def assemble(
     )
 
 
-def hold(problem: Problem, plan: Plan, tested: list[list[Tested]], encoder: Encoder) -> HeldOut:
+def hold(problem: Problem, plan: Plan, checked: Checked, encoder: Encoder) -> HeldOut:
+    tested = checked.tested
     folds = [np.flatnonzero(inside(plan.parts, check.test)) for check in plan.design.checks]
     rows = np.concatenate(folds)
     logits = np.array([np.concatenate([fold.logits for fold in head]) for head in tested], np.float32)
-    if len(tested) == 1:
-        flagged = np.concatenate([fold.flagged for fold in tested[0]])[None]
-    else:
-        flagged = logits.argmax(axis=0) == np.arange(len(tested))[:, None]
+    flagged = np.array([np.concatenate([fold.flagged for fold in head]) for head in tested])
     units = None if plan.units is None else plan.units[rows]
     edges = np.cumsum([0, *map(len, folds)])
     freedom = 4 * encoder.dense_width + encoder.sparse_width if plan.method == "cv" else 0
     labels, periods = problem.population.labels[rows], None if plan.periods is None else plan.periods[rows]
-    return HeldOut(labels, edges, logits, flagged, np.array(problem.target.heads), units, freedom, periods=periods)
+    heads, earlier = np.array(problem.target.heads), None if periods is None else checked.earlier
+    return HeldOut(labels, edges, logits, flagged, heads, units, freedom, periods=periods, earlier=earlier)
 
 
 def path_of(search: Search, choice: Choice, encoder: Encoder) -> list[Trial]:

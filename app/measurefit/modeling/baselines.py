@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from measurefit.arrays import Floats
 from measurefit.learn.class_counts import class_counts
 from measurefit.learn.executor import Executor, concatenate
 from measurefit.learn.logistic import logistic_regression
@@ -12,10 +13,10 @@ from measurefit.learn.measures import Measure
 from measurefit.learn.shards import Features, Rows
 from measurefit.learn.smlm.basis import Basis, Linear, linear_basis, shard_scores
 from measurefit.modeling.comparison import Baseline
-from measurefit.modeling.heads import Tested, decide
+from measurefit.modeling.heads import Checked, Settled, checked_by, decide
 from measurefit.modeling.search import shard_positive
-from measurefit.modeling.validation.held_out import HeldOut
-from measurefit.modeling.validation.plan import Check, Parts, Split, Tuning
+from measurefit.modeling.validation.held_out import HeldOut, Scored
+from measurefit.modeling.validation.plan import Check, Design, Parts, Split, Tuning
 
 TRIVIAL = "The best rule that reads no column: it gives every row the same label."
 LOGISTIC = "Logistic regression on every column (L2, C = 1), with its threshold tuned for the same measure."
@@ -37,19 +38,16 @@ def baselines_of(
     sample: Features,
     measure: Measure,
     heads: list[int],
-    checks: tuple[Check, ...],
-    hold: Callable[[list[list[Tested]]], HeldOut],
+    design: Design,
+    hold: Callable[[Checked], HeldOut],
 ) -> list[Baseline]:
     """None where nothing is held out, or time is up: a baseline that was cut short would flatter the model."""
-    if not checks or executor.monitor.out_of_time():
+    if not (checks := design.checks) or executor.monitor.out_of_time():
         return []
     basis = linear_basis(sample, centred=True)
     rarer = [min(counts) for counts in class_counts(executor, checks[-1].train, heads)]
-    splits = {
-        (head, check): threshold_splits(check, checks, scarce=rows < ROWS_A_WEIGHT * len(basis))
-        for head, rows in zip(heads, rarer, strict=True)
-        for check in checks
-    }
+    scarce = min(rarer) < ROWS_A_WEIGHT * len(basis)
+    splits = {(head, check): threshold_splits(check, checks, scarce=scarce) for head in heads for check in checks}
     trained = [(head, check.train) for head, check in splits]
     trained += [(head, split.train) for (head, _), own in splits.items() for split in own]
     wanted = [Rows(*each) for each in dict.fromkeys(trained)]
@@ -60,7 +58,15 @@ def baselines_of(
     ]
     results = iter(executor.run_fits(try_both, trials))
     by_head = [[next(results) for _ in checks] for _ in heads]
-    trivial, logistic = (hold([[pair[side] for pair in folds] for folds in by_head]) for side in range(2))
+    by_check = list(zip(*by_head, strict=True))
+    trivial, logistic = (
+        hold(checked_by([[pair[side] for pair in pairs] for pairs in by_check], measure)) for side in range(2)
+    )
+    if design.rotates and len(heads) == 1:
+        # As the model is measured at the share that its own threshold flags, which all folds together chose.
+        [pooled] = logistic.heads()
+        cut = decide(pooled.scores.astype(float), pooled.positive, measure).cut
+        logistic = logistic.flagging(float(np.mean(pooled.scores >= cut)))
     both = [Baseline("trivial", TRIVIAL, trivial), Baseline("logistic_regression", LOGISTIC, logistic)]
     return both[:1] if executor.monitor.out_of_time() else both
 
@@ -77,11 +83,16 @@ def fit_logistic(executor: Executor, argument: tuple[Rows, Basis]) -> Linear:
     return logistic_regression(executor, rows, basis, *counts) if min(counts) else basis.linear(np.zeros(len(basis)))
 
 
-def try_both(executor: Executor, trial: Trial) -> tuple[Tested, Tested]:
+def try_both(executor: Executor, trial: Trial) -> tuple[Settled, Settled]:
+    """The trivial rule and the regression."""
     held = [Rows(trial.positive, parts) for _, parts in trial.judged]
     positive = np.concatenate([executor.map_reduce(shard_positive, rows, concatenate) for rows in held])
     *judged, unseen = (
         executor.map_reduce(shard_scores, each, concatenate) for each in (*trial.judged, (trial.model, trial.test))
     )
-    constant = decide(np.zeros(len(positive)), positive, trial.measure).tested(np.zeros(len(unseen)))
-    return constant, decide(np.concatenate(judged), positive, trial.measure).tested(unseen)
+
+    def settled(scores: Floats, test: Floats) -> Settled:
+        decision = decide(scores, positive, trial.measure)
+        return Settled(decision, None, [decision.tested(test)], Scored(decision.tested(scores).logits, positive))
+
+    return settled(np.zeros(len(positive)), np.zeros(len(unseen))), settled(np.concatenate(judged), unseen)

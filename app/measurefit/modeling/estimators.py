@@ -7,23 +7,22 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import ValidationError
-from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, check_random_state, check_X_y, validate_data
 from threadpoolctl import threadpool_limits
 
 from measurefit.arrays import Floats
 from measurefit.learn.executor import Monitor
-from measurefit.learn.ranking import sigmoid
 from measurefit.limits import Limits
-from measurefit.modeling.array_table import ArrayTable, batch_of
+from measurefit.modeling.array_table import ArrayTable, batch_of, is_sparse
 from measurefit.modeling.problem import Problem
 from measurefit.modeling.request import PARAMS, Label, TrainingRequest
 from measurefit.modeling.sharding import local_executor
 from measurefit.modeling.sources import Source
-from measurefit.modeling.target import target_of
+from measurefit.modeling.target import label_text, target_of
+from measurefit.modeling.temporal_columns import in_seconds
 from measurefit.modeling.training import solve
 from measurefit.modeling.validation.planning import Population
 from measurefit.problems import InputError
@@ -41,7 +40,10 @@ class MeasureClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             setattr(self, name, keywords[name])
 
     def fit(self, X: Any, y: Any) -> Self:
-        X, y = validate_data(self, X, y, **MATRIX)
+        numbers, self._dates = in_seconds(X)
+        validate_data(self, X, y, skip_check_array=True)
+        X, y = check_X_y(numbers, y, estimator=self, **MATRIX)
+        self.n_features_in_ = X.shape[1]
         check_classification_targets(y)
         self.classes_, places = np.unique(y, return_inverse=True)
         request = self._request()
@@ -49,7 +51,9 @@ class MeasureClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if request.positive_label is not None and len(classes) > 2:
             raise InputError("positive_label needs two classes. Fit on `y == label` for one class against the rest.")
         target = target_of("y", classes, places, request)
-        self._sparse, table = sparse.issparse(X), ArrayTable.of(X, self._names())
+        is_named = hasattr(self, "feature_names_in_") or self._dates or request.params.named_columns()
+        self._as_vector = not is_named and is_sparse(X)
+        table = ArrayTable.of(X, self._names(), self._dates, as_vector=self._as_vector)
         source = Source(table, np.ones(len(y), bool), table.batch)
         population = Population(target.coded(places), target.names, np.zeros(len(y), np.int8))
         measure = request.measure_params.measure(request.measure, len(y))
@@ -66,28 +70,22 @@ class MeasureClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def decision_function(self, X: Any) -> Floats:
         """For two classes, the log-odds beyond the tuned threshold: positive for `classes_[1]`. Else, by class."""
-        scores = self._scores(X)
-        prices = self._class_prices()
-        if prices is not None or self._positive is None:
-            priced = self._calibrated(scores) * (1.0 if prices is None else prices) + 1e-300
-            logs: Floats = np.log(priced / priced.sum(axis=1, keepdims=True))
-            return logs if self._positive is None else logs[:, 1] - logs[:, 0]
-        [head] = self.model_.heads
-        beyond: Floats = head.calibration.slope * (scores[0] - head.cut)
-        return beyond if self._positive == 1 else -beyond
+        scores, prices = self._scores(X), self._class_prices()
+        if prices is None and self._positive is not None:
+            [head] = self.model_.heads
+            beyond: Floats = head.calibration.slope * (scores[0] - head.cut)
+            return beyond if self._positive == 1 else -beyond
+        offsets = np.array(self.summary_.class_offsets()) if prices is None else np.log(prices)
+        logs: Floats = np.log(self._calibrated(scores) + 1e-300) + offsets
+        return logs if self._positive is None else logs[:, 1] - logs[:, 0]
 
     def predict(self, X: Any) -> Any:
         decisions = self.decision_function(X)
         return self.classes_[decisions.argmax(axis=1) if decisions.ndim == 2 else (decisions > 0).astype(int)]
 
     def predict_proba(self, X: Any) -> Floats:
-        """scikit-learn requires that the likelier class be the predicted one, so for two classes the calibrated odds
-        are scaled to put the tuned threshold at one half. `predict_calibrated_proba` does not scale them."""
-        decisions = self.decision_function(X)
-        return np.exp(decisions) if decisions.ndim == 2 else sigmoid(np.column_stack([-decisions, decisions]))
-
-    def predict_calibrated_proba(self, X: Any) -> Floats:
-        """Calibrated probabilities, as the service gives them, with a column for each of `classes_`."""
+        """Calibrated probabilities, with a column for each of `classes_`. `predict` is tuned for the measure, and so
+        need not give the likeliest class."""
         return self._calibrated(self._scores(X))
 
     def _class_prices(self) -> Floats | None:
@@ -100,18 +98,26 @@ class MeasureClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _scores(self, X: Any) -> Floats:
         check_is_fitted(self)
-        X = validate_data(self, X, reset=False, **MATRIX)
-        if sparse.issparse(X) != self._sparse:
-            X = sparse.csr_array(X) if self._sparse else X.toarray()
-        return self.model_.scores(batch_of(X, self._names()))
+        numbers, dates = in_seconds(X)
+        if numbers is X:
+            numbers = validate_data(self, X, reset=False, **MATRIX)
+        else:
+            validate_data(self, X, reset=False, skip_check_array=True)
+            numbers = check_array(numbers, estimator=self, **MATRIX)
+        if changed := set(dates) ^ set(self._dates):
+            now, then = ("dates", "numbers") if min(changed) in dates else ("numbers", "dates")
+            raise InputError(f"Column {self._names()[min(changed)]!r} holds {now}, and held {then} in `fit`.")
+        return self.model_.scores(batch_of(numbers, self._names(), as_vector=self._as_vector))
 
     def _names(self) -> list[str]:
         return list(map(str, getattr(self, "feature_names_in_", range(self.n_features_in_))))
 
     def _request(self) -> TrainingRequest:
         given = {name: plain(value) for name, value in self.get_params().items()}
-        if self._class_prices() is not None:
-            given["class_weight"] = "balanced"
+        if isinstance(weights := given.get("class_weight"), dict):
+            # As in scikit-learn, a fold may lack a class that has a weight.
+            present = [label for label in weights if label in self.classes_ or len(weights) < len(self.classes_)]
+            given["class_weight"] = {label_text(plain(label)): plain(weights[label]) for label in present}
         seed = given["random_state"]
         fields = {name: given[name] for name in ("measure", "positive_label", "shards")} | {
             "target": "y",
@@ -173,8 +179,8 @@ class LpMKLClassifier(MeasureClassifier):
     """A kernel machine that learns its kernels' weights. The keywords are a job's fields and its `params`.
 
     A kernel's `columns` are positions, or names if X is a data frame. `lambda` is spelled `lambda_`.
-    A dictionary as `class_weight` prices each class's errors: in place of the tuned threshold, the prediction is the
-    class with the largest weight times calibrated probability.
+    A dictionary as `class_weight` weighs each class's rows in training. In place of the tuned threshold, the
+    prediction is then the class with the largest weight times calibrated probability.
     """
 
     _algorithm = "lp_mkl"

@@ -8,6 +8,8 @@ from measurefit.modeling.encoding.encoder import Encoder
 from measurefit.problems import Notice
 
 NEARLY_ALL = 0.9
+STRAY_SHARES = np.array([0.0, 0.02, 0.05, 0.1])
+"""Cuts are tried that leave so much of the rarer class on the wrong side."""
 FEWEST_ROWS, MOST_ROWS, MOST_HEADS, MOST_NOTICES = 20, 5_000, 10, 5
 
 
@@ -37,10 +39,7 @@ def explained(encoder: Encoder, sample: Features, positive: Flags) -> Floats:
     """For each column, the share of the label's variance that it explains: by one cut, or by its levels."""
     rows, rate, columns = len(positive), positive.mean(), encoder.feature_columns()
     shares = np.zeros(len(encoder.column_names))
-    up, down = sample.dense[:, positive], sample.dense[:, ~positive]
-    split = (up.min(axis=1) > down.max(axis=1)) | (up.max(axis=1) < down.min(axis=1))
-    shares[columns[: len(split)][split]] = 1.0
-
+    np.maximum.at(shares, columns[: encoder.dense_width], explained_by_a_cut(sample.dense, positive))
     sparse, sparse_columns = sample.sparse, columns[encoder.dense_width :]
     counts = np.bincount(sparse.indices, minlength=sparse.width)
     excess = np.bincount(sparse.indices, np.repeat(positive - rate, np.diff(sparse.starts)), sparse.width)
@@ -56,3 +55,18 @@ def explained(encoder: Encoder, sample: Features, positive: Flags) -> Floats:
             share = 1 - (1 - between[start:stop].sum()) * (rows - 1) / free
             shares[sparse_columns[start]] = max(shares[sparse_columns[start]], share)
     return shares
+
+
+def explained_by_a_cut(dense: Floats, positive: Flags) -> Floats:
+    """For each feature, the squared correlation of the label with its best cut. One wrong row in a class of ten or
+    more is forgiven, since a copy of a rare label would otherwise fall well short of 1."""
+    rarer = positive if positive.mean() <= 0.5 else ~positive
+    few, many = np.sort(dense[:, rarer], axis=1), dense[:, ~rarer]
+    size, rows, best = few.shape[1], len(positive), np.zeros(len(dense))
+    for strays in np.unique(np.ceil(STRAY_SHARES * size).astype(int)):
+        for beyond, cut in ((np.greater_equal, few[:, strays, None]), (np.less_equal, few[:, -1 - strays, None])):
+            hits, alarms = np.count_nonzero(beyond(few, cut), axis=1), np.count_nonzero(beyond(many, cut), axis=1)
+            flagged = (hits + alarms).astype(float)
+            fit = (hits * rows - flagged * size) ** 2 / np.maximum(flagged * (rows - flagged) * size * (rows - size), 1)
+            best = np.maximum(best, np.where((size - hits + alarms <= 1) & (size >= 10), 1.0, fit))
+    return best

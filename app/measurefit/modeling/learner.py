@@ -11,6 +11,7 @@ from measurefit.learn.measures import Measure
 from measurefit.learn.ranking import Ranking
 from measurefit.learn.shards import Features, Rows
 from measurefit.limits import Limits
+from measurefit.modeling.request import Label
 from measurefit.modeling.summary import Explanation
 from measurefit.problems import Notice
 
@@ -82,6 +83,8 @@ class Setting:
     """Every set of parts that some fit will train on."""
     in_time: bool
     """Whether held-out rows are later than the rows that train."""
+    labels: list[Label]
+    """By the codes that shards hold."""
 
 
 class Scorer(Protocol):

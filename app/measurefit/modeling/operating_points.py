@@ -13,7 +13,7 @@ from measurefit.learn.ranking import Ranking, cut_flagging_alike, sigmoid
 from measurefit.modeling.comparison import Baseline, compare
 from measurefit.modeling.model import Model
 from measurefit.modeling.summary import Estimate, Goal, OperatingPoint
-from measurefit.modeling.validation.held_out import HeldOut, figures_by_part
+from measurefit.modeling.validation.held_out import HeldOut, Scored, figures_by_part
 from measurefit.modeling.validation.metrics import reported
 from measurefit.problems import InputError, Notice
 
@@ -54,6 +54,8 @@ def at_operating_point(model: Model, goal: Goal) -> Model:
         return replace(model, summary=summary.model_copy(update=changes))
 
     held, measure = _reflagged(held, goal), summary.judged_by()
+    if held.periods is not None and held.served is not None:
+        held = replace(held, served_rate=float(np.mean(held.served >= _log_odds(threshold))))
     figures = held.assess([*reported(measure), AlertRate()]).overall
     alert_rate = figures.pop(AlertRate.name).estimate(held.units)
     metrics = {name: figure.estimate(held.units) for name, figure in figures.items()}
@@ -83,7 +85,12 @@ def _threshold(held: HeldOut | None, goal: Goal) -> float:
             f"This model was trained without validation, so it has no held-out rows to choose {goal.name} on. "
             "Give a threshold, or train again with validation."
         )
-    cut, nearest = _choose(_deciding(held, goal), np.arange(len(held.labels)) >= _first_deciding(held), goal)
+    deciding = _deciding(held)
+    if held.served is not None and goal.alert_rate is not None:
+        # An alert rate needs no label, so it is read from the served model's own scores.
+        cut, nearest = _choose([Scored(held.served, np.zeros(len(held.served), bool))], goal)
+    else:
+        cut, nearest = _choose(deciding, goal)
     if nearest is not None:
         # Rounded so that it can be asked for as it is.
         rounded = (math.ceil if goal.alert_rate else math.floor)(nearest * 10_000) / 10_000
@@ -92,32 +99,36 @@ def _threshold(held: HeldOut | None, goal: Goal) -> float:
             f"{goal.name} {goal.value:g} cannot be reached: on the held-out rows, {cause}. The nearest is {rounded:g}."
         )
     if held.served is not None and goal.alert_rate is None:
-        cut = cut_flagging_alike(cut, held.logits[0, held.fold_edges[-2] :], held.served)
+        cut = cut_flagging_alike(cut, _logits(deciding), held.served)
     return float(sigmoid(np.array(np.clip(cut, -FAR_LOGIT - 1, FAR_LOGIT + 1))))
 
 
-def _first_deciding(held: HeldOut) -> int:
-    """In time order only the latest fold chooses the served threshold."""
-    return 0 if held.served is None else int(held.fold_edges[-2])
+def _folds(held: HeldOut, rows: Flags) -> list[Scored]:
+    """These rows, fold by fold."""
+    logits, positive = held.logits[0], held.labels == held.positives[0]
+    return [Scored(logits[a:b][rows[a:b]], positive[a:b][rows[a:b]]) for a, b in pairwise(held.fold_edges)]
 
 
-def _deciding(held: HeldOut, goal: Goal) -> HeldOut:
-    """An alert rate needs no label, so in time order it is read from the served model's own scores."""
-    if held.served is None or goal.alert_rate is None:
-        return held
-    return replace(held, logits=np.concatenate([held.logits[0, : _first_deciding(held)], held.served])[None])
+def _deciding(held: HeldOut) -> list[Scored]:
+    """The folds that choose the served threshold. In time order that is the latest alone."""
+    folds = _folds(held, np.ones(len(held.labels), bool))
+    return folds if held.periods is None else folds[-1:]
 
 
-def _choose(held: HeldOut, rows: Flags, goal: Goal) -> tuple[float, float | None]:
+def _logits(folds: list[Scored]) -> Floats:
+    return np.concatenate([fold.logits for fold in folds]).astype(float).clip(-FAR_LOGIT, FAR_LOGIT)
+
+
+def _choose(folds: list[Scored], goal: Goal) -> tuple[float, float | None]:
     """The best cut for the goal on these rows. Where none reaches it: the nearest cut, and what that reaches."""
-    logits = held.logits[0].astype(float).clip(-FAR_LOGIT, FAR_LOGIT)
-    scores = np.unique(logits[rows])
+    logits = _logits(folds)
+    scores = np.unique(logits)
     if not len(scores):
         return math.inf, None
     cuts = np.concatenate([[min(scores[0] - 1, -FAR_LOGIT - 1)], (scores[1:] + scores[:-1]) / 2])
-    for low, high in _tied_spans([logits[start:end][rows[start:end]] for start, end in pairwise(held.fold_edges)]):
+    for low, high in _tied_spans([_logits([fold]) for fold in folds]):
         cuts = cuts[(cuts <= low) | (cuts > high)]
-    counts = Ranking.of(logits[rows], (held.labels == held.positives[0])[rows]).counts(cuts)
+    counts = Ranking.of(logits, np.concatenate([fold.positive for fold in folds])).counts(cuts)
     if goal.alert_rate is not None:
         values = AlertRate().of(counts)
         meets, nearest = np.flatnonzero(values <= goal.value), len(cuts) - 1
@@ -148,16 +159,29 @@ def _tied_spans(folds: list[Floats]) -> list[tuple[float, float]]:
 
 
 def _reflagged(held: HeldOut, goal: Goal) -> HeldOut:
-    """Each row's verdict comes from a cut that was chosen without it, and without the rest of its fold."""
+    """Each row's verdict comes from a cut that was chosen without it: by the other folds, or by earlier rows."""
     logits = held.logits.astype(float).clip(-FAR_LOGIT, FAR_LOGIT)
     if goal.threshold is not None:
         cut = _log_odds(goal.threshold)
         if held.served is not None:
-            cut = cut_flagging_alike(cut, held.served, logits[0, held.fold_edges[-2] :])
+            cut = cut_flagging_alike(cut, held.served, _logits(_deciding(held)))
         return replace(held, flagged=logits >= cut)
-    sides = _sides(held)
-    cuts = np.array([_choose(held, sides != side, goal)[0] for side in range(sides.max() + 1)])
+    if held.periods is None:
+        sides = _sides(held)
+        choosers = [_folds(held, sides != side) for side in range(sides.max() + 1)]
+    else:
+        sides = held.periods
+        choosers = [_before(held, sides, period) for period in range(sides.max() + 1)]
+    cuts = np.array([_choose(folds, goal)[0] for folds in choosers])
     return replace(held, flagged=logits >= cuts[sides])
+
+
+def _before(held: HeldOut, periods: Integers, period: int) -> list[Scored]:
+    """The rows that were known when a period began. A 0.1.0 model kept none from before its first period, which then
+    has to choose for itself."""
+    if held.earlier is None:
+        return _folds(held, periods < max(period, 1))
+    return [held.earlier, *_folds(held, periods < period)]
 
 
 def _sides(held: HeldOut) -> Integers:

@@ -11,7 +11,7 @@ from measurefit.modeling.encoding.dates import AsOf
 from measurefit.modeling.encoding.fitting import fit_encoder
 from measurefit.modeling.encoding.usable import check_magnitudes, usable_columns
 from measurefit.modeling.lp_mkl.params import LpMklParams
-from measurefit.modeling.lp_mkl.screening import check_kernels, may_lack_kernels
+from measurefit.modeling.lp_mkl.screening import check_kernels, class_weights, may_lack_kernels
 from measurefit.modeling.moments import seconds_of
 from measurefit.modeling.request import TrainingRequest
 from measurefit.modeling.sources import Source, joined
@@ -67,7 +67,10 @@ def check_request(request: TrainingRequest, tables: Tables, limits: Limits) -> N
     problem = pose(request, tables, limits)
     check_magnitudes(problem.columns, request.params)
     make_plan(request.validation, problem.population, request.seed)
-    if isinstance(request.params, LpMklParams) and may_lack_kernels(request.params, problem.columns):
+    if not isinstance(request.params, LpMklParams):
+        return
+    class_weights(request.params, problem.target.labels)
+    if may_lack_kernels(request.params, problem.columns):
         sample, _ = problem.sources[0].sample(problem.columns_read, request.seed)
         encoder, _ = fit_encoder(problem.sources[0], sample, problem.columns, request.params, problem.as_of)
         check_kernels(request.params, encoder, sample)

@@ -69,7 +69,16 @@ def solve(problem: Problem, limits: Limits, monitor: Monitor, open_executor: Ope
     warnings += leak_warnings(encoder, sample, labels[places], problem.target.heads)
     sets, in_time = plan.design.training_sets(), plan.design.in_time
     setting = Setting(
-        encoder, len(labels), plan.design.train, sample, problem.measure, limits, request.seed, sets, in_time
+        encoder,
+        len(labels),
+        plan.design.train,
+        sample,
+        problem.measure,
+        limits,
+        request.seed,
+        sets,
+        in_time,
+        problem.target.labels,
     )
     method = cast(Method, import_module(f"measurefit.modeling.{request.algorithm}.learner"))
     count = method.shard_count(request.params, setting, request.shards, shards_by_size(len(labels), cells))
@@ -84,15 +93,15 @@ def solve(problem: Problem, limits: Limits, monitor: Monitor, open_executor: Ope
         search = Search(learner, problem.measure, executor, {(head, t): [] for head in heads for t in tunings})
         warnings += tune(search, monitor, request.time_limit)
         monitor.report("final fit", 0.85)
-        finals, tested = settle_all(search, plan.design, heads)
-        outcomes = [learner.finish(executor, final.fit, encoder) for final in finals]
+        settled = settle_all(search, plan.design, heads)
+        outcomes = [learner.finish(executor, final.fit, encoder) for final in settled.finals]
         monitor.report("measuring", 0.92)
         holding = partial(hold, problem, plan, encoder=encoder)
-        baselines = baselines_of(executor, sample, problem.measure, heads, plan.design.checks, holding)
+        baselines = baselines_of(executor, sample, problem.measure, heads, plan.design, holding)
         if monitor.out_of_time() and not any(notice.code == "time_limit" for notice in warnings):
             warnings.append(time_notice(request.time_limit))
     problem = replace(problem, warnings=[*problem.warnings, *plan.warnings, *warnings])
-    return assemble(problem, plan, encoder, search, finals, outcomes, tested, raw_sample, baselines)
+    return assemble(problem, plan, encoder, search, settled, outcomes, raw_sample, baselines)
 
 
 def plan_with_copies(problem: Problem, sources: list[Source], columns: list[Column]) -> Plan:

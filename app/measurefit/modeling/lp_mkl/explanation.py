@@ -25,7 +25,7 @@ def params_used(params: LpMklParams, named: NamedBank, candidate: Candidate, pat
         "C": candidate.C,
         "p": candidate.p,
         "lambda": candidate.lambda_,
-        "class_weight": candidate.class_weight,
+        "class_weight": params.class_weight if isinstance(params.class_weight, dict) else candidate.class_weight,
         "landmarks": candidate.landmarks if path == "landmarks" else None,
         "solver": {"support": "newton", "landmarks": "smoothed" if candidate.smoothing else "auto"}.get(
             path, params.solver

@@ -26,6 +26,7 @@ from measurefit.modeling.lp_mkl.bank import NamedBank, bank_of, most_matrices
 from measurefit.modeling.lp_mkl.explanation import Path, kernel_weights, params_used, path_warnings, solver_report
 from measurefit.modeling.lp_mkl.packing import scorer_of
 from measurefit.modeling.lp_mkl.params import LpMklParams
+from measurefit.modeling.lp_mkl.screening import class_weights
 from measurefit.modeling.lp_mkl.search import Candidate, History, Search, ranking_quality
 from measurefit.modeling.summary import Explanation
 
@@ -55,7 +56,8 @@ def prepare(params: LpMklParams, setting: Setting, executor: Executor, positives
     whole = kernels_fit(params, setting) and len(executor.shard_rows) == 1
     search = Search(params, len(named.specs), whole, setting.rows, setting.measure.name)
     memory = setting.limits.max_kernel_bytes
-    return KernelLearner(params, named, search, whole, memory, setting.training_parts, setting.seed)
+    weights = class_weights(params, setting.labels)
+    return KernelLearner(params, named, search, whole, memory, setting.training_parts, setting.seed, weights)
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,8 @@ class KernelLearner:
     memory: int
     training_parts: tuple[int, ...]
     seed: int
+    class_weights: tuple[float, ...]
+    """By label, for a candidate that does not balance the classes."""
 
     @property
     def expected_trials(self) -> int:
@@ -95,9 +99,7 @@ class KernelLearner:
     def fit(
         self, executor: Executor, rows: Rows, candidate: Candidate, start: KernelFit | None, *, final: bool
     ) -> KernelFit:
-        counts = np.array(class_counts(executor, rows.parts, [rows.positive])[0])
-        weights = counts.sum() / (2 * counts) if candidate.class_weight == "balanced" else np.ones(2)
-        positive, negative = map(float, weights * candidate.C / candidate.lambda_)
+        positive, negative = map(float, self.row_weights(executor, rows, candidate) * candidate.C / candidate.lambda_)
         loose = WHOLE_SEARCH_TOL if self.whole and not candidate.smoothing else LARGE_SEARCH_TOL
         tol = self.params.tol if final else max(self.params.tol, loose)
         goal = Goal(candidate.p, float(self.params.fit_intercept), tol, executor.monitor.deadline, candidate.smoothing)
@@ -113,6 +115,15 @@ class KernelLearner:
                     return replace(start, solution=replace(start.solution, progress=progress))
         solution = self.fit_landmarks(executor, problem, min(HURRIED_LANDMARKS, candidate.landmarks), None)
         return KernelFit(candidate, problem, solution, hurried=True)
+
+    def row_weights(self, executor: Executor, rows: Rows, candidate: Candidate) -> Floats:
+        """Of a positive row and of a negative one. Against several classes, the second is their rows' mean."""
+        labels = range(len(self.class_weights))
+        sizes = np.array([size for size, _ in class_counts(executor, rows.parts, labels)])
+        others = np.arange(len(sizes)) != rows.positive
+        if candidate.class_weight == "balanced":
+            return np.asarray(sizes.sum() / (2 * np.array([sizes[rows.positive], sizes[others].sum()])))
+        return np.array([self.class_weights[rows.positive], np.average(self.class_weights, weights=sizes * others)])
 
     def fit_final(self, executor: Executor, problem: Problem, candidate: Candidate, start: KernelFit) -> KernelFit:
         """Begun afresh, so that the scores depend on the parameters and not on the search that found them.

@@ -62,8 +62,9 @@ class LpMklParams(SharedParams):
     """If omitted: four Gaussians, a linear kernel and two additive ones."""
     normalize: Literal["variance", "none"] = "variance"
     """`variance` divides each kernel by its mean diagonal less its mean entry."""
-    class_weight: Searched[Literal["balanced"] | None] = "balanced"
-    """`balanced` gives both classes the same total cost, and null gives every row the same."""
+    class_weight: Searched[Literal["balanced"] | None] | dict[str, Annotated[float, Field(gt=0, le=1e12)]] = "balanced"
+    """`balanced` gives both classes the same total cost, and null gives every row the same. An object such as
+    `{"yes": 20}` gives the cost of a row by its label, with 1 for a label that it leaves out."""
     landmarks: Searched[Annotated[int, Field(ge=1, le=MAX_LANDMARKS)]] | None = None
     """Approximate the kernels with this many rows. If omitted, they are used only where the exact problem does not
     fit in memory, and grow while held-out quality rises."""

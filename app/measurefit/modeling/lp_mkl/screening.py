@@ -1,4 +1,4 @@
-"""Refusing a request none of whose kernels can be used, before it becomes a job."""
+"""Refusing a request whose kernels or class weights cannot be used, before it becomes a job."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,9 @@ import numpy as np
 
 from measurefit.modeling.encoding.encoder import Encoder
 from measurefit.modeling.lp_mkl.params import LpMklParams
+from measurefit.problems import InputError
 from measurefit.tables.batch import Batch
+from measurefit.tables.labels import Label, find_class
 from measurefit.tables.schema import Column
 
 
@@ -24,3 +26,14 @@ def check_kernels(params: LpMklParams, encoder: Encoder, sample: Batch) -> None:
     from measurefit.modeling.lp_mkl.bank import bank_of  # its loops are compiled, and few requests need them here
 
     bank_of(params, encoder, encoder.encode(sample, np.float32))
+
+
+def class_weights(params: LpMklParams, labels: Sequence[Label]) -> tuple[float, ...]:
+    """For each of these labels, the cost of a row, unless the classes are balanced."""
+    weights = [1.0] * len(labels)
+    for label, weight in params.class_weight.items() if isinstance(params.class_weight, dict) else ():
+        if (place := find_class(labels, label)) is None:
+            known = ", ".join(map(repr, labels[:20]))
+            raise InputError(f"class_weight names {label!r}, and the model's labels are {known}.")
+        weights[place] = weight
+    return tuple(weights)

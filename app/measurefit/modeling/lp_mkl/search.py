@@ -69,7 +69,8 @@ class Search:
     def origins(self) -> Iterator[Candidate]:
         params = self.params
         norms = choices(params.p or (4 / 3 if params.named_columns() else 2.0))
-        lists = choices(params.lambda_), choices(params.class_weight), choices(params.landmarks or LANDMARKS[0])
+        weightings = [None] if isinstance(params.class_weight, dict) else choices(params.class_weight)
+        lists = choices(params.lambda_), weightings, choices(params.landmarks or LANDMARKS[0])
         smoothing = SMOOTHING if params.solver == "smoothed" else 0.0
         for p, lambda_, class_weight, landmarks in product(norms, *lists):
             # Equal weights on the unit p-ball add up to M^(1 − 1/p).

@@ -14,7 +14,7 @@ from measurefit.tables.schema import Column
 ReadColumns: TypeAlias = Callable[[Sequence[Column]], Iterable[Batch]]
 
 FIRST_COLUMNS, MOST_COLUMNS_COUNTED, MOST_ROWS_COUNTED = 4, 64, 1000
-COMMON_SHARE = 0.01
+COMMON_SHARE, MANY_SINGLE_ROWS = 0.01, 100
 ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -49,10 +49,18 @@ def find_copies(batches_of: ReadColumns, columns: Sequence[Column], labels: Inte
         batches_of, varied, firsts, len(units)
     ):
         return None
-    # Copies have one label. A common row with several is a kind of row, such as an account that was never used.
-    alone = (is_mixed & (sizes > COMMON_SHARE * len(units)))[units]
+    alone = _recurring(sizes, labels[firsts], is_mixed)[units]
     units[alone] = len(sizes) + np.arange(np.count_nonzero(alone))
     return units.astype(np.int32)
+
+
+def _recurring(sizes: Integers, labels: Integers, is_mixed: Flags) -> Flags:
+    """For each different row, whether it is a kind of event that will recur in use, such as one flooding packet or an
+    account that was never used. It is very common, and has several labels or stands among many single rows of a
+    common class. Nobody oversamples so, and a fold that had never met the row would say nothing of the served model."""
+    singles = np.bincount(labels, sizes == 1)
+    is_common_class = (singles >= MANY_SINGLE_ROWS) & (np.bincount(labels) > np.bincount(labels).min())
+    return np.asarray((sizes > COMMON_SHARE * sizes.sum()) & (is_mixed | is_common_class[labels]))
 
 
 def _rows_would_coincide(batches_of: ReadColumns, varied: Sequence[Column], firsts: Integers, rows: int) -> bool:

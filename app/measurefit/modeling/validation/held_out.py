@@ -2,19 +2,36 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from measurefit.arrays import Flags, Floats, Integers
 from measurefit.learn.measures import Accuracy, Measure
+from measurefit.learn.ranking import cut_flagging_share
 from measurefit.modeling.summary import Estimate
 from measurefit.modeling.validation.metrics import Figure, Verdicts, variance
+
+LEAST_WIDENING, UNLIKE_RATES = 0.3, 0.1
+HEADROOM_SHARE = 0.6
+"""How much of the way to the extrapolated AUROC an interval is stretched. The folds that give it also chose the
+model, so it is too high."""
+FEWEST_CLASS_ROWS = 3
+"""One to train on, one to tune on and one to test on."""
 
 
 class Assessment(NamedTuple):
     overall: dict[str, Figure]
     by_head: list[dict[str, Estimate]]
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Some rows' log-odds of one class, and whether each row is of that class."""
+
+    logits: Floats
+    positive: Flags
 
 
 @dataclass(frozen=True)
@@ -36,10 +53,17 @@ class HeldOut:
     freedom: int = 0
     """About how many weights a model could fit, where each fold's rows also trained the other folds' models."""
     served: Floats | None = None
-    """In time order, the served model's own log-odds for the rows of the last fold, sorted. It has trained on them,
-    and so may score on another scale than the model that they tested."""
+    """The log-odds that the served model is expected to give new rows, sorted. It has trained on these rows, and so
+    scores on another scale than the models that they tested. None where they tested the served model itself."""
     periods: Integers | None = None
     """In time order, which of a few equal stretches of time each row is from."""
+    earlier: Scored | None = None
+    """In time order, the rows just before these, on which the first fold's threshold was chosen."""
+    extrapolated: Floats | None = None
+    """For each head, the AUROC that the served model may reach, having more rows than these folds' models had."""
+    served_rate: float | None = None
+    """In time order, the share of the latest rows that the served threshold flags. The intervals reach to what the
+    figures are at that share, where the thresholds that earlier rows chose flagged another."""
 
     def __post_init__(self) -> None:
         shape = (len(self.positives), len(self.labels))
@@ -48,36 +72,74 @@ class HeldOut:
 
     def heads(self) -> Iterator[Verdicts]:
         for positive, logits, flagged in zip(self.positives, self.logits, self.flagged, strict=True):
-            yield Verdicts(self.labels == positive, logits, flagged, self.fold_edges)
+            yield Verdicts(self.labels == positive, logits, flagged, self.fold_edges, self.units)
+
+    def flagging(self, share: float) -> Self:
+        """Of two classes: with this share of the rows flagged. Each fold's model has its own scale, so each fold
+        flags that share, unless groups or time gave the folds unlike base rates. Then one cut serves all."""
+        spans = [slice(*edges) for edges in pairwise(self.fold_edges) if edges[1] > edges[0]]
+        positive, logits = self.labels == self.positives[0], self.logits[0].astype(float)
+        found, due = np.array([(positive[span].sum(), positive.mean() * len(positive[span])) for span in spans]).T
+        if (np.abs(found - due) > 1 + UNLIKE_RATES * due).any():
+            spans = [slice(None)]
+        flagged = [logits[span] >= cut_flagging_share(np.sort(logits[span]), share) for span in spans]
+        return replace(self, flagged=np.concatenate(flagged)[None])
 
     def assess(self, measures: Sequence[Measure]) -> Assessment:
-        """With several heads the overall figures are means over the classes that occur, except accuracy."""
-        present = [bool((self.labels == positive).any()) or len(self.positives) == 1 for positive in self.positives]
+        """With several heads the overall figures are means over the classes that can be measured, except accuracy."""
         overall: dict[str, Figure] = {}
         by_head, seen = [], 0
-        for verdicts, counts in zip(self.heads(), present, strict=True):
-            figures = widened(verdicts.figures(measures, self.periods), self.freedom, self.units) if counts else {}
+        for head, (verdicts, measurable) in enumerate(zip(self.heads(), self._measurable(), strict=True)):
+            figures = verdicts.figures(measures, self.periods) if measurable else {}
+            figures = self._for_served_model(figures, measures, head) if figures else {}
             by_head.append({name: figure.estimate(self.units) for name, figure in figures.items()})
-            seen += counts
+            seen += measurable
             for name, figure in figures.items():
                 overall[name] = figure if seen == 1 else overall[name].blended(figure, 1 / seen)
         if len(self.positives) > 1 and Accuracy() in measures:
             right = np.logical_or.reduce([head.positive & head.flagged for head in self.heads()])
-            everyone = Verdicts(np.ones(len(right), bool), self.logits[0], right, self.fold_edges)
-            overall |= everyone.figures([Accuracy()], self.periods)
+            everyone = Verdicts(np.ones(len(right), bool), self.logits[0], right, self.fold_edges, self.units)
+            accuracy = everyone.figures([Accuracy()], self.periods)["accuracy"]
+            overall["accuracy"] = replace(accuracy, headroom=overall["accuracy"].headroom)
         return Assessment(overall, by_head)
+
+    def _measurable(self) -> list[bool]:
+        """A class of one or two rows leaves none to train, tune or test on, and so scores at chance whatever it is."""
+        sizes = np.bincount(self.labels, minlength=self.positives.max() + 1)[self.positives]
+        least = FEWEST_CLASS_ROWS if self.freedom and np.count_nonzero(sizes >= FEWEST_CLASS_ROWS) > 1 else 1
+        return [True] if len(sizes) == 1 else (sizes >= least).tolist()
+
+    def _for_served_model(
+        self, figures: dict[str, Figure], measures: Sequence[Measure], head: int
+    ) -> dict[str, Figure]:
+        figures = widened(figures, self.freedom, self.units)
+        if self.served_rate is not None:
+            [served] = self.flagging(self.served_rate).heads()
+            values = served.figures(measures)
+            figures = {name: replace(each, shift=values[name].value - each.value) for name, each in figures.items()}
+        if self.extrapolated is None:
+            return figures
+        # Each figure may rise by as many of its standard errors as AUROC may.
+        auroc = figures["auroc"]
+        rise = HEADROOM_SHARE * max(self.extrapolated[head] - auroc.value, 0)
+        errors = rise / max(variance(auroc.influences, self.units), 1e-18) ** 0.5
+        return {name: replace(figure, headroom=errors) for name, figure in figures.items()}
 
 
 def widened(figures: dict[str, Figure], freedom: int, units: Integers | None) -> dict[str, Figure]:
     """Folds train on each other, so a chance pattern that two of them share is counted in both. That adds to the
     variance in step with the share of the model that is noise, and doubles it where the labels are random. The share
-    is put at freedom / (freedom + z²), where z is AUROC's distance from chance in standard errors."""
+    is put at freedom / (freedom + z²), where z is AUROC's distance from chance in standard errors.
+
+    The served model is also one more draw than any fold's, which adds at least `LEAST_WIDENING`.
+    """
     if not freedom:
         return figures
     auroc = figures["auroc"]
     noise = freedom / (freedom + max(auroc.value - 0.5, 0) ** 2 / max(variance(auroc.influences, units), 1e-18))
     return {
-        name: replace(figure, influences=figure.influences * (1 + noise) ** 0.5) for name, figure in figures.items()
+        name: replace(figure, influences=figure.influences * (1 + max(noise, LEAST_WIDENING)) ** 0.5)
+        for name, figure in figures.items()
     }
 
 

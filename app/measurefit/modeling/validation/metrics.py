@@ -21,8 +21,10 @@ Z = 1.959964
 PERIODS, LEAST_PERIOD_SUPPORT = 5, 10
 CHANCE_SCATTER = 11.143 / (PERIODS - 1)
 """Where nothing changes, the periods scatter by less than this many times their due in 39 of 40 tables (χ²)."""
-FEW_PERIODS = (2.776 / Z) ** 2
-"""Student's t in place of Z, for a variance that is known from so few periods."""
+UNPROVEN_DRIFT = 0.5
+"""The share of a smaller scatter that is taken for drift. So few periods cannot rule out that much."""
+FEW_PERIODS = (2.776 / Z) ** 2 * (PERIODS + 1) / (PERIODS - 1)
+"""From the mean squared departure of so few periods to Student's prediction interval for one more."""
 ALWAYS = (F1(), Auroc(), Prbep(), Accuracy(), Precision(), Recall())
 
 
@@ -37,6 +39,13 @@ class Figure:
     top: float = 1.0
     by_period: Floats = field(default_factory=lambda: np.empty(0))
     """In time order, the figure of each period by itself. NaN where too few rows bear on it."""
+    headroom: float = 0.0
+    """By how many standard errors the served model may do better, having trained on more rows."""
+    higher_is_better: bool = True
+    shift: float = 0.0
+    """How far the figure moves at the served model's own threshold."""
+    unseen: float = 0.0
+    """In a mean over classes, the variance of those in which no row differs from another, so no influence shows it."""
 
     def blended(self, other: Self, share: float) -> Self:
         """A weighted mean, in which `other` has this share. A running mean needs no array for each class."""
@@ -52,17 +61,30 @@ class Figure:
             1 / ((1 - share) ** 2 / self.support + share**2 / other.support),
             self.top,
             mean(self.by_period, other.by_period),
+            (1 - share) * self.headroom + share * other.headroom,
+            self.higher_is_better,
+            unseen=(1 - share) ** 2 * self._unseen_variance() + share**2 * other._unseen_variance(),
         )
+
+    def _unseen_variance(self) -> float:
+        if self.unseen or np.abs(self.influences).max(initial=0) > 1e-9:
+            return self.unseen
+        share = min(max(self.value / self.top, 0.0), 1.0)
+        low, high = wilson(share, 0.0, self.support)
+        return (self.top * (high - low) / (2 * Z)) ** 2
 
     def estimate(self, units: Integers | None) -> Estimate:
         share, spread = min(max(self.value / self.top, 0.0), 1.0), variance(self.influences, units)
-        support = self.support * (1.0 if units is None else np.count_nonzero(np.bincount(units)) / len(units))
-        low, high = wilson(share, spread / self.top**2, support)
+        spread += self.unseen
+        low, high = wilson(share, spread / self.top**2, self.support)
         if drift := drift_variance(spread, self.by_period - self.value) / self.top**2:
             # Wilson's form alone would stretch a figure near 1 over most of the scale, and a sum alone would leave it.
-            lowest, highest = wilson(share, spread / self.top**2 + drift, support)
+            lowest, highest = wilson(share, spread / self.top**2 + drift, self.support)
             low = max(lowest, share - math.hypot(share - low, Z * drift**0.5))
             high = min(highest, share + math.hypot(high - share, Z * drift**0.5))
+        room = self.headroom * spread**0.5 * (1 if self.higher_is_better else -1)
+        low = max(low + (min(room, 0) + min(self.shift, 0)) / self.top, 0.0)
+        high = min(high + (max(room, 0) + max(self.shift, 0)) / self.top, 1.0)
         return Estimate(value=share * self.top, low=low * self.top, high=high * self.top)
 
     def as_measured(self) -> Self:
@@ -94,9 +116,9 @@ def drift_variance(sampling: float, departures: Floats) -> float:
     """The next period may depart from the whole as the held-out ones did, however many rows each of them had.
     A period has a fifth of the rows, so chance alone gives it a mean squared departure of 4 times `sampling`."""
     known = departures[np.isfinite(departures)]
-    if len(known) < 2:
-        return 0.0
-    return FEW_PERIODS * max(float(np.mean(known**2)) - CHANCE_SCATTER * (PERIODS - 1) * sampling, 0.0)
+    by_chance = (PERIODS - 1) * sampling
+    scatter = float(np.mean(known**2)) if len(known) > 1 else by_chance * bool(len(departures))
+    return max(FEW_PERIODS * (scatter - CHANCE_SCATTER * by_chance), UNPROVEN_DRIFT * scatter)
 
 
 @dataclass(frozen=True)
@@ -107,6 +129,7 @@ class Verdicts:
     scores: Floats
     flagged: Flags
     fold_edges: Integers
+    units: Integers | None = None
 
     def figures(self, measures: Sequence[Measure], periods: Integers | None = None) -> dict[str, Figure]:
         if periods is None:
@@ -137,6 +160,12 @@ class Verdicts:
             for measure in measures
         }
 
+    def _support(self, *kinds: Flags) -> float:
+        """The fewest independent rows among these kinds of row."""
+        units = self.units
+        counts = (int(np.count_nonzero(rows if units is None else np.bincount(units[rows]))) for rows in kinds)
+        return float(max(min(counts), 1))
+
     def _at_quota(self, measure: Measure, folds: list[slice], rankings: list[Ranking | None]) -> Floats:
         """How far each row is flagged. Rows that tie at the end of a fixed-length list share the last places."""
         flagged = self.flagged.astype(float)
@@ -159,9 +188,10 @@ class Verdicts:
         slopes = (measure.of(Counts(*(total + nudge).T)) - measure.of(Counts(*(total - nudge).T))) / 2e-4
         influences = np.where(self.positive, slopes[2] + slopes[0] * flagged, slopes[3] + slopes[1] * flagged)
         by_fold = np.where(table[:, 2] > 0, measure.of(Counts(*table.T)), np.nan)
-        support = {"accuracy": total[2:].sum(), "precision": total[:2].sum()}.get(measure.name, total[2:].min())
+        kinds = {"accuracy": [np.ones(len(flagged), bool)], "precision": [flagged > 0]}
+        support = self._support(*kinds.get(measure.name, [self.positive, ~self.positive]))
         value = float(measure.of(Counts(*total)))
-        return Figure(value, by_fold, influences, max(float(support), 1.0), measure.worst())
+        return Figure(value, by_fold, influences, support, measure.worst(), higher_is_better=measure.higher_is_better)
 
     def _ranked(self, folds: list[slice], rankings: list[Ranking | None]) -> Figure:
         """AUROC, with DeLong's influences."""
@@ -177,7 +207,8 @@ class Verdicts:
                 influences[fold][order[positive]] = weight * (up - by_fold[index]) / len(up)
                 influences[fold][order[~positive]] = weight * (down - by_fold[index]) / len(down)
         value = float(np.nansum(by_fold * sizes) / sizes.sum()) if sizes.any() else 0.5
-        return Figure(value, by_fold, influences, max(float(sizes.sum()), 1.0))
+        support = min(max(float(sizes.sum()), 1.0), self._support(self.positive, ~self.positive))
+        return Figure(value, by_fold, influences, support)
 
 
 def reported(measure: Measure) -> list[Measure]:

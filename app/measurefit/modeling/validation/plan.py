@@ -40,6 +40,17 @@ class Design(NamedTuple):
     in_time: bool = False
     """Whether parts are in time order. The last split of each tuning then holds the latest rows that its fit has."""
 
+    @property
+    def rotates(self) -> bool:
+        """Whether shuffled folds are each tested in turn, by the very models that tune the final one."""
+        tested = tuple(Split(check.train, check.test) for check in self.checks)
+        return not self.in_time and len(tested) > 1 and tested == self.tuning
+
+    @property
+    def tests_final_model(self) -> bool:
+        """Whether the test rows are scored by the very model that is served, as a given test set is."""
+        return any(check[:2] == (self.tuning, self.train) for check in self.checks)
+
     def training_sets(self) -> tuple[Parts, ...]:
         """Every set of parts that some fit trains on."""
         recipes = [(self.tuning, self.train), *((check.tuning, check.train) for check in self.checks)]

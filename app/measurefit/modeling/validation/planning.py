@@ -9,6 +9,7 @@ from measurefit.arrays import Floats, Integers
 from measurefit.learn.shards import inside
 from measurefit.modeling.request import Validation
 from measurefit.modeling.validation.copies import merged
+from measurefit.modeling.validation.held_out import FEWEST_CLASS_ROWS
 from measurefit.modeling.validation.metrics import PERIODS
 from measurefit.modeling.validation.parts import by_time, stratified
 from measurefit.modeling.validation.plan import (
@@ -27,8 +28,6 @@ from measurefit.problems import InputError, Notice
 
 TRAINING, VALIDATION, TEST = range(3)
 UNUSED_PART = 127
-FEWEST_ROWS = 3
-"""Of a class: one to train on, one to tune on and one to test on."""
 SMALL_TABLE = 2_000
 LARGE_CLASS = 5_000
 """A fifth of so many rows measures a class to about ±0.03, so one split does as well as folds."""
@@ -101,9 +100,9 @@ def plan_of(validation: Validation, population: Population, seed: int) -> Plan:
         held = validation.fraction is not None or len(sources) > 1
         wide_enough = counts.min() >= LARGE_CLASS or population.times is not None
         method = "holdout" if held or (validation.folds is None and wide_enough) else "cv"
-    if limiting < FEWEST_ROWS and method != "none":
+    if limiting < FEWEST_CLASS_ROWS and method != "none":
         raise InputError(
-            f"Validation needs at least {FEWEST_ROWS} rows of each class, and there are {population.described()}. "
+            f"Validation needs {FEWEST_CLASS_ROWS} rows of each class, and there are {population.described()}. "
             'Add rows, or set validation to {"method": "none"} for a model with no score.'
         )
     if method == "cv":
@@ -111,9 +110,9 @@ def plan_of(validation: Validation, population: Population, seed: int) -> Plan:
     else:
         plan = held_out(validation, population, sources, limiting, seed, tested=method == "holdout")
     check_plan(plan, population, validation)
-    if len(tiny := np.flatnonzero(counts < FEWEST_ROWS)):
+    if len(tiny := np.flatnonzero(counts < FEWEST_CLASS_ROWS)):
         names = ", ".join(population.names[label] for label in tiny[:10])
-        message = f"There are fewer than {FEWEST_ROWS} rows of {names}: too few to tune on, or to measure."
+        message = f"There are fewer than {FEWEST_CLASS_ROWS} rows of {names}: too few to tune on, or to measure."
         plan = replace(plan, warnings=[*plan.warnings, Notice(code="rare_class", message=message)])
     if plan.design.checks and len(sources) == 1:
         if population.times is not None:
@@ -133,7 +132,7 @@ def periods_of(plan: Plan, times: Floats) -> Integers:
 def folded(validation: Validation, population: Population, limiting: int, seed: int) -> Plan:
     folds, warnings = validation.folds or (5 if len(population.labels) < SMALL_TABLE else 3), []
     groups = limiting if population.groups is None else len(np.unique(population.groups))
-    if folds > (most := max(min(limiting, groups), FEWEST_ROWS)):
+    if folds > (most := max(min(limiting, groups), FEWEST_CLASS_ROWS)):
         cause = f"there are {population.described()}" if limiting <= groups else f"there are {groups} groups"
         warnings = [Notice(code="fewer_folds", message=f"Used {most} folds in place of {folds}, as {cause}.")]
         folds = most
