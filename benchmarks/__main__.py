@@ -30,7 +30,7 @@ def each(*functions: str, prefix: str = "") -> Callable[[Any], Tables]:
 SECTIONS: dict[str, tuple[str, Callable[[Any], Tables]]] = {
     "smlm-quality": ("smlm", smlm_quality),
     "both": ("both", lambda m: {"both": m.better_of_both()}),
-    "chance": ("smlm", lambda m: {"chance": m.chance_level()}),
+    "coverage": ("coverage", each("coverage")),
     "smlm-speed": ("smlm", lambda m: {"smlm-speed": m.speed()}),
     "smlm-large": ("smlm", lambda m: {"smlm-large": m.large_files()}),
     "exact": ("exact", lambda m: {"exact": m.exact_solvers()}),

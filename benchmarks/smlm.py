@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import httpx
-import numpy as np
 import pandas as pd
 
 from benchmarks import rivals
@@ -123,26 +122,6 @@ def speed(names: Sequence[str] = TIMED) -> list[dict]:
             }
             rows.append(
                 {"table": table.name, "size": f"{len(table.y):,} × {table.X.shape[1]}", **own, **other, **ratios}
-            )
-    return rows
-
-
-def chance_level(trials: int = 60) -> list[dict]:
-    """Random labels on 150 rows and 400 columns."""
-    rows = []
-    with serve() as client:
-        for algorithm in ("smlm", "lp_mkl"):
-            estimates = []
-            for random in map(np.random.default_rng, range(trials)):
-                table = Table(
-                    "", pd.DataFrame(random.normal(size=(150, 400))).add_prefix("c"), random.integers(0, 2, 150)
-                )
-                estimates.append(describe(client, train(client, table.csv(), algorithm=algorithm))["metrics"]["auroc"])
-            frame = pd.DataFrame(estimates)
-            covered = int(((frame.low <= 0.5) & (frame.high >= 0.5)).sum())
-            mean = f"{frame.value.mean():.3f} ± {frame.value.sem():.3f}"
-            rows.append(
-                {"algorithm": algorithm, "mean AUROC": mean, "intervals that cover 0.5": f"{covered} of {trials}"}
             )
     return rows
 

@@ -10,7 +10,7 @@ from measurefit.learn.measures import Measure
 from measurefit.learn.shards import inside
 from measurefit.modeling.comparison import Baseline, compare
 from measurefit.modeling.encoding.encoder import Encoder
-from measurefit.modeling.heads import Checked, Heads
+from measurefit.modeling.heads import Checked, Heads, one_label_each
 from measurefit.modeling.learner import Outcome
 from measurefit.modeling.model import Head, Model
 from measurefit.modeling.problem import Problem
@@ -22,7 +22,7 @@ from measurefit.modeling.typical import typical_row
 from measurefit.modeling.validation.held_out import Assessment, HeldOut, figures_by_part
 from measurefit.modeling.validation.metrics import reported
 from measurefit.modeling.validation.order import order_warnings
-from measurefit.modeling.validation.plan import Plan
+from measurefit.modeling.validation.plan import Design, Plan
 from measurefit.modeling.validation.stability import column_stability
 from measurefit.privacy import blurred
 from measurefit.problems import Notice
@@ -55,16 +55,8 @@ def assemble(
         for outcome, choice in zip(outcomes, [(head, plan.design.tuning) for head in target.heads], strict=True)
     ]
     held_out = hold(problem, plan, settled.checked, encoder) if plan.design.checks else None
-    final = settled.finals[0]
-    if held_out:
-        held_out = replace(held_out, extrapolated=settled.extrapolated)
-    if held_out and len(heads) == 1 and not plan.design.tests_final_model:
-        held_out = replace(held_out, served=blurred(final.decision.calibration.logits(final.distribution)))
-        # Precision and recall turn on how many rows are flagged, and each fold's own threshold flags another share.
-        if plan.design.rotates:
-            held_out = held_out.flagging(final.alert_rate)
-        elif plan.design.in_time:
-            held_out = replace(held_out, served_rate=final.alert_rate)
+    if held_out and not plan.design.tests_final_model:
+        held_out = for_served_model(held_out, settled, plan.design)
     assessment = held_out.assess(reported(problem.measure)) if held_out else Assessment({}, [{}] * len(heads))
     metrics = {
         name: figure.estimate(held_out.units if held_out else None) for name, figure in assessment.overall.items()
@@ -138,6 +130,21 @@ def hold(problem: Problem, plan: Plan, checked: Checked, encoder: Encoder) -> He
     labels, periods = problem.population.labels[rows], None if plan.periods is None else plan.periods[rows]
     heads, earlier = np.array(problem.target.heads), None if periods is None else checked.earlier
     return HeldOut(labels, edges, logits, flagged, heads, units, freedom, periods=periods, earlier=earlier)
+
+
+def for_served_model(held_out: HeldOut, settled: Heads, design: Design) -> HeldOut:
+    """The served model is a refit. Precision and recall turn on how many rows it flags, and the threshold of each
+    tested model flags another share."""
+    held_out = replace(held_out, extrapolated=settled.extrapolated)
+    if len(settled.finals) > 1:
+        return replace(held_out, flagged_as_served=one_label_each(held_out.logits, settled.offsets))
+    [final] = settled.finals
+    held_out = replace(held_out, served=blurred(final.decision.calibration.logits(final.distribution)))
+    if design.rotates:
+        return held_out.flagging(final.alert_rate)
+    return (
+        replace(held_out, flagged_as_served=held_out.flagging(final.alert_rate).flagged) if design.in_time else held_out
+    )
 
 
 def path_of(search: Search, choice: Choice, encoder: Encoder) -> list[Trial]:

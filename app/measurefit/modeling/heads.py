@@ -210,7 +210,11 @@ def extrapolated_auroc(final: Settled, checks: list[Settled], design: Design) ->
 
 def checked_by(by_check: list[list[Settled]], measure: Measure) -> Checked:
     """From each check's heads, each of which has been tested on that check's rows alone."""
-    labelled = [one_label_each([head.tests[0] for head in heads], offsets_of(heads, measure)) for heads in by_check]
+    labelled = [[head.tests[0] for head in heads] for heads in by_check]
+    for tests, heads in zip(labelled, by_check, strict=True):
+        if len(heads) > 1:
+            logits = np.array([test.logits for test in tests])
+            tests[:] = map(Tested, logits, one_label_each(logits, offsets_of(heads, measure)))
     earlier = by_check[0][0].decided_on if by_check and len(by_check[0]) == 1 else None
     return Checked([list(checks) for checks in zip(*labelled, strict=True)], earlier)
 
@@ -223,10 +227,7 @@ def offsets_of(heads: Sequence[Settled], measure: Measure) -> Floats:
     return tune_offsets(np.array([each.logits for each in rows]), labels, measure)
 
 
-def one_label_each(heads: list[Tested], offsets: Floats) -> list[Tested]:
-    """Several classes' scores of the same rows, with the verdicts of the choice among them."""
-    if len(heads) == 1:
-        return heads
-    weighted = sigmoid(np.array([head.logits for head in heads], float)) * np.exp(offsets)[:, None]
-    labels = weighted.argmax(axis=0)
-    return [Tested(head.logits, labels == place) for place, head in enumerate(heads)]
+def one_label_each(logits: Floats, offsets: Floats) -> Flags:
+    """Classes × rows, as the log-odds are: whether the row is given that class."""
+    labels = (sigmoid(logits.astype(float)) * np.exp(offsets)[:, None]).argmax(axis=0)
+    return np.asarray(labels == np.arange(len(logits))[:, None])

@@ -55,7 +55,8 @@ def at_operating_point(model: Model, goal: Goal) -> Model:
 
     held, measure = _reflagged(held, goal), summary.judged_by()
     if held.periods is not None and held.served is not None:
-        held = replace(held, served_rate=float(np.mean(held.served >= _log_odds(threshold))))
+        served = held.flagging(float(np.mean(held.served >= _log_odds(threshold))))
+        held = replace(held, flagged_as_served=served.flagged)
     figures = held.assess([*reported(measure), AlertRate()]).overall
     alert_rate = figures.pop(AlertRate.name).estimate(held.units)
     metrics = {name: figure.estimate(held.units) for name, figure in figures.items()}

@@ -13,7 +13,9 @@ from measurefit.learn.ranking import cut_flagging_share
 from measurefit.modeling.summary import Estimate
 from measurefit.modeling.validation.metrics import Figure, Verdicts, variance
 
-LEAST_WIDENING, UNLIKE_RATES = 0.3, 0.1
+UNLIKE_RATES = 0.1
+REFIT_WIDENING = 0.3
+"""The least share that is added to a variance where the served model is not the tested one, but one more like it."""
 HEADROOM_SHARE = 0.6
 """How much of the way to the extrapolated AUROC an interval is stretched. The folds that give it also chose the
 model, so it is too high."""
@@ -60,10 +62,11 @@ class HeldOut:
     earlier: Scored | None = None
     """In time order, the rows just before these, on which the first fold's threshold was chosen."""
     extrapolated: Floats | None = None
-    """For each head, the AUROC that the served model may reach, having more rows than these folds' models had."""
-    served_rate: float | None = None
-    """In time order, the share of the latest rows that the served threshold flags. The intervals reach to what the
-    figures are at that share, where the thresholds that earlier rows chose flagged another."""
+    """For each head, the AUROC that the served model may reach, having more rows than these folds' models had.
+    None where the rows tested the served model itself."""
+    flagged_as_served: Flags | None = None
+    """The verdicts at the served model's own alert rate or class offsets, where `flagged` has those that other rows
+    chose. The intervals reach to the figures at both."""
 
     def __post_init__(self) -> None:
         shape = (len(self.positives), len(self.labels))
@@ -71,8 +74,11 @@ class HeldOut:
             raise ValueError("the held-out arrays differ in shape")
 
     def heads(self) -> Iterator[Verdicts]:
-        for positive, logits, flagged in zip(self.positives, self.logits, self.flagged, strict=True):
-            yield Verdicts(self.labels == positive, logits, flagged, self.fold_edges, self.units)
+        return map(self._verdicts, range(len(self.positives)))
+
+    def _verdicts(self, head: int) -> Verdicts:
+        positive = self.labels == self.positives[head]
+        return Verdicts(positive, self.logits[head], self.flagged[head], self.fold_edges, self.units)
 
     def flagging(self, share: float) -> Self:
         """Of two classes: with this share of the rows flagged. Each fold's model has its own scale, so each fold
@@ -89,19 +95,29 @@ class HeldOut:
         """With several heads the overall figures are means over the classes that can be measured, except accuracy."""
         overall: dict[str, Figure] = {}
         by_head, seen = [], 0
-        for head, (verdicts, measurable) in enumerate(zip(self.heads(), self._measurable(), strict=True)):
-            figures = verdicts.figures(measures, self.periods) if measurable else {}
-            figures = self._for_served_model(figures, measures, head) if figures else {}
+        for head, measurable in enumerate(self._measurable()):
+            figures = self._figures(head, measures) if measurable else {}
             by_head.append({name: figure.estimate(self.units) for name, figure in figures.items()})
             seen += measurable
             for name, figure in figures.items():
                 overall[name] = figure if seen == 1 else overall[name].blended(figure, 1 / seen)
         if len(self.positives) > 1 and Accuracy() in measures:
-            right = np.logical_or.reduce([head.positive & head.flagged for head in self.heads()])
-            everyone = Verdicts(np.ones(len(right), bool), self.logits[0], right, self.fold_edges, self.units)
-            accuracy = everyone.figures([Accuracy()], self.periods)["accuracy"]
-            overall["accuracy"] = replace(accuracy, headroom=overall["accuracy"].headroom)
+            overall["accuracy"] = replace(self._accuracy(), headroom=overall["accuracy"].headroom)
         return Assessment(overall, by_head)
+
+    def _accuracy(self) -> Figure:
+        """Among several classes."""
+        members = self.labels == self.positives[:, None]
+        right = (members & self.flagged).any(axis=0)
+        everyone = Verdicts(np.ones(len(right), bool), self.logits[0], right, self.fold_edges, self.units)
+        figure = everyone.figures([Accuracy()], self.periods)["accuracy"].widened(self._least_widening)
+        if self.flagged_as_served is None:
+            return figure
+        return replace(figure, shift=float((members & self.flagged_as_served).any(axis=0).mean()) - figure.value)
+
+    @property
+    def _least_widening(self) -> float:
+        return 0.0 if self.extrapolated is None else REFIT_WIDENING
 
     def _measurable(self) -> list[bool]:
         """A class of one or two rows leaves none to train, tune or test on, and so scores at chance whatever it is."""
@@ -109,38 +125,28 @@ class HeldOut:
         least = FEWEST_CLASS_ROWS if self.freedom and np.count_nonzero(sizes >= FEWEST_CLASS_ROWS) > 1 else 1
         return [True] if len(sizes) == 1 else (sizes >= least).tolist()
 
-    def _for_served_model(
-        self, figures: dict[str, Figure], measures: Sequence[Measure], head: int
-    ) -> dict[str, Figure]:
-        figures = widened(figures, self.freedom, self.units)
-        if self.served_rate is not None:
-            [served] = self.flagging(self.served_rate).heads()
-            values = served.figures(measures)
-            figures = {name: replace(each, shift=values[name].value - each.value) for name, each in figures.items()}
-        if self.extrapolated is None:
-            return figures
-        # Each figure may rise by as many of its standard errors as AUROC may.
-        auroc = figures["auroc"]
-        rise = HEADROOM_SHARE * max(self.extrapolated[head] - auroc.value, 0)
-        errors = rise / max(variance(auroc.influences, self.units), 1e-18) ** 0.5
-        return {name: replace(figure, headroom=errors) for name, figure in figures.items()}
-
-
-def widened(figures: dict[str, Figure], freedom: int, units: Integers | None) -> dict[str, Figure]:
-    """Folds train on each other, so a chance pattern that two of them share is counted in both. That adds to the
-    variance in step with the share of the model that is noise, and doubles it where the labels are random. The share
-    is put at freedom / (freedom + z²), where z is AUROC's distance from chance in standard errors.
-
-    The served model is also one more draw than any fold's, which adds at least `LEAST_WIDENING`.
-    """
-    if not freedom:
+    def _figures(self, head: int, measures: Sequence[Measure]) -> dict[str, Figure]:
+        """One class's figures, with all that their intervals need to hold for the served model."""
+        verdicts = self._verdicts(head)
+        figures = verdicts.figures(measures, self.periods)
+        widening = max(self._noise_share(figures["auroc"]) if self.freedom else 0.0, self._least_widening)
+        figures = {name: figure.widened(widening) for name, figure in figures.items()}
+        if self.flagged_as_served is not None:
+            served = replace(verdicts, flagged=self.flagged_as_served[head]).figures(measures)
+            figures = {name: replace(each, shift=served[name].value - each.value) for name, each in figures.items()}
+        if self.extrapolated is not None:
+            # Each figure may rise by as many of its standard errors as AUROC may.
+            rise = HEADROOM_SHARE * max(self.extrapolated[head] - figures["auroc"].value, 0)
+            errors = rise / max(variance(figures["auroc"].influences, self.units), 1e-18) ** 0.5
+            figures = {name: replace(figure, headroom=errors) for name, figure in figures.items()}
         return figures
-    auroc = figures["auroc"]
-    noise = freedom / (freedom + max(auroc.value - 0.5, 0) ** 2 / max(variance(auroc.influences, units), 1e-18))
-    return {
-        name: replace(figure, influences=figure.influences * (1 + max(noise, LEAST_WIDENING)) ** 0.5)
-        for name, figure in figures.items()
-    }
+
+    def _noise_share(self, auroc: Figure) -> float:
+        """Folds train on each other, so a chance pattern that two of them share is counted in both. That adds to the
+        variance in step with the share of the model that is noise, and doubles it where the labels are random. The
+        share is put at freedom / (freedom + z²), where z is AUROC's distance from chance in standard errors."""
+        z_squared = max(auroc.value - 0.5, 0) ** 2 / max(variance(auroc.influences, self.units), 1e-18)
+        return self.freedom / (self.freedom + z_squared)
 
 
 def figures_by_part(figures: dict[str, Figure]) -> dict[str, Any]:

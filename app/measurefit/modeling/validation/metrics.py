@@ -21,7 +21,7 @@ Z = 1.959964
 PERIODS, LEAST_PERIOD_SUPPORT = 5, 10
 CHANCE_SCATTER = 11.143 / (PERIODS - 1)
 """Where nothing changes, the periods scatter by less than this many times their due in 39 of 40 tables (χ²)."""
-UNPROVEN_DRIFT = 0.5
+UNPROVEN_DRIFT = 0.45
 """The share of a smaller scatter that is taken for drift. So few periods cannot rule out that much."""
 FEW_PERIODS = (2.776 / Z) ** 2 * (PERIODS + 1) / (PERIODS - 1)
 """From the mean squared departure of so few periods to Student's prediction interval for one more."""
@@ -63,7 +63,8 @@ class Figure:
             mean(self.by_period, other.by_period),
             (1 - share) * self.headroom + share * other.headroom,
             self.higher_is_better,
-            unseen=(1 - share) ** 2 * self._unseen_variance() + share**2 * other._unseen_variance(),
+            (1 - share) * self.shift + share * other.shift,
+            (1 - share) ** 2 * self._unseen_variance() + share**2 * other._unseen_variance(),
         )
 
     def _unseen_variance(self) -> float:
@@ -86,6 +87,10 @@ class Figure:
         low = max(low + (min(room, 0) + min(self.shift, 0)) / self.top, 0.0)
         high = min(high + (max(room, 0) + max(self.shift, 0)) / self.top, 1.0)
         return Estimate(value=share * self.top, low=low * self.top, high=high * self.top)
+
+    def widened(self, share: float) -> Self:
+        """With this share added to its variance."""
+        return replace(self, influences=self.influences * (1 + share) ** 0.5) if share else self
 
     def as_measured(self) -> Self:
         """As a figure of the held-out rows, which says nothing of later ones."""
