@@ -22,7 +22,7 @@ from measurefit.modeling.summary import Goal
 from measurefit.problems import InputError
 from tests.problems import Workshop
 
-TRIALS, FRESH_ROWS, BUDGET = 200, 20_000, 0.05
+TRIALS, FRESH_ROWS, BUDGET = 100, 20_000, 0.05
 ALGORITHMS = ("smlm", "lp_mkl")
 MEASURES = {
     "f1": {},

@@ -142,9 +142,9 @@ def for_served_model(held_out: HeldOut, settled: Heads, design: Design) -> HeldO
     held_out = replace(held_out, served=blurred(final.decision.calibration.logits(final.distribution)))
     if design.rotates:
         return held_out.flagging(final.alert_rate)
-    return (
-        replace(held_out, flagged_as_served=held_out.flagging(final.alert_rate).flagged) if design.in_time else held_out
-    )
+    if design.in_time:
+        return replace(held_out, flagged_as_served=held_out.flagging(final.alert_rate).flagged)
+    return held_out
 
 
 def path_of(search: Search, choice: Choice, encoder: Encoder) -> list[Trial]:

@@ -29,7 +29,7 @@ PARAMS: dict[str, type[Params]] = {"smlm": SmlmParams, "lp_mkl": LpMklParams}
 
 
 class Validation(Record):
-    """Which rows measure the model. They have no part in the choice of C, the threshold or the calibration."""
+    """Which rows measure the model. They have no part in training or tuning the model that they measure."""
 
     method: Literal["auto", "cv", "holdout", "none"] = "auto"
     """`auto` follows the other fields; without any, it is nested folds, or a holdout where every class is large. It

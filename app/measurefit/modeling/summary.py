@@ -168,7 +168,7 @@ class ModelSummary(Explanation):
     table_rows: int
     """How many labelled rows the training table had. A measure's `k` is out of this many."""
     metrics: dict[str, Estimate]
-    """From rows that had no part in any choice. Macro-averaged for one-vs-rest, except accuracy."""
+    """Of the served model, from held-out rows. Macro-averaged for one-vs-rest, except accuracy."""
     validation: ValidationSummary
     baselines: list[Comparison]
     columns_used: list[str]
