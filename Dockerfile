@@ -10,7 +10,7 @@ COPY --from=build /opt/measurefit /opt/measurefit
 ENV PATH=/opt/measurefit/bin:$PATH MEASUREFIT_DATA_DIR=/data NUMBA_CACHE_DIR=/var/cache/measurefit
 USER measurefit
 # Compiles the solvers. A container on another kind of processor compiles them again as it starts.
-RUN python -c "from measurefit.modeling.warm_up import warm_up; warm_up()"
+RUN python -c "from measurefit.training.warm_up import warm_up; warm_up()"
 VOLUME /data
 EXPOSE 8000
 ENTRYPOINT ["measurefit"]

@@ -22,7 +22,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.service import describe, run_job, upload
-from measurefit.modeling.sharding import shards_by_size
+from measurefit.training.sharding import shards_by_size
 from tests.clusters import Cluster
 from tests.servers import MEASUREFIT, Server
 

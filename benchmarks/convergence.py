@@ -19,12 +19,12 @@ from measurefit.learn.executor import Executor, Monitor
 from measurefit.learn.mkl import newton as mkl
 from measurefit.learn.mkl.grams import Grams
 from measurefit.learn.mkl.kernels import Kernel
-from measurefit.learn.mkl.problem import Goal, Progress, Solution
+from measurefit.learn.mkl.problem import Convergence, MklSolution, SolverSettings
 from measurefit.learn.mkl.sublbfgs import Alternation, alternate
-from measurefit.learn.smlm.objective import Objective, Survey
+from measurefit.learn.smlm.objective import LossEvaluation, Objective
 from measurefit.learn.smlm.solvers.continuation import continuation
 from measurefit.learn.smlm.solvers.fista import fista
-from measurefit.learn.smlm.solvers.newton import newton, position_at
+from measurefit.learn.smlm.solvers.newton import iterate_at, newton
 from measurefit.learn.threads import ThreadExecutor
 from tests.learn.mkl.oracles import bank_over
 from tests.problems import features_of
@@ -44,7 +44,7 @@ class Watched(Objective):
     exact: bool = False
     visits: Curve = field(default_factory=list)
 
-    def survey(self, executor: Executor, weights: np.ndarray, sampling: Any = None) -> Survey:
+    def survey(self, executor: Executor, weights: np.ndarray, sampling: Any = None) -> LossEvaluation:
         survey = super().survey(executor, weights, sampling)
         loss = survey.sharp_value if self.exact else survey.value
         self.visits.append((time.perf_counter(), loss + self.penalty(weights)))
@@ -57,7 +57,7 @@ class Watched(Objective):
 
 
 def smooth_newton(executor: Executor, objective: Objective, start: np.ndarray, tol: float) -> Any:
-    return newton(executor, objective, position_at(executor, objective, start), tol)[0]
+    return newton(executor, objective, iterate_at(executor, objective, start), tol)[0]
 
 
 def smlm_curves(rows: Encoded, measure: str, smoothing: float) -> dict[str, Curve]:
@@ -87,7 +87,7 @@ def curve_of(gaps: Iterator[float]) -> Curve:
     return curve
 
 
-def newton_curve(solve: Callable[[int], Solution]) -> Curve:
+def newton_curve(solve: Callable[[int], MklSolution]) -> Curve:
     """Newton reports only where it ends, so it is run afresh for each count of steps."""
     curve = []
     for steps in count(1):
@@ -98,9 +98,9 @@ def newton_curve(solve: Callable[[int], Solution]) -> Curve:
     return curve
 
 
-def sublbfgs_gaps(grams: Grams, signs: np.ndarray, goal: Goal) -> Iterator[float]:
+def sublbfgs_gaps(grams: Grams, signs: np.ndarray, goal: SolverSettings) -> Iterator[float]:
     zeros = np.zeros(len(signs))
-    state = Alternation(Solution(zeros, np.ones(len(grams.matrices.slots)), Progress(len(signs), 0.0, 0)), zeros)
+    state = Alternation(MklSolution(zeros, np.ones(len(grams.matrices.slots)), Convergence(len(signs), 0.0, 0)), zeros)
     while True:
         state = alternate(grams, signs, zeros + 1, goal, state)
         yield state.solution.progress.gap
@@ -126,12 +126,12 @@ def mkl_panels() -> Panels:
     matrices *= scales[:, None, None]
     kernels = [Kernel("rbf", 0, gamma, scale=scale) for gamma, scale in zip(gammas, scales, strict=True)]
     grams, costs = Grams.of(bank_over(features, kernels), features), np.ones(len(y))
-    next(sublbfgs_gaps(grams, signs, Goal(2.0, 1.0, FLOOR)))  # loads its compiled code
+    next(sublbfgs_gaps(grams, signs, SolverSettings(2.0, 1.0, FLOOR)))  # loads its compiled code
     return {
         f"p = {goal.p:g}": {
             "Newton": newton_curve(partial(mkl.newton, grams, signs, costs, goal, 0 * costs)),
             "subLBFGS": curve_of(sublbfgs_gaps(grams, signs, goal)),
             "SVC loop": curve_of(svc_gaps(matrices, signs, goal.p)),
         }
-        for goal in (Goal(p, 1.0, FLOOR) for p in (1.1, 2.0, 4.0))
+        for goal in (SolverSettings(p, 1.0, FLOOR) for p in (1.1, 2.0, 4.0))
     }

@@ -17,8 +17,8 @@ from scipy.special import expit, softmax
 from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 
-from measurefit.modeling.operating_points import at_operating_point
-from measurefit.modeling.summary import Goal
+from measurefit.evaluation.operating_points import at_operating_point
+from measurefit.model.summary import Goal
 from measurefit.problems import InputError
 from tests.problems import Workshop
 

@@ -18,14 +18,14 @@ from measurefit import SMLMClassifier
 from measurefit.arrays import SparseRows
 from measurefit.learn.executor import Executor
 from measurefit.learn.measures import MEASURES
-from measurefit.learn.shards import Features, Rows, Shard
+from measurefit.learn.shards import BinaryProblem, Features, Shard
 from measurefit.learn.smlm.basis import linear_basis
 from measurefit.learn.smlm.losses.of_measure import loss_of
 from measurefit.learn.smlm.objective import Objective, Solution
 from measurefit.learn.smlm.solvers.continuation import continuation
 from measurefit.learn.smlm.solvers.cutting_plane import cutting_plane
 from measurefit.learn.threads import ThreadExecutor
-from measurefit.modeling.sharding import shards_by_size
+from measurefit.training.sharding import shards_by_size
 
 TABLES = (("german_credit", 1000), ("adult", 40_000), ("kdd99_10pct", 494_021))
 NAMES = ("f1", "prbep", "auroc")
@@ -53,7 +53,7 @@ def linear_objective(rows: Encoded, sample: Features, measure: str, smoothing: f
     basis = linear_basis(sample, centred=True)
     loss = loss_of(MEASURES[measure](), rows.positives, len(rows.numbers) - rows.positives, smoothing)
     prices = np.append(0.0 if loss.has_intercept else np.inf, np.full(len(basis) - 1, PRICE))
-    return Objective(loss, Rows(1, (0,)), basis, prices)
+    return Objective(loss, BinaryProblem(1, (0,)), basis, prices)
 
 
 def empty_model(objective: Objective) -> np.ndarray:

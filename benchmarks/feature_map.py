@@ -17,6 +17,7 @@ import pandas as pd
 from benchmarks.inputs import Input, inputs
 from benchmarks.service import run_job, serve, timed, upload
 from measurefit import LpMKLClassifier, SMLMClassifier, load_model
+from measurefit.model.file import write_model
 from tests.clusters import Cluster
 from tests.servers import MEASUREFIT, environment
 
@@ -105,7 +106,7 @@ def in_python(each: Input) -> Times:
         yield f"{name}: predict a row", seconds(partial(fitted.predict, X[:1]), 21)
         yield f"{name}: predict all rows", seconds(partial(fitted.predict, X), 3)
     with TemporaryDirectory() as folder:
-        (path := Path(folder) / "model").write_bytes(model.model_.to_bytes())
+        (path := Path(folder) / "model").write_bytes(write_model(model.model_))
         yield "load_model", seconds(partial(load_model, path), 3)
 
 

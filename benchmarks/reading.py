@@ -23,7 +23,7 @@ import pyarrow.csv
 
 from measurefit.limits import Limits
 from measurefit.tables.ingest import ingest
-from measurefit.tables.schema import ReadOptions, Source
+from measurefit.tables.schema import ReadOptions, SourceFile
 
 SHAPES = [(950_000, 20), (9_500_000, 20), (200, 1_000), (200, 10_000), (200, 100_000)]
 """Rows and columns. The second is a file of 1 GB."""
@@ -54,7 +54,7 @@ def _peak_mib(process: int | str = "self") -> float:
 
 
 def _ours(path: Path) -> int:
-    return ingest([Source(path, path.name)], ReadOptions(), Limits(), path.with_suffix(".parquet")).rows
+    return ingest([SourceFile(path, path.name)], ReadOptions(), Limits(), path.with_suffix(".parquet")).rows
 
 
 def _pandas(path: Path) -> int:

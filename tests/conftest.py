@@ -1,9 +1,13 @@
 import os
+from functools import cache
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 from threadpoolctl import threadpool_limits
+
+from tests.problems import Workshop
+from tests.shipped import JOBS
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=50, suppress_health_check=list(HealthCheck)
@@ -30,9 +34,21 @@ def public_data():
     return Path(setting("MEASUREFIT_BENCH_DATA"))
 
 
+@pytest.fixture
+def shop(tmp_path):
+    return Workshop(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """The model of a job in JOBS, and rows for it to score."""
+    shop = Workshop(tmp_path_factory.mktemp("shipped"))
+    return cache(lambda name: JOBS[name](shop))
+
+
 def pytest_collection_modifyitems(items):
     """The loops are compiled before any server waits for them, a folder's servers start once, and short tests end."""
-    places = {"learn": -1, "modeling": -1, "tables": 1}
+    places = {"learn": -1, "training": -1, "tables": 1}
     items.sort(key=lambda item: places.get(item.nodeid.split("/")[1], 0))
 
 

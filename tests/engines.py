@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from measurefit.modeling.exports import ExportOptions, export
+from measurefit.exports import ExportOptions, export
 
 SQL_TYPES = {bool: "BOOLEAN", int: "BIGINT", float: "DOUBLE PRECISION", str: "TEXT", Decimal: "NUMERIC"}
 SQL_TYPES |= {date: "DATE", datetime: "TIMESTAMPTZ", bytes: "BYTEA"}

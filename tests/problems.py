@@ -9,13 +9,13 @@ from measurefit.learn.executor import Monitor
 from measurefit.learn.shards import Features, Shard
 from measurefit.learn.threads import ThreadExecutor
 from measurefit.limits import Limits
-from measurefit.modeling.problem import Tables
-from measurefit.modeling.request import TrainingRequest
-from measurefit.modeling.sharding import local_executor
-from measurefit.modeling.training import train
 from measurefit.tables.ingest import ingest
-from measurefit.tables.schema import ReadOptions, Source
+from measurefit.tables.schema import ReadOptions, SourceFile
 from measurefit.tables.stored import StoredTable
+from measurefit.training.pipeline import train
+from measurefit.training.problem import Tables
+from measurefit.training.request import TrainingRequest
+from measurefit.training.sharding import local_executor
 
 
 def noisy_problem(rows, dense, sparse=0, seed=0, share=0.3):
@@ -72,7 +72,7 @@ class Workshop:
             raw.write_text(content)
         else:
             raw = content
-        return StoredTable(raw.name, ingest([Source(raw, raw.name)], ReadOptions(), Limits(), typed), lambda: typed)
+        return StoredTable(raw.name, ingest([SourceFile(raw, raw.name)], ReadOptions(), Limits(), typed), lambda: typed)
 
     def train(self, content, target="churned", *, suffix="csv", monitor=None, threads=1, held=(), **fields):
         tables = Tables(self.table(content, suffix), *(None if each is None else self.table(each) for each in held))

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from measurefit.modeling.request import TrainingRequest, Validation
 from measurefit.tables.schema import ReadOptions
+from measurefit.training.request import TrainingRequest, Validation
 from tests.servers import MEASUREFIT, churn_csv, environment
 
 

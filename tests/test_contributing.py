@@ -33,7 +33,7 @@ def use_examples(folder):
 
     from measurefit.learn.mkl.kernels import Kernel, Points
     from measurefit.learn.mkl.pairwise import evaluate
-    from measurefit.modeling.model import Model
+    from measurefit.model.file import read_model, write_model
     from measurefit.report.page import render_report
     from tests.engines import run_onnx
     from tests.problems import Workshop, churn, features_of
@@ -48,7 +48,7 @@ def use_examples(folder):
     rows, cauchy = records(churn(300)), {"C": 1, "p": 2, "kernels": [{"type": "cauchy"}]}
     for algorithm, params in (("smlm", {}), ("lp_mkl", cauchy), ("lp_mkl", cauchy | {"landmarks": 40})):
         trained = Workshop(folder).train(file, algorithm=algorithm, measure="jaccard", params=params)
-        model = Model.from_bytes(trained.to_bytes())
+        model = read_model(write_model(trained))
         f1, jaccard, auroc = (model.summary.metrics[name] for name in ("f1", "jaccard", "auroc"))
         assert jaccard.value == pytest.approx(f1.value / (2 - f1.value))
         assert auroc.value > 0.7

@@ -1,17 +1,22 @@
 """Small, readable classifiers, fitted to the measure that they are judged on."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from measurefit.modeling.estimators import LpMKLClassifier, SMLMClassifier
-    from measurefit.modeling.model import load_model
+    from measurefit.estimators.classifiers import LpMKLClassifier, SMLMClassifier
+    from measurefit.model.file import load_model
 
 __all__ = ["LpMKLClassifier", "SMLMClassifier", "load_model"]
 
 
 def __getattr__(name: str) -> Any:
     """Imported on first use: scoring with a model should not wait for scikit-learn and numba."""
-    if name not in __all__:
-        raise AttributeError(f"module 'measurefit' has no attribute {name!r}")
-    return getattr(import_module(f"measurefit.modeling.{'model' if name == 'load_model' else 'estimators'}"), name)
+    if name == "load_model":
+        from measurefit.model.file import load_model
+
+        return load_model
+    if name in __all__:
+        from measurefit.estimators import classifiers
+
+        return getattr(classifiers, name)
+    raise AttributeError(f"module 'measurefit' has no attribute {name!r}")

@@ -28,3 +28,6 @@ class Limits(Record):
             raise LimitError(
                 f"Found {amount:,} {what}, and the limit is {most:,}. MEASUREFIT_{limit.upper()} raises it."
             )
+
+
+DEFAULT_LIMITS = Limits()

@@ -13,7 +13,7 @@ import pandas as pd
 import psycopg
 import pytest
 
-from measurefit.modeling.model import Model
+from measurefit.model.file import read_model
 from measurefit.problems import InputError
 from tests.engines import run_onnx, run_sql, without_score
 from tests.servers import postgres_database
@@ -88,7 +88,7 @@ def shipped(server):
     record = server.train(server.upload(as_csv(table)), **job)
     assert set(record["columns_used"]) == set(FEATURES)
     path = f"/v1/models/{record['id']}"
-    model = Model.from_bytes(server.client.get(f"{path}/export").content)
+    model = read_model(server.client.get(f"{path}/export").content)
     return SimpleNamespace(server=server, client=server.client, id=record["id"], path=path, model=model)
 
 

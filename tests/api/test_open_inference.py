@@ -6,6 +6,7 @@ import pytest
 from tritonclient.http import InferenceServerClient, InferInput, InferRequestedOutput
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
+from measurefit.model.file import write_model
 from tests.problems import Workshop
 from tests.servers import Server
 from tests.shipped import JOBS
@@ -37,7 +38,7 @@ def tensors(columns=COLUMNS, binary=True):
 
 def imported(client, folder, job):
     model, rows = JOBS[job](Workshop(folder))
-    return client.post("/v1/models/import", files={"file": model.to_bytes()}).json()["id"], model, rows
+    return client.post("/v1/models/import", files={"file": write_model(model)}).json()["id"], model, rows
 
 
 def test_a_client_finds_the_server_and_a_model_by_its_alias(client, triton, model):

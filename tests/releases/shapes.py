@@ -8,20 +8,22 @@ from typing import Literal, Union, get_args, get_origin, get_type_hints
 from alembic.script import ScriptDirectory
 from pydantic import BaseModel
 
+from measurefit.encoding.calendar import PARTS
+from measurefit.encoding.words import TOKEN
 from measurefit.learn.mkl.formulas import FORMULAS
-from measurefit.modeling import model_file, profiles
-from measurefit.modeling.encoding.calendar import PARTS
-from measurefit.modeling.encoding.words import TOKEN
-from measurefit.modeling.learner import Scorer
-from measurefit.modeling.model import Model
+from measurefit.model import file as model_file
+from measurefit.model.algorithms import ALGORITHMS
+from measurefit.model.monitoring import profiles
+from measurefit.model.scorers.protocol import Scorer
+from measurefit.model.trained import Model
 from measurefit.service.aliases import Alias
+from measurefit.service.database.migration import MIGRATIONS
+from measurefit.service.database.schema import metadata
 from measurefit.service.datasets import Dataset
 from measurefit.service.jobs import REQUESTS, BatchResult, JobError
-from measurefit.service.migration import MIGRATIONS
 from measurefit.service.models import ModelRecord
-from measurefit.service.schema import metadata
 from measurefit.tables import stored
-from measurefit.tables.cells.words import TRUTH, USUAL_GAPS
+from measurefit.tables.cells.words import TRUTH, USUAL_MISSING
 from measurefit.tables.number_styles import Style
 from measurefit.tables.profiles import PROFILES
 
@@ -45,7 +47,7 @@ def versions():
 
 def shapes():
     # Stored words are read by these rules, so a change to one changes what was stored.
-    words = [f"gaps are {sorted(USUAL_GAPS)}", f"truths are {TRUTH}"]
+    words = [f"gaps are {sorted(USUAL_MISSING)}", f"truths are {TRUTH}"]
     dataset = [*words, *(f"{kind} is {profile.stored_type}" for kind, profile in PROFILES.items())]
     dataset += [f"verbatim cells are {stored.VERBATIM_TYPE}", *(f"a style has {field}" for field in Style._fields)]
     model = [
@@ -71,8 +73,8 @@ def of_type(path, kind):
     """Classes go unnamed, since only their fields are stored."""
     origin, arguments = get_origin(kind), get_args(kind)
     if kind is Scorer:
-        for algorithm in model_file.SCORERS:
-            yield from of_type(f"{path}({algorithm})", model_file.scorer_type(algorithm))
+        for name, algorithm in ALGORITHMS.items():
+            yield from of_type(f"{path}({name})", algorithm.scorer)
     elif is_dataclass(kind):
         for field in fields(kind):
             yield from of_type(f"{path}.{field.name}", get_type_hints(kind)[field.name])

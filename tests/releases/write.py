@@ -5,9 +5,9 @@ import tempfile
 import tomllib
 from pathlib import Path
 
+from measurefit.service.database.schema import metadata
 from measurefit.service.jobs import JobError, JobRequest
 from measurefit.service.running.leases import Leases
-from measurefit.service.schema import metadata
 from measurefit.service.service import open_service
 from measurefit.service.settings import Settings
 from tests.manual import ROOT

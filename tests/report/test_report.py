@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
-from measurefit.modeling.operating_points import at_operating_point
-from measurefit.modeling.summary import Goal
-from measurefit.modeling.validation.held_out import HeldOut
+from measurefit.evaluation.operating_points import at_operating_point
+from measurefit.metrics.held_out import HeldOut
+from measurefit.model.summary import Goal
 from measurefit.report.charts import Axis
 from measurefit.report.effects import effects_of
 from measurefit.report.page import render_report

@@ -5,7 +5,7 @@ import pytest
 from measurefit.service.jobs import JobRequest
 from measurefit.service.service import open_service
 from measurefit.service.settings import Settings
-from measurefit.tables.schema import ReadOptions, Source
+from measurefit.tables.schema import ReadOptions, SourceFile
 from tests.servers import churn_csv, postgres_database
 
 
@@ -27,7 +27,7 @@ def service(settings):
 def upload(tmp_path):
     def to(service, rows=100):
         (tmp_path / "churn.csv").write_text(churn_csv(rows))
-        return service.datasets.create([Source(tmp_path / "churn.csv", "churn.csv")], ReadOptions(), None)
+        return service.datasets.create([SourceFile(tmp_path / "churn.csv", "churn.csv")], ReadOptions(), None)
 
     return to
 

@@ -7,14 +7,14 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
 from measurefit.problems import InputError
-from measurefit.service.migration import migrate
-from measurefit.service.schema import metadata
+from measurefit.service.database.migration import migrate
+from measurefit.service.database.schema import metadata
 from measurefit.service.service import open_service
 from tests.servers import environment, eventually
 
 MIGRATE_ON_CUE = """
-from measurefit.service.database import Database
-from measurefit.service.migration import migrate
+from measurefit.service.database.connection import Database
+from measurefit.service.database.migration import migrate
 from measurefit.service.settings import Settings
 
 database = Database(Settings())

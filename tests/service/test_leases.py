@@ -4,10 +4,10 @@ from dataclasses import replace
 import pytest
 from sqlalchemy import update
 
+from measurefit.service.database.schema import jobs
 from measurefit.service.errors import Conflict, QueueFull
 from measurefit.service.jobs import JobError, Progress
 from measurefit.service.running.leases import MAX_TRIES, Leases
-from measurefit.service.schema import jobs
 
 LEASE_SECONDS = 3600
 """So that no lease ends by itself, however slow the machine is."""

@@ -3,12 +3,12 @@ from dataclasses import replace
 import pytest
 from sqlalchemy import func, select
 
-from measurefit.modeling.summary import Goal
+from measurefit.model.summary import Goal
+from measurefit.service.database.schema import trained_rows
 from measurefit.service.evaluations import EvaluationRequest, evaluate_model
 from measurefit.service.jobs import JobRequest
 from measurefit.service.models import NewModel
-from measurefit.service.schema import trained_rows
-from measurefit.tables.schema import ReadOptions, Source
+from measurefit.tables.schema import ReadOptions, SourceFile
 from tests.problems import Workshop
 from tests.servers import churn_csv
 
@@ -44,7 +44,7 @@ def test_a_model_with_no_hashes_is_compared_with_its_dataset_while_that_exists(s
 def test_a_model_that_does_not_name_its_groups_takes_them_from_its_job(service, model, upload, tmp_path):
     """With three groups in place of 300 rows, an interval is another one."""
     (tmp_path / "fresh.csv").write_text(churn_csv(300, seed=1))
-    fresh = service.datasets.create([Source(tmp_path / "fresh.csv", "fresh.csv")], ReadOptions(), None)
+    fresh = service.datasets.create([SourceFile(tmp_path / "fresh.csv", "fresh.csv")], ReadOptions(), None)
     request = JobRequest(dataset_id=upload(service).id, target="churned", validation={"group_column": "plan"})
     validation = model.summary.validation.model_copy(update={"group_column": "plan"})
     naming = replace(model, summary=model.summary.model_copy(update={"validation": validation}))

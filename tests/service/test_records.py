@@ -4,12 +4,12 @@ import json
 
 from sqlalchemy import select, update
 
+from measurefit.service.database.records import restore
+from measurefit.service.database.rows import PageRequest
+from measurefit.service.database.schema import jobs
 from measurefit.service.datasets import Dataset
 from measurefit.service.jobs import JobRequest
-from measurefit.service.records import restore
-from measurefit.service.rows import PageRequest
 from measurefit.service.running.leases import Leases
-from measurefit.service.schema import jobs
 
 
 def test_a_record_keeps_refused_values_drops_lost_fields_and_fills_new_ones(service, upload):

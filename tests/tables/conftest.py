@@ -5,7 +5,7 @@ import pytest
 from measurefit.limits import Limits
 from measurefit.tables.ingest import ingest
 from measurefit.tables.json_values import json_values
-from measurefit.tables.schema import ReadOptions, Source
+from measurefit.tables.schema import ReadOptions, SourceFile
 from measurefit.tables.scoring import RowReader
 from measurefit.tables.stored import StoredTable
 
@@ -18,10 +18,10 @@ class Desk:
 
     def source(self, content):
         if not isinstance(content, str | bytes):
-            return Source(content, content.name)
+            return SourceFile(content, content.name)
         path = self.folder / f"file{next(self.numbers)}"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return Source(path, "table")
+        return SourceFile(path, "table")
 
     def upload(self, *contents, limits=None, **options):
         out = self.folder / f"stored{next(self.numbers)}.parquet"

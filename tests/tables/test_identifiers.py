@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from measurefit.modeling.encoding.usable import is_id
+from measurefit.encoding.usable import is_id
 
 RANDOM = np.random.default_rng(0)
 SCATTERED = RANDOM.choice(90_000_000, 300, replace=False) + 10_000_000

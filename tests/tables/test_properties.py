@@ -15,7 +15,7 @@ from measurefit.tables import buffers
 from measurefit.tables.cells import QUANTITY_READERS
 from measurefit.tables.conversion import quantities
 from measurefit.tables.raw import RawColumn
-from measurefit.tables.schema import Form
+from measurefit.tables.schema import CellFormat
 
 WORDS = st.text('abé漢 ,;"\n|\t', max_size=6).map(lambda middle: f"w{middle}z")
 CELLS = [
@@ -117,7 +117,7 @@ NEAR_DATES = st.from_regex(
     st.sampled_from(".,"),
 )
 def test_a_column_at_once_reads_as_its_cells_do_one_by_one(column, decimal):
-    (kind, cells), form = column, Form(decimal=decimal)
+    (kind, cells), form = column, CellFormat(decimal=decimal)
     expected, unreadable = [], []
     for row, cell in enumerate(cells):
         try:

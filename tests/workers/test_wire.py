@@ -5,9 +5,9 @@ import pytest
 from measurefit.arrays import SparseRows
 from measurefit.learn.executor import add
 from measurefit.learn.measures import F1
-from measurefit.learn.mkl.problem import Goal, Progress
-from measurefit.learn.shards import Features, Rows
-from measurefit.modeling.lp_mkl.params import LpMklParams
+from measurefit.learn.mkl.problem import Convergence, SolverSettings
+from measurefit.learn.shards import BinaryProblem, Features
+from measurefit.specification.lp_mkl_params import LpMklParams
 from measurefit_workers.wire import FUNCTION, Wire
 
 
@@ -25,7 +25,7 @@ def sent(value, sender=None, receiver=None):
     [
         [None, True, -(2**63), float("inf"), "\ud800é", b"\0", (1, [2, (3,)]), {(1, 2): "a", 3: ()}],
         [np.float32(0.1), np.float64(0.1), np.int8(-3), np.bool_(True)],
-        [Rows(1, (0, 2)), Progress(1.0, 0.5, 3), F1(), add, Features.stack],
+        [BinaryProblem(1, (0, 2)), Convergence(1.0, 0.5, 3), F1(), add, Features.stack],
         LpMklParams.model_validate({"lambda": 2, "C": [1, 2], "kernels": [{"type": "rbf"}]}),
     ],
 )
@@ -47,9 +47,11 @@ def test_what_two_values_share_is_one_piece():
 
 
 def test_another_try_asks_the_same_question_under_its_own_deadline():
-    [first], [second] = (Wire(deadline).parcels([Goal(2.0, 1.0, 0.1, deadline)]) for deadline in (100.0, 200.0))
+    [first], [second] = (
+        Wire(deadline).parcels([SolverSettings(2.0, 1.0, 0.1, deadline)]) for deadline in (100.0, 200.0)
+    )
     assert first == second
-    assert sent(Goal(2.0, 1.0, 0.1, 100.0), Wire(100.0), Wire(200.0)).deadline == 200.0
+    assert sent(SolverSettings(2.0, 1.0, 0.1, 100.0), Wire(100.0), Wire(200.0)).deadline == 200.0
 
 
 @pytest.mark.parametrize("value", [lambda: 0, np.sum, {1}, np.array([None]), pytest.approx])

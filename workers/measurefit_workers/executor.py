@@ -11,10 +11,10 @@ import structlog
 
 from measurefit.learn.executor import ByShard, Executor, Monitor
 from measurefit.learn.shards import Shard
-from measurefit.modeling.problem import Tables
-from measurefit.modeling.sharding import OpenExecutor, ShardRecipe, StoredRows
-from measurefit.service.running.errands import Site
+from measurefit.service.running.subtasks import Site
 from measurefit.service.running.tasks import Workplace
+from measurefit.training.problem import Tables
+from measurefit.training.sharding import OpenExecutor, ShardRecipe, StoredRows
 from measurefit_workers.journal import Journal, question
 from measurefit_workers.lockstep import Lockstep
 from measurefit_workers.rounds import Rounds, Work

@@ -10,10 +10,10 @@ from functools import partial
 from pathlib import Path
 
 from measurefit.learn.shards import Shard
-from measurefit.modeling.sharding import ShardRecipe, StoredRows, open_shard, write_features
-from measurefit.service.running.errands import Site
+from measurefit.service.running.subtasks import Site
 from measurefit.tables.schema import TableInfo
 from measurefit.tables.stored import StoredTable
+from measurefit.training.sharding import ShardRecipe, StoredRows, open_shard, write_features
 
 
 @dataclass

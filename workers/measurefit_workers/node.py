@@ -12,9 +12,9 @@ from redis import RedisError
 
 from measurefit.service.broker import connect
 from measurefit.service.jobs import JobError
+from measurefit.service.processes.child_process import ChildDied, ChildProcess
 from measurefit.service.running.failures import over_memory
-from measurefit.service.running.messages import Ready
-from measurefit.service.running.process import ChildDied, ChildProcess
+from measurefit.service.running.messages import ChildReady
 from measurefit.service.running.runner import Runner
 from measurefit.service.service import Service, repeat
 from measurefit_workers import keys
@@ -73,7 +73,7 @@ class Node(threading.Thread):
         try:
             child.send((settings, worker))
             while not self._leaving.is_set():
-                if isinstance(child.receive(TICK_SECONDS), Ready):
+                if isinstance(child.receive(TICK_SECONDS), ChildReady):
                     self.has_worker = True
                 if child.memory() > settings.max_job_memory_bytes:
                     log.warning("worker process ended", cause="It passed MEASUREFIT_MAX_JOB_MEMORY_BYTES.")

@@ -19,7 +19,7 @@ from redis import RedisError
 
 from measurefit.service.broker import connect
 from measurefit.service.running.child import prepare
-from measurefit.service.running.messages import Ready
+from measurefit.service.running.messages import ChildReady
 from measurefit.service.settings import Settings
 from measurefit_workers.app import MAP, REDUCE, create_app, queue_of
 from measurefit_workers.roster import Roster, Worker
@@ -59,7 +59,7 @@ def work(node: Connection, inbox: SimpleQueue[bytes]) -> None:
 
     def announce(_: object) -> None:
         keeper.start()
-        node.send(Ready())
+        node.send(ChildReady())
 
     keeper = threading.Thread(target=_keep_house, args=(tasks, Roster(redis), worker, settings), daemon=True)
     try:

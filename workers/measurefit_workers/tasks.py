@@ -12,8 +12,8 @@ from measurefit.learn.executor import Cancelled
 from measurefit.learn.threads import ThreadExecutor
 from measurefit.service.broker import OUTAGES
 from measurefit.service.errors import Unavailable
-from measurefit.service.running.errands import Site
 from measurefit.service.running.failures import failure_of
+from measurefit.service.running.subtasks import Site
 from measurefit.service.settings import Settings
 from measurefit.service.storage import Storage
 from measurefit_workers.cores import Cores

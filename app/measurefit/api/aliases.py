@@ -9,7 +9,7 @@ from measurefit.api.parameters import EXAMPLE_EARLIER_MODEL, EXAMPLE_MODEL, Pagi
 from measurefit.api.routing import strict_router
 from measurefit.problems import Record
 from measurefit.service.aliases import Alias
-from measurefit.service.rows import Page
+from measurefit.service.database.rows import Page
 
 router = strict_router("/v1/aliases", "aliases")
 

@@ -21,10 +21,10 @@ from measurefit.api import (
     overview,
     predictions,
 )
+from measurefit.api.fast_path import FastPath
 from measurefit.api.guard import Guard
 from measurefit.api.metrics import Timing
 from measurefit.api.problems import answer_with_problems
-from measurefit.api.shortcut import Shortcut
 from measurefit.service.service import Service
 
 # Routes are tried in this order, so the hot path leads.
@@ -64,7 +64,7 @@ def create_app(service: Service) -> FastAPI:
     for router in ROUTERS:
         app.include_router(router)
     answer_with_problems(app)
-    app.add_middleware(Shortcut, handlers=app.exception_handlers)
+    app.add_middleware(FastPath, handlers=app.exception_handlers)
     app.add_middleware(Guard, settings=service.settings)
     app.add_middleware(Timing, settings=service.settings)
     docs.complete(app.openapi(), service.settings.has_keys)

@@ -9,7 +9,7 @@ from fastapi.responses import HTMLResponse
 from measurefit.api.answers import page_response, record_response
 from measurefit.api.parameters import EXAMPLE_DATASET, IdempotencyKey, ModelId, TheService, example
 from measurefit.api.routing import strict_router
-from measurefit.modeling.summary import Goal
+from measurefit.model.summary import Goal
 from measurefit.report.page import render_report
 from measurefit.service.evaluations import Evaluation, EvaluationRequest, evaluate_model
 from measurefit.service.models import ModelRecord

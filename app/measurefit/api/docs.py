@@ -7,7 +7,7 @@ from fastapi import APIRouter
 from fastapi.responses import HTMLResponse
 
 from measurefit.api.guard import OPEN
-from measurefit.api.problems import MEDIA_TYPE, InferenceError, Problem, speaks_open_inference
+from measurefit.api.problems import MEDIA_TYPE, InferenceError, ProblemDetails, speaks_open_inference
 
 router = APIRouter(include_in_schema=False)
 
@@ -33,7 +33,7 @@ def complete(document: dict[str, Any], has_keys: bool) -> None:
     schemas = document["components"]["schemas"]
     for unused in ("HTTPValidationError", "ValidationError"):
         schemas.pop(unused, None)
-    schemas["Problem"] = Problem.model_json_schema()
+    schemas["ProblemDetails"] = ProblemDetails.model_json_schema()
     errors = {"application/json": {"schema": InferenceError.model_json_schema()}}
     problems = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
     if has_keys:

@@ -5,7 +5,7 @@ from fastapi import Request, Response
 from measurefit.api.answers import download
 from measurefit.api.parameters import ModelId, TheService, from_query, query_parameters
 from measurefit.api.routing import strict_router
-from measurefit.modeling.exports import FORMATS, ExportOptions, check_training_rows, export
+from measurefit.exports import FORMATS, ExportOptions, check_training_rows, export
 
 router = strict_router("/v1/models", "models")
 

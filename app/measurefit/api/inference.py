@@ -9,10 +9,10 @@ from pydantic import BaseModel
 from pydantic_core import from_json
 
 from measurefit.api.tensors import Attachment, InputTensor, columns_of, outputs_of
-from measurefit.modeling.predictions import Rule
 from measurefit.problems import InputError
-from measurefit.service.faults import validated
 from measurefit.service.model_cache import LoadedModel
+from measurefit.service.validation_messages import validated
+from measurefit.specification.predict_options import PredictOptions
 
 
 class WantedOutput(BaseModel):
@@ -32,13 +32,13 @@ class InferenceRequest(BaseModel):
 class Inference:
     asked: InferenceRequest
     columns: dict[str, list[Any]]
-    rule: Rule
+    rule: PredictOptions
 
     @classmethod
     def read(cls, body: bytes, json_length: str | None) -> Self:
         asked, attachment = _parse(body, json_length)
-        given = {key: value for key, value in (asked.parameters or {}).items() if key in Rule.model_fields}
-        return cls(asked, columns_of(asked.inputs, attachment), validated(Rule, given))
+        given = {key: value for key, value in (asked.parameters or {}).items() if key in PredictOptions.model_fields}
+        return cls(asked, columns_of(asked.inputs, attachment), validated(PredictOptions, given))
 
     @property
     def rows(self) -> int:

@@ -6,9 +6,9 @@ from typing import Annotated, Any, TypeVar
 from fastapi import Depends, Header, Path, Query, Request
 from pydantic import BaseModel
 
-from measurefit.service.faults import validated
-from measurefit.service.rows import PageRequest
+from measurefit.service.database.rows import PageRequest
 from measurefit.service.service import Service
+from measurefit.service.validation_messages import validated
 
 M = TypeVar("M", bound=BaseModel)
 

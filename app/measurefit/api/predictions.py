@@ -11,13 +11,14 @@ from measurefit.api.bodies import is_json, json_bytes, media_type
 from measurefit.api.metrics import PREDICTED_ROWS
 from measurefit.api.parameters import EXAMPLE_MODEL, from_query, query_parameters, service_of
 from measurefit.api.routing import strict_router
-from measurefit.api.scoring import Question, Rows, Written, as_json, csv_headers, rows_in
+from measurefit.api.scoring import EncodedResponse, JsonRows, Question, as_json, csv_headers, rows_in
 from measurefit.api.uploads import RawBody, upload_body, uploaded
 from measurefit.limits import MIB
-from measurefit.modeling.predictions import Prediction, Rule
+from measurefit.model.predictions import Prediction
 from measurefit.problems import InputError, Notice, Record
 from measurefit.service.batch_predictions import chunks_of
 from measurefit.service.model_cache import LoadedModel
+from measurefit.specification.predict_options import PredictOptions
 from measurefit.tables.schema import ReadOptions
 
 T = TypeVar("T")
@@ -33,7 +34,7 @@ MOST_BYTES_IN_PROCESS = 4 * MIB
 
 # Apart from the threads of other routes, which a database outage can tie up.
 _SCORERS, _WAITERS = CapacityLimiter(4), CapacityLimiter(64)
-_MODELS_OWN_RULE = Rule()
+_MODELS_OWN_RULE = PredictOptions()
 
 
 class PredictResponse(Record):
@@ -53,9 +54,11 @@ _MODEL_ID = {"name": "model_id", "in": "path", "required": True, "description": 
     openapi_extra={
         "parameters": [
             {**_MODEL_ID, "schema": {"type": "string"}, "example": EXAMPLE_MODEL},
-            *query_parameters(Rule, RawBody, ReadOptions),
+            *query_parameters(PredictOptions, RawBody, ReadOptions),
         ],
-        "requestBody": upload_body(**{"application/json": {"schema": Rows.model_json_schema(), "example": _EXAMPLE}}),
+        "requestBody": upload_body(
+            **{"application/json": {"schema": JsonRows.model_json_schema(), "example": _EXAMPLE}}
+        ),
     },
 )
 async def predict(request: Request) -> Response:
@@ -64,7 +67,7 @@ async def predict(request: Request) -> Response:
     `Accept: text/csv` gets CSV, with the model's id in `Measurefit-Model` and warnings in `Measurefit-Warnings`.
     """
     loaded = await loaded_model(request, request.path_params["model_id"])
-    rule = from_query(Rule, request) if request.scope["query_string"] else _MODELS_OWN_RULE
+    rule = from_query(PredictOptions, request) if request.scope["query_string"] else _MODELS_OWN_RULE
     as_csv = _prefers_csv(request.headers.get("accept", ""))
 
     def answer(rows: list[dict[str, Any]]) -> Response:
@@ -96,7 +99,7 @@ async def loaded_model(request: Request, name: str) -> LoadedModel:
     return cache.peek(name) or await to_thread.run_sync(cache.load, name)
 
 
-def is_quick(loaded: LoadedModel, rows: int, rule: Rule) -> bool:
+def is_quick(loaded: LoadedModel, rows: int, rule: PredictOptions) -> bool:
     return rows * loaded.model.row_cost * (REASONS_COST if rule.explain else 1) <= MOST_MICROSECONDS_ON_LOOP
 
 
@@ -109,7 +112,9 @@ async def elsewhere(request: Request, size: int, function: Callable[..., T], *ar
     return await to_thread.run_sync(service_of(request).offload.run, size, function, *arguments, limiter=_WAITERS)
 
 
-async def _offloaded(request: Request, size: int, write: Callable[..., Written], *arguments: object) -> Response:
+async def _offloaded(
+    request: Request, size: int, write: Callable[..., EncodedResponse], *arguments: object
+) -> Response:
     with service_of(request).scratch.folder() as folder:
         written = await elsewhere(request, size, write, folder / "answer", *arguments)
         PREDICTED_ROWS.inc(written.rows)

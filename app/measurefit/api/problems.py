@@ -13,7 +13,7 @@ from starlette.types import Receive, Scope, Send
 
 from measurefit.problems import InputError, LimitError, Record
 from measurefit.service.errors import Conflict, NotFound, QueueFull, Unavailable
-from measurefit.service.faults import describe
+from measurefit.service.validation_messages import describe
 
 log = structlog.get_logger()
 
@@ -28,7 +28,7 @@ STATUSES: dict[type[Exception], int] = {
 }
 
 
-class Problem(Record):
+class ProblemDetails(Record):
     type: str = "about:blank"
     title: str
     status: int
@@ -50,7 +50,7 @@ class _ProblemResponse(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if not speaks_open_inference(scope["path"]):
             return await super().__call__(scope, receive, send)
-        body = InferenceError(error=Problem.model_validate_json(bytes(self.body)).detail).model_dump_json()
+        body = InferenceError(error=ProblemDetails.model_validate_json(bytes(self.body)).detail).model_dump_json()
         headers = {name: value for name, value in self.headers.items() if not name.startswith("content-")}
         status = 400 if self.status_code == 422 else self.status_code
         return await Response(body, status, headers, "application/json")(scope, receive, send)
@@ -59,7 +59,7 @@ class _ProblemResponse(Response):
 def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
     # A message may quote a user's text, which need not be valid Unicode.
     detail = detail.encode(errors="backslashreplace").decode()
-    body = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
+    body = ProblemDetails(title=HTTPStatus(status).phrase, status=status, detail=detail)
     retry = {"Retry-After": "2"} if status in (429, 503) else {}
     return _ProblemResponse(body.model_dump_json(), status, {**retry, **(headers or {})}, MEDIA_TYPE)
 

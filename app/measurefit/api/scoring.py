@@ -10,21 +10,22 @@ import orjson
 
 from measurefit.api.json_text import parse_json
 from measurefit.limits import Limits
-from measurefit.modeling.predictions import Predictions, Rule
+from measurefit.model.predictions import Predictions
 from measurefit.problems import InputError, Record
-from measurefit.service.faults import validated
 from measurefit.service.model_cache import LoadedModel
-from measurefit.tables.schema import ReadOptions, Source
+from measurefit.service.validation_messages import validated
+from measurefit.specification.predict_options import PredictOptions
+from measurefit.tables.schema import ReadOptions, SourceFile
 
 LONGEST_WARNINGS_HEADER = 2000
 
 
-class Rows(Record):
+class JsonRows(Record):
     rows: list[dict[str, Any]]
     """Raw values by column, as in the training file. Null is a gap, and columns that are not used are ignored."""
 
 
-class Written(NamedTuple):
+class EncodedResponse(NamedTuple):
     rows: int
     headers: dict[str, str]
 
@@ -34,22 +35,24 @@ class Question:
     """Its answer may be of any size, and so is written to the file `out`."""
 
     loaded: LoadedModel
-    rule: Rule
+    rule: PredictOptions
     as_csv: bool
 
-    def of_files(self, out: Path, sources: Sequence[Source], options: ReadOptions, limits: Limits) -> Written:
+    def of_files(
+        self, out: Path, sources: Sequence[SourceFile], options: ReadOptions, limits: Limits
+    ) -> EncodedResponse:
         return self._write(out, self.loaded.model.predict_files(sources, options, limits, self.rule))
 
-    def of_json(self, out: Path, body: bytes) -> Written:
+    def of_json(self, out: Path, body: bytes) -> EncodedResponse:
         return self._write(out, self.loaded.model.predict_rows(rows_in(body), self.rule))
 
-    def _write(self, out: Path, predictions: Predictions) -> Written:
+    def _write(self, out: Path, predictions: Predictions) -> EncodedResponse:
         model_id = self.loaded.id
         with out.open("wb") as file:
             file.writelines(predictions.csv() if self.as_csv else [as_json(model_id, predictions)])
             length = {"Content-Length": str(file.tell())}
         headers = csv_headers(model_id, predictions) if self.as_csv else {"Content-Type": "application/json"}
-        return Written(len(predictions), headers | length)
+        return EncodedResponse(len(predictions), headers | length)
 
 
 def rows_in(body: bytes) -> list[dict[str, Any]]:
@@ -59,7 +62,7 @@ def rows_in(body: bytes) -> list[dict[str, Any]]:
     rows = parsed.get("rows")
     if len(parsed) == 1 and type(rows) is list and set(map(type, rows)) <= {dict}:
         return rows
-    return validated(Rows, parsed).rows
+    return validated(JsonRows, parsed).rows
 
 
 def as_json(model_id: str, predictions: Predictions) -> bytes:

@@ -7,7 +7,7 @@ import uvicorn
 
 from measurefit.api.app import create_app
 from measurefit.service.service import Service
-from measurefit.service.warming import settle
+from measurefit.service.warm_up import finish_warm_up
 
 GRACE_SECONDS = 10
 
@@ -29,7 +29,7 @@ class Server(uvicorn.Server):
         self._service = service
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        settle()
+        finish_warm_up()
         # A prediction waits this long, several times over, for the GIL that another request's thread holds.
         sys.setswitchinterval(0.001)
         await super().startup(sockets)

@@ -8,9 +8,9 @@ import numpy as np
 import orjson
 from pydantic import BaseModel, Field
 
-from measurefit.modeling.exports.rules import alike
-from measurefit.modeling.model import Model
-from measurefit.modeling.predictions import Predictions
+from measurefit.exports.rules import alike
+from measurefit.model.predictions import Predictions
+from measurefit.model.trained import Model
 from measurefit.problems import InputError, Record
 
 Datatype = Literal[
@@ -108,12 +108,8 @@ def outputs_of(predictions: Predictions) -> dict[str, dict[str, Any]]:
     """By name, each in the shape of an `OutputTensor`."""
     rows, labels = len(predictions), alike(predictions.classes)
     outputs = [("label", DATATYPES[type(labels[0])], [rows], [labels[code] for code in predictions.codes.tolist()])]
-    chances = predictions.probabilities
-    if predictions.summary.threshold is None:
-        outputs.append(("probabilities", "FP64", [rows, len(labels)], chances.T.ravel().tolist()))
-    else:
-        outputs.append(("probability", "FP64", [rows], chances[0].tolist()))
-        outputs.append(("score", "FP64", [rows], predictions.scores[0].tolist()))
+    numbers = predictions.rule.outputs(predictions.scores, predictions.probabilities)
+    outputs += [(name, "FP64", list(values.shape), values.ravel().tolist()) for name, values in numbers.items()]
     if predictions.reasons:
         outputs.append(("reasons", "BYTES", [rows], [orjson.dumps(row).decode() for row in predictions.reasons.by_row]))
     return {each[0]: dict(zip(("name", "datatype", "shape", "data"), each, strict=True)) for each in outputs}

@@ -15,7 +15,7 @@ from measurefit.api.bodies import chunks, media_type
 from measurefit.api.parameters import service_of
 from measurefit.limits import MIB
 from measurefit.problems import InputError, Record
-from measurefit.tables.schema import Source
+from measurefit.tables.schema import SourceFile
 
 MOST_FILES = 10_000
 UNNAMED = "upload"
@@ -35,7 +35,7 @@ def upload_body(**raw: dict[str, Any]) -> dict[str, Any]:
 
 
 @asynccontextmanager
-async def uploaded(request: Request) -> AsyncIterator[list[Source]]:
+async def uploaded(request: Request) -> AsyncIterator[list[SourceFile]]:
     """At least one file. They are gone after the block."""
     cleanup = ExitStack()
     try:
@@ -47,7 +47,7 @@ async def uploaded(request: Request) -> AsyncIterator[list[Source]]:
                 await _pour(request, file.write)
                 if not file.tell():
                     raise InputError("The body is empty. Send a file, as in curl -F file=@table.csv.")
-            yield [Source(folder / "0", request.query_params.get("filename") or UNNAMED)]
+            yield [SourceFile(folder / "0", request.query_params.get("filename") or UNNAMED)]
     finally:
         # Deleting gigabytes takes long enough to hold up predictions.
         with CancelScope(shield=True):
@@ -71,7 +71,7 @@ async def _pour(request: Request, write: Callable[[bytes], object]) -> None:
     await to_thread.run_sync(write_all, pending)
 
 
-async def _save_parts(request: Request, folder: Path) -> list[Source]:
+async def _save_parts(request: Request, folder: Path) -> list[SourceFile]:
     if not (boundary := parse_options_header(request.headers["content-type"])[1].get(b"boundary")):
         raise InputError("The multipart Content-Type names no boundary. Let the client set that header.")
     parts = _Parts(folder)
@@ -95,7 +95,7 @@ class _Parts:
         self._folder = folder
         self._header = self._value = self._disposition = b""
         self._file: BinaryIO | None = None
-        self.sources: list[Source] = []
+        self.sources: list[SourceFile] = []
         self.complete = False
 
     def parser(self, boundary: bytes) -> MultipartParser:
@@ -138,7 +138,7 @@ class _Parts:
             raise InputError(f"An upload can have at most {MOST_FILES:,} files. Join them first.")
         # The user's file name is never part of a path.
         path = self._folder / str(len(self.sources))
-        self.sources.append(Source(path, filename or UNNAMED))
+        self.sources.append(SourceFile(path, filename or UNNAMED))
         self._file, self._disposition = path.open("wb"), b""
 
     def _write(self, data: bytes, start: int, end: int) -> None:

@@ -11,10 +11,10 @@ from anyio import to_thread
 from fastapi import Response
 
 from measurefit.api.answers import record_response
+from measurefit.service.database.notifications import job_changed, job_ended
 from measurefit.service.errors import Unavailable
 from measurefit.service.jobs import Job
 from measurefit.service.service import Service
-from measurefit.service.signals import job_changed, job_ended
 
 POLL_SECONDS = 1.0
 JOB_ANSWERS: dict[str, Any] = {

@@ -7,7 +7,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
-from measurefit.modeling.summary import ModelSummary, spelled
+from measurefit.metrics.estimate import spelled
+from measurefit.model.summary import ModelSummary
 from measurefit.problems import Notice
 
 MOST_COLUMNS_SHOWN = 20

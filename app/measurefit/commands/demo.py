@@ -18,7 +18,7 @@ from sklearn.datasets import load_breast_cancer
 
 from measurefit.commands.console import progress_bar, remarks, results, show_model
 from measurefit.commands.serve import listen, open_server, url_of
-from measurefit.modeling.request import Algorithm
+from measurefit.model.algorithms import AlgorithmName
 from measurefit.problems import InputError
 from measurefit.service.logs import configure_logs
 from measurefit.service.models import ModelRecord
@@ -36,7 +36,7 @@ def demo() -> None:
         _show_call("1. Upload the table", f"-F file=@{FILE} {USUAL_URL}/v1/datasets")
         dataset = _answer(client.post("/v1/datasets", files={"file": (FILE, _as_csv(rows))}))
         results.print(f"{dataset['id']}: {dataset['rows']} rows, {len(dataset['columns'])} columns")
-        for algorithm in get_args(Algorithm):
+        for algorithm in get_args(AlgorithmName):
             request = {"dataset_id": dataset["id"], "target": TARGET, "measure": "f1", "algorithm": algorithm}
             _predict(client, _train(client, request), new_row)
     results.print(f"\nFor a table of your own, run `measurefit serve` and open http://{USUAL_URL}/docs")

@@ -7,14 +7,14 @@ from typing import Any
 
 from measurefit.commands.flags import from_flags
 from measurefit.commands.output import replacing
-from measurefit.modeling.exports import ExportOptions, export
-from measurefit.modeling.model import Model
+from measurefit.exports import ExportOptions, export
+from measurefit.model.file import read_model
 from measurefit.service.settings import read_settings
 
 
 def export_file(model_file: Path, out: Path | None, flags: Mapping[str, Any]) -> None:
     options = from_flags(ExportOptions, flags)
-    content = export(Model.from_bytes(model_file.read_bytes(), read_settings().limits), options)
+    content = export(read_model(model_file.read_bytes(), read_settings().limits), options)
     if out is None and options.format == "sql":
         sys.stdout.buffer.write(content)
         return

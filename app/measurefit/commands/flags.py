@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from measurefit.service.faults import validated
+from measurefit.service.validation_messages import validated
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -12,17 +12,17 @@ from measurefit.commands.flags import from_flags, given
 from measurefit.commands.output import replacing
 from measurefit.learn.executor import Monitor
 from measurefit.limits import Limits
-from measurefit.modeling.exports import holds_training_rows
-from measurefit.modeling.problem import Tables, check_request
-from measurefit.modeling.request import TrainingRequest, Validation
-from measurefit.modeling.sharding import local_executor
-from measurefit.modeling.training import train as train_model
+from measurefit.model.file import write_model
 from measurefit.problems import InputError
-from measurefit.service.faults import validated
 from measurefit.service.settings import read_settings
+from measurefit.service.validation_messages import validated
 from measurefit.tables.ingest import ingest
-from measurefit.tables.schema import ReadOptions, Source
+from measurefit.tables.schema import ReadOptions, SourceFile
 from measurefit.tables.stored import StoredTable
+from measurefit.training.pipeline import train as train_model
+from measurefit.training.problem import Tables, check_request
+from measurefit.training.request import TrainingRequest, Validation
+from measurefit.training.sharding import local_executor
 
 
 class _BarMonitor(Monitor):
@@ -49,18 +49,18 @@ def train(files: Sequence[Path], out: Path, flags: Mapping[str, Any], as_json: b
         check_request(request, tables, limits)
         monitor = _BarMonitor(time.time() + request.time_limit, show)
         model = train_model(request, tables, limits, monitor, local_executor(tables, folder, settings.threads))
-        model_file.write(model.to_bytes())
+        model_file.write(write_model(model))
     if as_json:
         print(model.summary.model_dump_json(by_alias=True, indent=2))
     else:
         show_model(model.summary)
     remarks.print(f"Wrote {out}")
-    if holds_training_rows(model):
+    if model.holds_training_rows:
         remarks.print("The model file holds training rows, so guard it as you do the data.")
 
 
 def _read(files: Sequence[Path], options: ReadOptions, limits: Limits, typed: Path) -> StoredTable:
-    info = ingest([Source(file, file.name) for file in files], options, limits, typed)
+    info = ingest([SourceFile(file, file.name) for file in files], options, limits, typed)
     show_warnings(info.warnings)
     return StoredTable(typed.name, info, lambda: typed)
 

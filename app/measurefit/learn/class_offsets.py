@@ -19,6 +19,11 @@ LEAST_GAIN = 0.002
 """What a step must add to the sum of the classes' measures."""
 
 
+def choose_classes(probabilities: Floats, offsets: Floats) -> Integers:
+    """For each row, the place of its label. The probabilities are classes × rows."""
+    return np.asarray((probabilities * np.exp(offsets)[:, None]).argmax(axis=0))
+
+
 def tune_offsets(logits: Floats, labels: Integers, measure: Measure) -> Floats:
     """Coordinate ascent on the mean over classes of the measure. `logits` are classes × held-out rows."""
     classes = len(logits)

@@ -10,7 +10,7 @@ import numpy as np
 
 from measurefit.arrays import Floats
 from measurefit.learn.executor import Executor, add
-from measurefit.learn.shards import Rows, Shard
+from measurefit.learn.shards import BinaryProblem, Shard
 from measurefit.learn.smlm.basis import Basis, Linear
 from measurefit.learn.smlm.curvature import Sampling, draw, gram, sample_size
 from measurefit.learn.smlm.objective import scored_classes
@@ -26,7 +26,9 @@ class Totals(NamedTuple):
     importance: float
 
 
-def logistic_regression(executor: Executor, rows: Rows, basis: Basis, positives: int, negatives: int) -> Linear:
+def logistic_regression(
+    executor: Executor, rows: BinaryProblem, basis: Basis, positives: int, negatives: int
+) -> Linear:
     squares, ridge = basis.squares(), np.append(0.0, np.ones(len(basis) - 1))
     coupled = np.arange(len(basis))
     if wide := len(basis) > MOST_COUPLED:
@@ -70,7 +72,7 @@ def logistic_regression(executor: Executor, rows: Rows, basis: Basis, positives:
     return basis.linear(weights)
 
 
-def shard_totals(shard: Shard, argument: tuple[Rows, Basis, Linear, Sampling]) -> Totals:
+def shard_totals(shard: Shard, argument: tuple[BinaryProblem, Basis, Linear, Sampling]) -> Totals:
     rows, basis, model, sampling = argument
     up, down = scored_classes(shard, rows, model)
     members, wrong = np.concatenate([up.rows, down.rows]), np.concatenate([-up.scores, down.scores])

@@ -40,7 +40,7 @@ class Features:
 
 
 @dataclass(frozen=True)
-class Rows:
+class BinaryProblem:
     """One two-class problem: the rows in some parts of the table, with one class against the rest."""
 
     positive: int
@@ -77,7 +77,7 @@ class Shard:
         """The positions of the rows in these parts."""
         return self.cached(("members", parts), lambda: np.flatnonzero(inside(self.parts, parts)).astype(np.int32))
 
-    def signs(self, rows: Rows) -> Integers:
+    def signs(self, rows: BinaryProblem) -> Integers:
         """For every row: 1 if positive, -1 if negative, and 0 if it is not one of `rows`."""
         counted = self.cached(("inside", rows.parts), lambda: inside(self.parts, rows.parts).view(np.int8))
         signs: Integers = counted * ((self.labels == rows.positive).view(np.int8) * np.int8(2) - np.int8(1))

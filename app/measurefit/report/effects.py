@@ -10,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from measurefit.arrays import Floats
+from measurefit.encoding.calendar import calendar_part
 from measurefit.learn.shards import Features
-from measurefit.modeling.encoding.calendar import calendar_part
-from measurefit.modeling.model import Model
-from measurefit.modeling.profiles import GAP, SHARES, Profile
-from measurefit.modeling.sources import taken
+from measurefit.model.monitoring.profiles import MISSING, SHARES, Profile
+from measurefit.model.trained import Model
 from measurefit.report.charts import Axis, Chart, Line
 from measurefit.report.wording import odds_change
 from measurefit.tables.batch import Cells, Words
+from measurefit.tables.labelled_rows import take_rows
 
 MOST_SHOWN, MOST_EXAMINED, MOST_LEVELS_SHOWN = 12, 60, 8
 CELLS_EXAMINED = 2**21
@@ -79,13 +79,13 @@ def effects_of(model: Model, heads: list[int]) -> Effects:
 class _Probe:
     def __init__(self, model: Model, heads: list[int]) -> None:
         self._model, self._encoder, self._heads = model, model.encoder, heads
-        row = model.reader.read([{column.name: model.typical.get(column.name) for column in model.columns}])
-        self._copies = taken(row, np.zeros(CURVE_POINTS, int))
+        row = model.reference_row
+        self._copies = take_rows(row, np.zeros(CURVE_POINTS, int))
         self._typical = self._logits(self._encoder.encode(row))
 
     def promise(self, profiles: list[Profile], most: int) -> dict[str, float]:
         """Which columns of a wide model are worth a curve: the largest reasons of a low row and of a high one."""
-        rows = taken(self._copies, np.arange(2))
+        rows = take_rows(self._copies, np.arange(2))
         for profile in profiles:
             cells: Cells = profile.quantiles[[1, -2]]
             if profile.column.type == "category":
@@ -101,7 +101,7 @@ class _Probe:
         name = profile.column.name
         if profile.column.type == "category":
             levels = profile.levels[:MOST_LEVELS_SHOWN]
-            codes, rows = np.append(np.arange(len(levels)), -1), np.append(counts[: len(levels)], counts[GAP])
+            codes, rows = np.append(np.arange(len(levels)), -1), np.append(counts[: len(levels)], counts[MISSING])
             if present := int(np.count_nonzero(rows)):
                 log_odds = self._with(name, Words(levels, np.resize(codes, CURVE_POINTS)))[:, :present]
                 yield Effect(name, name, [*levels, "(missing)"][:present], log_odds, _spread(log_odds, rows[:present]))

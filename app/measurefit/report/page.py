@@ -4,8 +4,9 @@ from collections import Counter
 from datetime import datetime
 from typing import NamedTuple
 
-from measurefit.modeling.model import Model
-from measurefit.modeling.summary import ClassSummary, Explanation, ModelSummary, SolverReport, Term
+from measurefit.model.scorers.linear import Term
+from measurefit.model.summary import ClassSummary, Explanation, ModelSummary, SolverReport
+from measurefit.model.trained import Model
 from measurefit.report.charts import Axis
 from measurefit.report.effects import Effects, effects_of
 from measurefit.report.quality import largest_classes, path_chart, quality_of, spread_of
@@ -17,7 +18,7 @@ GRAVE = ("no_signal", "leakage", "row_order", "repeated_rows", "time_limit", "no
 HARMLESS = "constant_column"
 
 
-class Convergence(NamedTuple):
+class SolverSummary(NamedTuple):
     fits: int
     converged: int
     worst: SolverReport
@@ -81,8 +82,8 @@ def _leading_terms(terms: list[Term], effects: Effects, most: int) -> list[Term]
     return [term for place, own in enumerate(by_column.values()) for term in own[: shares[place]]]
 
 
-def _convergence(explanations: list[Explanation]) -> Convergence | None:
+def _convergence(explanations: list[Explanation]) -> SolverSummary | None:
     reports = [each.solver for each in explanations if each.solver]
     if not reports:
         return None
-    return Convergence(len(reports), sum(each.converged for each in reports), max(reports, key=lambda each: each.gap))
+    return SolverSummary(len(reports), sum(each.converged for each in reports), max(reports, key=lambda each: each.gap))

@@ -8,11 +8,12 @@ import numpy as np
 from measurefit.arrays import Flags, Floats
 from measurefit.learn.measures import Counts, Precision, Recall
 from measurefit.learn.ranking import Ranking, sigmoid
-from measurefit.modeling.request import Label
-from measurefit.modeling.summary import Explanation, ModelSummary
-from measurefit.modeling.validation.held_out import HeldOut
+from measurefit.metrics.held_out import HeldOut
+from measurefit.model.decision import decision_rule
+from measurefit.model.summary import Explanation, ModelSummary
 from measurefit.report.charts import Axis, Box, Chart, Line, Mark
 from measurefit.report.wording import measure_title
+from measurefit.specification.labels import Label
 
 MOST_CLASSES_CONFUSED = 10
 CURVE_POINTS, CALIBRATION_BINS, LEAST_BIN_ROWS = 80, 10, 20
@@ -26,7 +27,7 @@ class Confusion(NamedTuple):
     """Actual × predicted."""
 
 
-class Spread(NamedTuple):
+class ScoreHistogram(NamedTuple):
     """Box plots of several metrics on one axis."""
 
     axis: Axis
@@ -101,8 +102,9 @@ def _forecasts(held: HeldOut) -> tuple[Floats, Flags]:
 
 
 def _confusion(summary: ModelSummary, held: HeldOut) -> Confusion:
-    if summary.positive_label is not None and summary.negative_label is not None:
-        labels, actual = [summary.positive_label, summary.negative_label], (held.labels != held.positives[0]) * 1
+    rule = decision_rule(summary)
+    if len(rule.heads) == 1:
+        labels, actual = rule.labels[::-1], (held.labels != held.positives[0]) * 1
         heads = [0]
     else:
         heads = largest_classes(held, MOST_CLASSES_CONFUSED)
@@ -117,7 +119,7 @@ def _confusion(summary: ModelSummary, held: HeldOut) -> Confusion:
     return Confusion(labels, counts.reshape(len(labels), -1).tolist())
 
 
-def spread_of(samples: list[dict[str, float]]) -> list[Spread]:
+def spread_of(samples: list[dict[str, float]]) -> list[ScoreHistogram]:
     """Of metrics by fold or by class. Cost has units of its own, and so an axis of its own."""
     names = dict.fromkeys(name for sample in samples for name in sample)
     values = {name: [sample[name] for sample in samples if name in sample] for name in names}
@@ -128,7 +130,7 @@ def spread_of(samples: list[dict[str, float]]) -> list[Spread]:
             low, high = min(box.low for box in group.values()), max(box.high for box in group.values())
             margin = (high - low) / 10 + 0.01
             high = high + margin if is_cost else min(high + margin, 1)
-            spreads.append(Spread(Axis.over("", max(low - margin, 0), high), group))
+            spreads.append(ScoreHistogram(Axis.over("", max(low - margin, 0), high), group))
     return spreads
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from measurefit.model.algorithms import ALGORITHMS
 from measurefit.report import wording
 
 FILTERS = ("clipped", "figure", "percent", "brief", "counted", "odds_change", "measure_title", "measure_terms")
@@ -42,7 +43,7 @@ def _templates(package: str) -> Environment:
         auto_reload=False,
     )
     templates.filters |= {name: getattr(wording, name) for name in FILTERS}
-    templates.globals |= {"ALGORITHMS": wording.ALGORITHMS, "MEANINGS": wording.MEANINGS}
+    templates.globals |= {"ALGORITHMS": ALGORITHMS, "MEANINGS": wording.MEANINGS}
     return templates
 
 

@@ -3,12 +3,11 @@
 import math
 
 from measurefit.learn.measures import MEASURES, Measure, Precision, Recall
-from measurefit.modeling.request import Label
-from measurefit.modeling.summary import ModelSummary, spelled
-from measurefit.modeling.target import label_text
+from measurefit.metrics.estimate import spelled
+from measurefit.model.summary import ModelSummary
+from measurefit.specification.labels import Label, label_text
 
 LONGEST_NAME = 120
-ALGORITHMS = {"smlm": "Sparse additive model (SMLM)", "lp_mkl": "Kernel model (Lp-MKL)"}
 _DESCRIBED: list[type[Measure]] = [*MEASURES.values(), Precision, Recall]
 MEANINGS = {measure.name: measure.meaning for measure in _DESCRIBED}
 

@@ -5,16 +5,16 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, delete, insert, select, update
 
-from measurefit.modeling.compatibility import breaking_changes
+from measurefit.model.compatibility import breaking_changes
 from measurefit.problems import InputError, Record
-from measurefit.service.database import Database
+from measurefit.service.database.connection import Database
+from measurefit.service.database.notifications import MODELS_CHANGED, Notifications
+from measurefit.service.database.records import restore
+from measurefit.service.database.rows import ID, Page, PageRequest, find, newest_first
+from measurefit.service.database.schema import aliases
 from measurefit.service.errors import Conflict, NotFound
 from measurefit.service.model_cache import ModelCache
 from measurefit.service.models import ALIASES_LOCK, MODEL_PREFIX, resolve
-from measurefit.service.records import restore
-from measurefit.service.rows import ID, Page, PageRequest, find, newest_first
-from measurefit.service.schema import aliases
-from measurefit.service.signals import MODELS_CHANGED, Signals
 
 MOVES_KEPT = 1000
 
@@ -33,7 +33,7 @@ class Alias(Record):
 
 
 class Aliases:
-    def __init__(self, database: Database, signals: Signals, cache: ModelCache) -> None:
+    def __init__(self, database: Database, signals: Notifications, cache: ModelCache) -> None:
         self._database, self._signals, self._models = database, signals, cache
 
     def point(self, name: str, model: str, *, force: bool = False) -> Alias:

@@ -16,18 +16,18 @@ import pyarrow.parquet as pq
 from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
 
 from measurefit.limits import MIB
-from measurefit.modeling.bulk import Bulk
-from measurefit.modeling.csv_cells import FORMULA_SIGN, cell_text
-from measurefit.modeling.predictions import Rule
-from measurefit.service.database import Database
+from measurefit.model.batch_scoring import BatchScorer
+from measurefit.model.csv_cells import FORMULA_SIGN, cell_text
+from measurefit.service.database.connection import Database
+from measurefit.service.database.idempotency import Stamp, create_once
+from measurefit.service.database.schema import datasets, jobs, models, prediction_files
 from measurefit.service.datasets import Datasets
 from measurefit.service.errors import Conflict, NotFound, Unavailable, unless_deleted
 from measurefit.service.files import Files
-from measurefit.service.idempotency import Stamp, create_once
 from measurefit.service.jobs import BatchRequest, BatchResult, Jobs
 from measurefit.service.model_cache import LoadedModel, ModelCache
-from measurefit.service.schema import datasets, jobs, models, prediction_files
 from measurefit.service.storage import Storage
+from measurefit.specification.predict_options import PredictOptions
 from measurefit.tables.stored import StoredTable
 
 CHUNK_BYTES = 4 * MIB
@@ -118,8 +118,8 @@ class BatchPredictions:
         return key
 
 
-def _check(loaded: LoadedModel, table: StoredTable, rule: Rule) -> None:
-    Bulk(loaded.model, table, rule).check()
+def _check(loaded: LoadedModel, table: StoredTable, rule: PredictOptions) -> None:
+    BatchScorer(loaded.model, table, rule).check()
 
 
 def chunks_of(file: BinaryIO) -> Iterator[bytes]:

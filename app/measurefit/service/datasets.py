@@ -10,18 +10,18 @@ from sqlalchemy import Row, delete, insert, select
 
 from measurefit.limits import Limits
 from measurefit.problems import InputError, LimitError, Record
-from measurefit.service.database import Database
+from measurefit.service.database.connection import Database
+from measurefit.service.database.idempotency import Part, Stamp, create_once
+from measurefit.service.database.notifications import DATASET_DELETED, Notifications
+from measurefit.service.database.records import restore
+from measurefit.service.database.rows import Page, PageRequest, find, new_id, newest_first, page_token
+from measurefit.service.database.schema import UNFINISHED, datasets, job_datasets, jobs
 from measurefit.service.errors import Conflict, unless_deleted
 from measurefit.service.files import Files
-from measurefit.service.idempotency import Part, Stamp, create_once
-from measurefit.service.offload import Offload
-from measurefit.service.records import restore
-from measurefit.service.rows import Page, PageRequest, find, new_id, newest_first, page_token
-from measurefit.service.schema import UNFINISHED, datasets, job_datasets, jobs
+from measurefit.service.processes.request_pool import RequestPool
 from measurefit.service.scratch import Scratch
-from measurefit.service.signals import DATASET_DELETED, Signals
 from measurefit.service.storage import Storage
-from measurefit.tables.schema import ReadOptions, Source, TableInfo
+from measurefit.tables.schema import ReadOptions, SourceFile, TableInfo
 from measurefit.tables.stored import StoredTable
 
 T = TypeVar("T")
@@ -45,13 +45,19 @@ class Dataset(TableInfo, _Identity):
 
 class Datasets:
     def __init__(
-        self, database: Database, signals: Signals, storage: Storage, scratch: Scratch, offload: Offload, limits: Limits
+        self,
+        database: Database,
+        signals: Notifications,
+        storage: Storage,
+        scratch: Scratch,
+        offload: RequestPool,
+        limits: Limits,
     ) -> None:
         self._database, self._storage, self._scratch, self._limits = database, storage, scratch, limits
         self._signals, self._files, self._offload = signals, Files(database, storage), offload
 
     def create(
-        self, sources: Sequence[Source], options: ReadOptions, name: str | None, idempotency_key: str | None = None
+        self, sources: Sequence[SourceFile], options: ReadOptions, name: str | None, idempotency_key: str | None = None
     ) -> Dataset:
         name = name or sources[0].filename
         request: list[Part] = [name, options, *(source.path for source in sources)]
@@ -96,7 +102,7 @@ class Datasets:
         self._files.discard(_key(dataset_id))
         self._signals.send(DATASET_DELETED)
 
-    def _store(self, sources: Sequence[Source], options: ReadOptions, name: str, stamp: Stamp) -> str:
+    def _store(self, sources: Sequence[SourceFile], options: ReadOptions, name: str, stamp: Stamp) -> str:
         dataset_id = new_id("ds")
         with self._scratch.folder() as folder:
             typed = folder / "table.parquet"
@@ -117,7 +123,7 @@ class Datasets:
         return dataset_id
 
 
-def _ingest(sources: Sequence[Source], options: ReadOptions, limits: Limits, out: Path) -> TableInfo:
+def _ingest(sources: Sequence[SourceFile], options: ReadOptions, limits: Limits, out: Path) -> TableInfo:
     # The readers, and numba with them, are imported only by the process that reads.
     from measurefit.tables.ingest import ingest
 

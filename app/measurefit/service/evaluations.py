@@ -4,11 +4,10 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
+from measurefit.evaluation.evaluate import Findings, evaluate
+from measurefit.evaluation.trained_rows import TrainedRows
 from measurefit.limits import Limits
-from measurefit.modeling.evaluation import Findings, evaluate
-from measurefit.modeling.model import Model
-from measurefit.modeling.moments import DateText
-from measurefit.modeling.trained_rows import TrainedRows
+from measurefit.model.trained import Model
 from measurefit.problems import Notice, Record
 from measurefit.service.datasets import Dataset
 from measurefit.service.errors import NotFound
@@ -16,6 +15,7 @@ from measurefit.service.jobs import JobRequest
 from measurefit.service.model_cache import LoadedModel
 from measurefit.service.service import Service
 from measurefit.service.storage import Storage
+from measurefit.specification.as_of import DateText
 
 
 class EvaluationRequest(Record):

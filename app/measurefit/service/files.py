@@ -9,9 +9,9 @@ from pathlib import Path
 
 from sqlalchemy import Connection, delete, insert, select, update
 
-from measurefit.service.database import Database
+from measurefit.service.database.connection import Database
+from measurefit.service.database.schema import loose_files
 from measurefit.service.errors import Unavailable
-from measurefit.service.schema import loose_files
 from measurefit.service.storage import Storage
 
 LONGEST_WRITE_SECONDS = 3600

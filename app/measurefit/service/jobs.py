@@ -7,21 +7,21 @@ from typing import Any, Literal, Self, TypeAlias
 from sqlalchemy import Row, func, insert, select, update
 
 from measurefit.limits import MIB
-from measurefit.modeling.predictions import Rule
-from measurefit.modeling.problem import Tables, check_request
-from measurefit.modeling.request import TrainingRequest
 from measurefit.problems import Notice, Record
 from measurefit.service.broker import check_broker
-from measurefit.service.database import Database
+from measurefit.service.database.connection import Database
+from measurefit.service.database.idempotency import Stamp, create_once
+from measurefit.service.database.notifications import QUEUE_GREW, Notifications, job_ended
+from measurefit.service.database.records import restore
+from measurefit.service.database.rows import Page, PageRequest, find, new_id, newest_first
+from measurefit.service.database.schema import UNFINISHED, datasets, job_datasets, jobs
 from measurefit.service.datasets import USES_LOCK, Dataset, Datasets
 from measurefit.service.errors import NotFound, QueueFull
-from measurefit.service.idempotency import Stamp, create_once
-from measurefit.service.records import restore
-from measurefit.service.rows import Page, PageRequest, find, new_id, newest_first
-from measurefit.service.schema import UNFINISHED, datasets, job_datasets, jobs
 from measurefit.service.settings import Settings
-from measurefit.service.signals import QUEUE_GREW, Signals, job_ended
 from measurefit.service.storage import Storage
+from measurefit.specification.predict_options import PredictOptions
+from measurefit.training.problem import Tables, check_request
+from measurefit.training.request import TrainingRequest
 
 Kind: TypeAlias = Literal["training", "batch_prediction"]
 Status: TypeAlias = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -45,11 +45,11 @@ class JobRequest(TrainingRequest, _OnDataset):
         return {part: store.get(dataset_id) for part, dataset_id in ids.items() if dataset_id is not None}
 
 
-class BatchRequest(Rule, _OnDataset):
+class BatchRequest(PredictOptions, _OnDataset):
     """The dataset to score, and the options of a prediction."""
 
-    def rule(self) -> Rule:
-        return Rule(**self.model_dump(exclude={"dataset_id"}))
+    def rule(self) -> PredictOptions:
+        return PredictOptions(**self.model_dump(exclude={"dataset_id"}))
 
 
 class BatchResult(Record):
@@ -108,7 +108,7 @@ REQUESTS: dict[Kind, type[JobRequest | BatchRequest]] = {"training": JobRequest,
 
 class Jobs:
     def __init__(
-        self, database: Database, signals: Signals, storage: Storage, store: Datasets, settings: Settings
+        self, database: Database, signals: Notifications, storage: Storage, store: Datasets, settings: Settings
     ) -> None:
         self._database, self._signals, self._storage = database, signals, storage
         self._datasets, self._limits, self._broker_url = store, settings.limits, settings.broker_url

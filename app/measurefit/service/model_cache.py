@@ -7,11 +7,11 @@ from contextlib import suppress
 from sqlalchemy import select
 
 from measurefit.limits import MIB, Limits
-from measurefit.modeling.model import Model
-from measurefit.service.database import Database
+from measurefit.model.file import read_model
+from measurefit.service.database.connection import Database
+from measurefit.service.database.schema import aliases, models
 from measurefit.service.errors import Unavailable
 from measurefit.service.models import Models, resolve
-from measurefit.service.schema import aliases, models
 from measurefit.service.settings import Settings
 
 REFRESH_SECONDS = 0.5
@@ -20,7 +20,7 @@ LEAST_MODEL_BYTES = MIB // 4
 
 class LoadedModel:
     def __init__(self, id: str, file: bytes, limits: Limits) -> None:
-        self.id, self.model, self._source = id, Model.from_bytes(file, limits), (id, file, limits)
+        self.id, self.model, self._source = id, read_model(file, limits), (id, file, limits)
         self.size = max(2 * len(file), LEAST_MODEL_BYTES)
         """Of the file, and of the arrays that were read from it."""
         self.used_at = time.monotonic()

@@ -7,18 +7,19 @@ from typing import Any, Self
 
 from sqlalchemy import Connection, Row, delete, exists, insert, select
 
+from measurefit.evaluation.operating_points import at_operating_point
 from measurefit.limits import MOST_STORED_MODEL_BYTES, Limits
-from measurefit.modeling.model import Model
-from measurefit.modeling.operating_points import at_operating_point
-from measurefit.modeling.summary import Goal, ModelSummary
+from measurefit.model.file import read_model, write_model
+from measurefit.model.summary import Goal, ModelSummary
+from measurefit.model.trained import Model
 from measurefit.problems import InputError, Record
-from measurefit.service.database import Database
+from measurefit.service.database.connection import Database
+from measurefit.service.database.idempotency import Stamp, create_once
+from measurefit.service.database.notifications import MODELS_CHANGED, Notifications
+from measurefit.service.database.records import restore
+from measurefit.service.database.rows import Page, PageRequest, find, new_id, newest_first
+from measurefit.service.database.schema import aliases, models, trained_rows
 from measurefit.service.errors import Conflict
-from measurefit.service.idempotency import Stamp, create_once
-from measurefit.service.records import restore
-from measurefit.service.rows import Page, PageRequest, find, new_id, newest_first
-from measurefit.service.schema import aliases, models, trained_rows
-from measurefit.service.signals import MODELS_CHANGED, Signals
 
 MODEL_PREFIX = "mod"
 ALIASES_LOCK = "aliases"
@@ -53,7 +54,7 @@ class NewModel:
     @classmethod
     def of(cls, model: Model, limits: Limits, **origin: str | None) -> Self:
         record = ModelRecord(id=new_id(MODEL_PREFIX), created_at=datetime.now(UTC), **origin, **dict(model.summary))
-        text, file = record.model_dump_json(by_alias=True), model.to_bytes()
+        text, file = record.model_dump_json(by_alias=True), write_model(model)
         if (size := len(text.encode()) + len(file)) > MOST_STORED_MODEL_BYTES:
             raise InputError(
                 f"The model has {size:,} bytes, and the service can store {MOST_STORED_MODEL_BYTES:,}. "
@@ -74,7 +75,7 @@ class NewModel:
 
 
 class Models:
-    def __init__(self, database: Database, signals: Signals, limits: Limits) -> None:
+    def __init__(self, database: Database, signals: Notifications, limits: Limits) -> None:
         self._database, self._signals, self._limits = database, signals, limits
 
     def add(self, model: NewModel, stamp: Stamp) -> str:
@@ -85,14 +86,14 @@ class Models:
     def import_file(self, file: Path, idempotency_key: str | None = None) -> ModelRecord:
         def load_and_add(stamp: Stamp) -> str:
             self._limits.enforce("max_model_bytes", file.stat().st_size, "bytes in the model file")
-            return self.add(NewModel.of(Model.from_bytes(file.read_bytes(), self._limits), self._limits), stamp)
+            return self.add(NewModel.of(read_model(file.read_bytes(), self._limits), self._limits), stamp)
 
         return self.get(create_once(self._database, models, idempotency_key, [file], load_and_add))
 
     def add_operating_point(self, name: str, goal: Goal, idempotency_key: str | None = None) -> ModelRecord:
         def move_and_add(stamp: Stamp) -> str:
             source = self.get(name)
-            moved = at_operating_point(Model.from_bytes(self.file(source.id)[1], self._limits), goal)
+            moved = at_operating_point(read_model(self.file(source.id)[1], self._limits), goal)
             origin = {"dataset_id": source.dataset_id, "source_model_id": source.id}
             return self.add(NewModel.of(moved, self._limits, **origin), stamp)
 

@@ -10,18 +10,18 @@ import structlog
 from measurefit.service.aliases import Aliases
 from measurefit.service.batch_predictions import BatchPredictions
 from measurefit.service.broker import check_broker
-from measurefit.service.database import Database
+from measurefit.service.database.connection import Database
+from measurefit.service.database.migration import migrate
+from measurefit.service.database.notifications import DATASET_DELETED, MODELS_CHANGED, Notifications
 from measurefit.service.datasets import Datasets
 from measurefit.service.errors import Unavailable
 from measurefit.service.files import Files
 from measurefit.service.jobs import Jobs
-from measurefit.service.migration import migrate
 from measurefit.service.model_cache import REFRESH_SECONDS, ModelCache
 from measurefit.service.models import Models
-from measurefit.service.offload import Offload
+from measurefit.service.processes.request_pool import RequestPool
 from measurefit.service.scratch import Scratch
 from measurefit.service.settings import Settings
-from measurefit.service.signals import DATASET_DELETED, MODELS_CHANGED, Signals
 from measurefit.service.storage import Storage
 
 log = structlog.get_logger()
@@ -38,8 +38,8 @@ class Service:
         self.storage = Storage(settings)
         self.files = Files(self.database, self.storage)
         self.scratch = Scratch(settings.data_dir.resolve() / "scratch")
-        self.signals = Signals(self.database)
-        self.offload = Offload(self.scratch, settings.max_job_memory_bytes)
+        self.signals = Notifications(self.database)
+        self.offload = RequestPool(self.scratch, settings.max_job_memory_bytes)
         self.datasets = Datasets(self.database, self.signals, self.storage, self.scratch, self.offload, settings.limits)
         self.jobs = Jobs(self.database, self.signals, self.storage, self.datasets, settings)
         self.models = Models(self.database, self.signals, settings.limits)

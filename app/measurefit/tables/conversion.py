@@ -15,11 +15,11 @@ from measurefit.tables import buffers
 from measurefit.tables.batch import Cells, Words
 from measurefit.tables.buffers import MOMENT, TEXT, VECTOR
 from measurefit.tables.cells import NOUNS, QUANTITY_READERS, times
-from measurefit.tables.cells.numbers import gap_numbers
+from measurefit.tables.cells.numbers import missing_numbers
 from measurefit.tables.cells.vectors import read_vector, stack_vectors
 from measurefit.tables.cells.words import read_word
 from measurefit.tables.raw import NO_ROWS, RawColumn
-from measurefit.tables.schema import Column, ColumnType, Form
+from measurefit.tables.schema import CellFormat, Column, ColumnType
 
 _EXAMPLES = 5
 
@@ -67,7 +67,7 @@ def words(raw: RawColumn, read: Callable[[str], str | None]) -> Words:
     return Words(list(places), np.array([*recode, -1], np.int32)[codes])
 
 
-def quantities(raw: RawColumn, kind: ColumnType, form: Form) -> tuple[Floats, Integers]:
+def quantities(raw: RawColumn, kind: ColumnType, form: CellFormat) -> tuple[Floats, Integers]:
     raw = raw.for_numbers() if kind == "number" else raw
     values, rest = _plain_numbers(raw, form) if kind == "number" else _plain_dates(raw, form)
     if not len(rest):
@@ -88,18 +88,18 @@ def _nothing_plain(raw: RawColumn) -> tuple[Floats, Integers]:
     return np.full(len(raw), np.nan), np.flatnonzero(buffers.present(raw.array))
 
 
-def _plain_numbers(raw: RawColumn, form: Form) -> tuple[Floats, Integers]:
+def _plain_numbers(raw: RawColumn, form: CellFormat) -> tuple[Floats, Integers]:
     if not raw.is_text and raw.array.type == MOMENT:
         return _nothing_plain(raw)
     values, mark, rest = raw.plain()
     if raw.is_text and mark != form.decimal and buffers.holds(raw.texts(), mark):
         return _nothing_plain(raw)
     if form.gaps:
-        values = np.where(np.isin(values, gap_numbers(form.gaps)), np.nan, values)
+        values = np.where(np.isin(values, missing_numbers(form.gaps)), np.nan, values)
     return values, rest
 
 
-def _plain_dates(raw: RawColumn, form: Form) -> tuple[Floats, Integers]:
+def _plain_dates(raw: RawColumn, form: CellFormat) -> tuple[Floats, Integers]:
     if raw.array.type == MOMENT:
         return raw.seconds(), NO_ROWS
     if form.time_format in times.COUNTS and not form.gaps:

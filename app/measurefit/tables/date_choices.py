@@ -9,7 +9,7 @@ from measurefit.problems import InputError
 from measurefit.tables.cells import times
 from measurefit.tables.cells.dates import date_readings
 from measurefit.tables.names import words_of
-from measurefit.tables.schema import DateOrder, Form
+from measurefit.tables.schema import CellFormat, DateOrder
 
 _BIRTHS = ("birth", "born", "dob", "bday", "geb", "naissance", "nacimiento")
 _DEADLINES = ("expir", "matur", "due", "until", "renew", "deadline", "retire", "end")
@@ -29,7 +29,7 @@ def year_of(seconds: float) -> int:
     return 1970 + int(np.datetime64(int(seconds), "s").astype("M8[Y]").astype(np.int64))
 
 
-def short_year(text: str, form: Form) -> int | None:
+def short_year(text: str, form: CellFormat) -> int | None:
     """The year of a date that gives only its last two digits. Such a date moves when the century does."""
     near, far = (date_readings(text, form.model_copy(update={"first_year": year})) for year in (2000, 2400))
     if near == far or not near:
@@ -60,7 +60,7 @@ def first_year_around(name: str, first: int, last: int) -> int:
     start = first - (99 - (last - first)) // 2
     if _holds_births(name):
         start = min(start, max(this_year() + _YEARS_OF_BIRTHS_TO_COME, last) - 99)
-    return start if last - first < 100 and 1 <= start <= 9900 else Form().first_year
+    return start if last - first < 100 and 1 <= start <= 9900 else CellFormat().first_year
 
 
 def _holds_births(name: str) -> bool:

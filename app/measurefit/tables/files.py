@@ -20,7 +20,7 @@ import webencodings
 
 from measurefit.limits import MIB, Limits
 from measurefit.problems import InputError
-from measurefit.tables.schema import Source
+from measurefit.tables.schema import SourceFile
 
 DAMAGE = (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, zipfile.BadZipFile)
 _COMPRESSIONS: dict[str, tuple[bytes, Callable[[Any], Any]]] = {
@@ -142,7 +142,7 @@ def lines_of(block: str) -> list[str]:
     return io.StringIO(block, newline="\n").readlines()
 
 
-def unpack(source: Source, budget: Budget) -> Iterator[File]:
+def unpack(source: SourceFile, budget: Budget) -> Iterator[File]:
     """The file itself, or what it holds. The content decides, not the name."""
     with source.path.open("rb") as stream:
         magic = stream.read(8)

@@ -15,11 +15,11 @@ from measurefit.tables.date_choices import first_year_around, year_of
 from measurefit.tables.formats.contract import Chunk, Reading
 from measurefit.tables.formats.scanning import scan
 from measurefit.tables.names import require_names
-from measurefit.tables.profiles import PROFILES, Profile, distinct_cap
-from measurefit.tables.schema import CellText, Column, ReadOptions, Source, TableInfo
+from measurefit.tables.profiles import PROFILES, ColumnProfiler, distinct_cap
+from measurefit.tables.schema import CellText, Column, ReadOptions, SourceFile, TableInfo
 from measurefit.tables.stored import TableWriter, row_group
-from measurefit.tables.survey import Plan, Survey
-from measurefit.tables.uploads import Part, read_parts
+from measurefit.tables.survey import ColumnReading, TypeInference
+from measurefit.tables.uploads import FileTable, read_parts
 from measurefit.tables.verbatim import shapes_of
 
 _MOST_WARNINGS = 50
@@ -28,7 +28,7 @@ _cell_text = cache(CellText)
 """Columns share these records, which are slow to make."""
 
 
-def ingest(sources: Sequence[Source], options: ReadOptions, limits: Limits, out: Path) -> TableInfo:
+def ingest(sources: Sequence[SourceFile], options: ReadOptions, limits: Limits, out: Path) -> TableInfo:
     """Write the files' rows to `out`. If they cannot be read, nothing is left there.
 
     The first rows suggest the types, so that one pass can check, convert and profile the cells. The whole
@@ -38,7 +38,7 @@ def ingest(sources: Sequence[Source], options: ReadOptions, limits: Limits, out:
     reading = Reading(options, limits, scan=scan)
     try:
         upload = _Upload(sources, reading)
-        survey = Survey(upload.first, options)
+        survey = TypeInference(upload.first, options)
         plans, profiles = _write(upload, survey, None, out)
         if (decided := survey.plans(final=True)) != plans:
             upload = _Upload(sources, reading)
@@ -52,7 +52,7 @@ def ingest(sources: Sequence[Source], options: ReadOptions, limits: Limits, out:
 class _Upload:
     """The rows of all the files, with the columns in the order of the first."""
 
-    def __init__(self, sources: Sequence[Source], reading: Reading) -> None:
+    def __init__(self, sources: Sequence[SourceFile], reading: Reading) -> None:
         self.parts = read_parts(sources, reading)
         self.first = next(self.parts)
         self.warnings: list[Notice] = []
@@ -64,7 +64,7 @@ class _Upload:
                 yield [chunk[position] for position in order]
             self.warnings += [warning for warning in part.warnings if warning not in self.warnings]
 
-    def _order(self, part: Part) -> list[int]:
+    def _order(self, part: FileTable) -> list[int]:
         rule = "Files of one dataset need the same columns, and"
         order = require_names(self.first.names, part.names, f"{rule} {part.filename}")
         named = [name for name, written in zip(part.names, part.table.names, strict=True) if written]
@@ -87,7 +87,9 @@ def _ahead(items: Iterator[T], pool: ThreadPoolExecutor) -> Iterator[T]:
         yield item
 
 
-def _write(upload: _Upload, survey: Survey, plans: list[Plan] | None, out: Path) -> tuple[list[Plan], list[Profile]]:
+def _write(
+    upload: _Upload, survey: TypeInference, plans: list[ColumnReading] | None, out: Path
+) -> tuple[list[ColumnReading], list[ColumnProfiler]]:
     """One pass. With no plans, it adds to the survey and follows what the first chunk suggests."""
     with ThreadPoolExecutor(2, "ingest") as pool:
         raws = _ahead(upload.chunks(), pool)
@@ -111,7 +113,7 @@ def _write(upload: _Upload, survey: Survey, plans: list[Plan] | None, out: Path)
     return plans, profiles
 
 
-def _describe(upload: _Upload, survey: Survey, profiles: list[Profile], reading: Reading) -> TableInfo:
+def _describe(upload: _Upload, survey: TypeInference, profiles: list[ColumnProfiler], reading: Reading) -> TableInfo:
     columns, warnings, table = [], upload.warnings, upload.first.table
     for position, (profile, written) in enumerate(zip(profiles, table.names, strict=True)):
         if position in survey.hidden:
@@ -138,9 +140,9 @@ def _describe(upload: _Upload, survey: Survey, profiles: list[Profile], reading:
     return TableInfo(rows=profiles[0].rows, columns=columns, objects=objects, parse=parse, warnings=warnings)
 
 
-def _column(profile: Profile, survey: Survey, position: int) -> Column:
+def _column(profile: ColumnProfiler, survey: TypeInference, position: int) -> Column:
     """A column's profile, and what a model needs to know to read its text."""
-    assumed = survey.assumptions(position, Plan(profile.kind, profile.form))
+    assumed = survey.assumptions(position, ColumnReading(profile.kind, profile.form))
     column = profile.column(position in survey.declared, _cell_text(assumed=assumed, bare=profile.bare))
     if column.type in ("category", "text"):
         column = column.with_form(decimal=survey.decimal_of_words(position))

@@ -14,15 +14,15 @@ from measurefit.problems import InputError, Notice
 from measurefit.tables import buffers
 from measurefit.tables.cells.dates import spell_date
 from measurefit.tables.cells.numbers import LARGEST_EXACT, read_number
-from measurefit.tables.cells.words import gaps_of, read_word, spell, truth_spellings
+from measurefit.tables.cells.words import missing_spellings_of, read_word, spell, truth_spellings
 from measurefit.tables.names import fold
 from measurefit.tables.raw import RawColumn
-from measurefit.tables.schema import Column, Form
+from measurefit.tables.schema import CellFormat, Column
 from measurefit.tables.stored import StoredTable
 
 Label: TypeAlias = bool | int | float | str
 
-_NO_GAPS = Form(gaps=("",))
+_NO_GAPS = CellFormat(gaps=("",))
 _CODE = re.compile(r"[A-Z]{2}|EMEA|APAC|APJ|ANZ|LATAM|LAC|MEA|MENA|ASIA|EUR|ROW|OCE")
 """A country or a sales region."""
 _INTEGER = re.compile(r"0|[+-]?[1-9][0-9]{0,14}")
@@ -100,7 +100,7 @@ def _numbers(counts: Counter[float], target: Column) -> tuple[dict[Any, Label], 
 
 def _words(counts: Counter[str], target: Column) -> tuple[dict[Any, Label], list[Notice]]:
     tidied = {text: word for text in counts if (word := read_word(text, _NO_GAPS))}
-    gaps = set(gaps_of(target.form))
+    gaps = set(missing_spellings_of(target.form))
     others = {word for word in tidied.values() if word.lower() not in gaps}
     if any(map(_CODE.fullmatch, others - {"NO", "OK", "UP", "ON", "NG"})) and all(map(str.isupper, others)):
         gaps.discard("na")  # North America, beside EU and APAC.

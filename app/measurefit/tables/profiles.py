@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from measurefit.arrays import Floats
 from measurefit.tables import buffers, tallies
 from measurefit.tables.buffers import NUMBER, TEXT, VECTOR
-from measurefit.tables.cells.words import CASES, gaps_of, read_word, truth_spellings
+from measurefit.tables.cells.words import CASES, missing_spellings_of, read_word, truth_spellings
 from measurefit.tables.conversion import Unreadable, convert, quantities
 from measurefit.tables.raw import RawColumn
-from measurefit.tables.schema import CellText, Column, ColumnType, Form, Frequency
+from measurefit.tables.schema import CellFormat, CellText, Column, ColumnType, Frequency
 from measurefit.tables.stored import StoredCells
 from measurefit.tables.verbatim import find_verbatim
 
@@ -29,14 +29,14 @@ def distinct_cap(columns: int) -> int:
     return 10_000 if columns <= 1_000 else 100
 
 
-class Profile:
+class ColumnProfiler:
     """Turns a column's raw cells into the array that is stored, and learns about them on the way."""
 
     stored_type: Any
     bare = False
     """Whether each cell is empty or a number such as -12.5."""
 
-    def __init__(self, name: str, kind: ColumnType, form: Form, cap: int) -> None:
+    def __init__(self, name: str, kind: ColumnType, form: CellFormat, cap: int) -> None:
         self.name, self.kind, self.form, self.cap = name, kind, form, cap
         self.rows = self.filled = 0
         self.unreadable = Unreadable()
@@ -62,7 +62,7 @@ class Profile:
         )
 
 
-class QuantityProfile(Profile):
+class QuantityProfile(ColumnProfiler):
     stored_type = NUMBER
     low, high, mean, std, last = math.inf, -math.inf, 0.0, 0.0, math.nan
     whole = unrepeated = rising = falling = bare = True
@@ -131,12 +131,12 @@ class QuantityProfile(Profile):
         )
 
 
-class WordProfile(Profile):
+class WordProfile(ColumnProfiler):
     """Cells are stored as they were written, because a word that is a gap in a feature may be a class in a target."""
 
     stored_type = pa.dictionary(pa.int32(), TEXT)
 
-    def __init__(self, name: str, kind: ColumnType, form: Form, cap: int) -> None:
+    def __init__(self, name: str, kind: ColumnType, form: CellFormat, cap: int) -> None:
         super().__init__(name, kind, form, cap)
         self.counts: Counter[str] = Counter()
         """The rows of each value, until the values pass the cap."""
@@ -153,7 +153,7 @@ class WordProfile(Profile):
             seen += len(texts)
         if seen < len(counts):
             lower = pc.utf8_lower(pc.utf8_trim_whitespace(spellings.values.slice(seen)))
-            gaps = pc.is_in(lower, buffers.from_texts(list(gaps_of(self.form)), empty_is_null=False))
+            gaps = pc.is_in(lower, buffers.from_texts(list(missing_spellings_of(self.form)), empty_is_null=False))
             self.filled += int(counts[seen:][~buffers.to_flags(gaps)].sum())
         self.rows += len(raw)
         codes = buffers.from_numpy(spellings.codes, spellings.codes >= 0)
@@ -196,7 +196,7 @@ class WordProfile(Profile):
         return {"case": max(fits, key=fits.__getitem__)}
 
 
-class VectorProfile(Profile):
+class VectorProfile(ColumnProfiler):
     stored_type = VECTOR
     width = 0
 
@@ -210,7 +210,7 @@ class VectorProfile(Profile):
         return self._column(0, text, width=self.width)
 
 
-PROFILES: dict[ColumnType, type[Profile]] = {
+PROFILES: dict[ColumnType, type[ColumnProfiler]] = {
     "number": QuantityProfile,
     "datetime": QuantityProfile,
     "category": WordProfile,

@@ -17,7 +17,7 @@ Choices: TypeAlias = dict[str, str | bool | int | None]
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceFile:
     path: Path
     filename: str
     """The name that the user knows the file by."""
@@ -46,7 +46,7 @@ class ReadOptions(Record):
     """The types of some columns, such as `zip:category,notes:text`."""
 
 
-class Form(Record):
+class CellFormat(Record):
     """How a column's cells were written, so that later cells are read as these were."""
 
     decimal: DecimalMark = "."
@@ -113,7 +113,7 @@ class Column(Record):
     """The commonest values of a category."""
     width: int | None = None
     """A vector's largest index, plus one."""
-    form: Form = Field(default_factory=Form)
+    form: CellFormat = Field(default_factory=CellFormat)
     text: CellText | None = None
     """Absent in a dataset of format 1, which kept only the values of numbers and dates."""
 

@@ -17,7 +17,7 @@ from measurefit.tables.cells.vectors import read_vector, stack_vectors
 from measurefit.tables.cells.words import read_id, read_word, spell, tidy
 from measurefit.tables.names import find_names, require_names
 from measurefit.tables.nesting import flattened
-from measurefit.tables.schema import Column, Form, ReadOptions, Source
+from measurefit.tables.schema import CellFormat, Column, ReadOptions, SourceFile
 from measurefit.tables.training_forms import unit_fault
 
 T = TypeVar("T")
@@ -80,7 +80,7 @@ class RowReader:
         return Batch(rows, cells)
 
     def read_files(
-        self, sources: Sequence[Source], options: ReadOptions, limits: Limits
+        self, sources: Sequence[SourceFile], options: ReadOptions, limits: Limits
     ) -> Iterator[tuple[Batch, list[Notice]]]:
         """Any file that an upload takes. A cell that cannot be read is a gap, and the last batch has the warnings."""
         from measurefit.tables.scoring_files import FileReader
@@ -114,7 +114,7 @@ def _read_values(values: list[Any], column: Column) -> Cells:
     return np.array(_each(values, column, QUANTITY_READERS[column.type]), np.float64)
 
 
-def _words(values: list[Any], column: Column, read: Callable[[Any, Form], str | None]) -> Words:
+def _words(values: list[Any], column: Column, read: Callable[[Any, CellFormat], str | None]) -> Words:
     if len(values) == 1 and type(values[0]) is str:
         word = read(values[0], column.form)
         return Words([word], _FIRST) if word else Words([], _GAP)
@@ -129,7 +129,7 @@ def _words(values: list[Any], column: Column, read: Callable[[Any, Form], str | 
     return Words(words, np.fromiter(map(codes.__getitem__, values), np.int32, len(values)))
 
 
-def _each(values: list[Any], column: Column, read: Callable[[Any, Form], T]) -> list[T]:
+def _each(values: list[Any], column: Column, read: Callable[[Any, CellFormat], T]) -> list[T]:
     found: list[T] = []
     try:
         for value in values:

@@ -6,13 +6,12 @@ from typing import Any
 from measurefit.limits import Limits
 from measurefit.problems import InputError, Notice
 from measurefit.tables.batch import Batch, Cells
-from measurefit.tables.cells.words import gap_spellings, read_id
+from measurefit.tables.cells.words import missing_spellings, read_id
 from measurefit.tables.conversion import Unreadable, convert, words
-from measurefit.tables.evidence import Evidence
 from measurefit.tables.formats.contract import Chunk, Reading
 from measurefit.tables.names import find_names, place_name, require_names
 from measurefit.tables.raw import RawColumn
-from measurefit.tables.schema import Column, DecimalMark, Form, ReadOptions, Source
+from measurefit.tables.schema import CellFormat, Column, DecimalMark, ReadOptions, SourceFile
 from measurefit.tables.training_forms import (
     as_fractions,
     check_units,
@@ -21,7 +20,8 @@ from measurefit.tables.training_forms import (
     with_date_order,
     with_missing,
 )
-from measurefit.tables.uploads import Part, naming, read_parts
+from measurefit.tables.type_inference import TypeEvidence
+from measurefit.tables.uploads import FileTable, naming, read_parts
 
 
 class FileReader:
@@ -32,7 +32,7 @@ class FileReader:
         self.unreadable = [Unreadable() for _ in columns]
         self.rows = 0
 
-    def read(self, sources: Sequence[Source], limits: Limits) -> Iterator[tuple[Batch, list[Notice]]]:
+    def read(self, sources: Sequence[SourceFile], limits: Limits) -> Iterator[tuple[Batch, list[Notice]]]:
         names = [column.name for column in self.columns]
         reading = Reading(self.options, limits, names, headerless=bool(self.unnamed_columns), scoring=True)
         held, warnings = None, []
@@ -53,7 +53,7 @@ class FileReader:
             warnings += unreadable.notices(column)
         yield held, warnings
 
-    def _names(self, part: Part) -> list[str]:
+    def _names(self, part: FileTable) -> list[str]:
         """With no header, the columns are those of training, with or without the target."""
         if part.table.parse.get("header") is not False or not self.unnamed_columns:
             return part.names
@@ -85,14 +85,14 @@ class FileReader:
 class _FileForms:
     """Training's columns as one file writes them, by the rows that it has shown so far."""
 
-    def __init__(self, part: Part, columns: list[Column], places: list[int], options: ReadOptions) -> None:
+    def __init__(self, part: FileTable, columns: list[Column], places: list[int], options: ReadOptions) -> None:
         self.table, self.places, self.options = part.table, places, options
         self.stated = [part.table.forms.get(place, {}) for place in places]
         self.columns = [
             column.with_form(time_format=stated["time_format"]) if "time_format" in stated else column
             for column, stated in zip(columns, self.stated, strict=True)
         ]
-        self.evidence = {at: Evidence() for at, column in enumerate(columns) if column.type == "number"}
+        self.evidence = {at: TypeEvidence() for at, column in enumerate(columns) if column.type == "number"}
         self.relied_on: dict[int, DecimalMark] = {}
         """The mark of each column in which a value has depended on it."""
 
@@ -133,11 +133,11 @@ def _marks_in(chunk: Chunk) -> set[DecimalMark]:
     """The decimal marks of all the columns of numbers, those that the model does not read among them."""
     marks: set[DecimalMark] = set()
     for raw in chunk:
-        (evidence := Evidence()).add(raw, Form())
+        (evidence := TypeEvidence()).add(raw, CellFormat())
         marks |= evidence.marks if evidence.type() == "number" else set()
     return marks
 
 
 def _with_options(column: Column, options: ReadOptions) -> Column:
     column = with_date_order(column.with_form(decimal=options.decimal or column.form.decimal), options.date_order)
-    return with_missing(column, gap_spellings(options.missing))
+    return with_missing(column, missing_spellings(options.missing))

@@ -8,24 +8,33 @@ from typing import Any, NamedTuple, get_args
 
 from measurefit.problems import InputError
 from measurefit.tables.cells import times
-from measurefit.tables.cells.words import gap_spellings
+from measurefit.tables.cells.words import missing_spellings
 from measurefit.tables.date_choices import choose_first_year, choose_time_format, short_year
-from measurefit.tables.evidence import Evidence
 from measurefit.tables.names import require_names
 from measurefit.tables.raw import RawColumn
-from measurefit.tables.schema import Assumption, Choices, Column, ColumnType, DateOrder, DecimalMark, Form, ReadOptions
-from measurefit.tables.uploads import Part
+from measurefit.tables.schema import (
+    Assumption,
+    CellFormat,
+    Choices,
+    Column,
+    ColumnType,
+    DateOrder,
+    DecimalMark,
+    ReadOptions,
+)
+from measurefit.tables.type_inference import TypeEvidence
+from measurefit.tables.uploads import FileTable
 
 _TEXT: ColumnType = "text"
 
 
-class Plan(NamedTuple):
+class ColumnReading(NamedTuple):
     type: ColumnType
-    form: Form
+    form: CellFormat
 
 
-class Survey:
-    def __init__(self, part: Part, options: ReadOptions) -> None:
+class TypeInference:
+    def __init__(self, part: FileTable, options: ReadOptions) -> None:
         self.names, self.options, table = part.names, options, part.table
         asked = _declared_types(options.types, part.names)
         self.objects = table.objects - asked.keys()
@@ -36,11 +45,15 @@ class Survey:
         """The columns that are stored, and are not among the dataset's own."""
         self.declared = table.types | dict.fromkeys(self.hidden, _TEXT) | asked
         self.strings = table.strings
-        self.evidence = [Evidence() for _ in part.names]
+        self.evidence = [TypeEvidence() for _ in part.names]
         delimiter: Any = table.parse.get("delimiter")
-        self.form = Form(date_order=options.date_order, gaps=gap_spellings(options.missing), delimiter=delimiter)
+        self.form = CellFormat(
+            date_order=options.date_order, gaps=missing_spellings(options.missing), delimiter=delimiter
+        )
         # Columns share their forms, which are slow to make and to compare.
-        self._form_with: Callable[..., Form] = cache(lambda form=self.form, **changes: form.model_copy(update=changes))
+        self._form_with: Callable[..., CellFormat] = cache(
+            lambda form=self.form, **changes: form.model_copy(update=changes)
+        )
         self._marks: set[DecimalMark] = set()
         """The decimal marks that the columns of numbers have shown."""
         self._stated = [
@@ -56,7 +69,7 @@ class Survey:
                 evidence.add(raw, form)
             yield chunk
 
-    def plans(self, final: bool) -> list[Plan]:
+    def plans(self, final: bool) -> list[ColumnReading]:
         """The best reading of the cells so far. Once `final`, what they leave ambiguous is an error."""
         types = list(map(self._type, range(len(self.names))))
         typed = list(zip(self.names, types, self.evidence, strict=True))
@@ -68,15 +81,15 @@ class Survey:
                 raise InputError(f"Column {name!r} holds vectors, so the option `types` cannot make it {kind}.")
             try:
                 if kind == "number":
-                    plans.append(Plan(kind, self._number_form(position)))
+                    plans.append(ColumnReading(kind, self._number_form(position)))
                 elif kind == "datetime":
-                    plans.append(Plan(kind, self._date_form(position, orders)))
+                    plans.append(ColumnReading(kind, self._date_form(position, orders)))
                 else:
-                    plans.append(Plan(kind, self.form))
+                    plans.append(ColumnReading(kind, self.form))
             except InputError:
                 if final:
                     raise
-                plans.append(Plan(kind, self.form))
+                plans.append(ColumnReading(kind, self.form))
         return plans
 
     def _type(self, position: int) -> ColumnType:
@@ -84,13 +97,13 @@ class Survey:
         is_code = position in self.strings and evidence.holds_integers()
         return self.declared.get(position) or ("category" if is_code else evidence.type())
 
-    def _number_form(self, position: int) -> Form:
+    def _number_form(self, position: int) -> CellFormat:
         evidence = self.evidence[position]
         decimal = self.options.decimal or evidence.decimal(self.names[position], self._marks, self.form.delimiter)
         stated_unit = self._stated[position].get("stated_unit", "")
         return self._form_with(decimal=decimal, unit=evidence.unit(), stated_unit=stated_unit, percent_as_shown=True)
 
-    def _date_form(self, position: int, orders: set[DateOrder]) -> Form:
+    def _date_form(self, position: int, orders: set[DateOrder]) -> CellFormat:
         name, evidence = self.names[position], self.evidence[position]
         order = self.form.date_order or evidence.date_order(name, orders)
         time_format = self._stated[position].get("time_format")
@@ -101,12 +114,12 @@ class Survey:
             form = self._form_with(form, first_year=choose_first_year(name, years))
         return form
 
-    def _short_years(self, position: int, form: Form) -> set[int]:
+    def _short_years(self, position: int, form: CellFormat) -> set[int]:
         evidence = self.evidence[position]
         numerals = evidence.numerals if "%y" in (form.time_format or "") else []
         return evidence.short_years | {year for text in numerals if (year := short_year(text, form)) is not None}
 
-    def assumptions(self, position: int, plan: Plan) -> tuple[Assumption, ...]:
+    def assumptions(self, position: int, plan: ColumnReading) -> tuple[Assumption, ...]:
         """What the reader chose for this column that neither an option nor the file states."""
         evidence, form, is_date = self.evidence[position], plan.form, plan.type == "datetime"
         assumed: dict[Assumption, object] = {

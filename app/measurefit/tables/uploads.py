@@ -9,14 +9,14 @@ from measurefit.tables.files import Budget, File, unpack
 from measurefit.tables.formats import FORMATS, format_of
 from measurefit.tables.formats.contract import Chunk, RawTable, Reading
 from measurefit.tables.names import unique_names
-from measurefit.tables.schema import Source
+from measurefit.tables.schema import SourceFile
 
 MOST_ROWS = 2**17
 """In a chunk, and so in a row group and a batch."""
 
 
 @dataclass(frozen=True)
-class Part:
+class FileTable:
     """One file's table."""
 
     filename: str
@@ -45,7 +45,7 @@ def naming(filename: str) -> Iterator[None]:
         raise type(error)(f"{filename}: {error}" if filename else str(error)) from None
 
 
-def read_parts(sources: Sequence[Source], reading: Reading) -> Iterator[Part]:
+def read_parts(sources: Sequence[SourceFile], reading: Reading) -> Iterator[FileTable]:
     """Each file's table. Read its chunks before asking for the next."""
     if not sources:
         raise InputError("No file was given.")
@@ -61,12 +61,12 @@ def read_parts(sources: Sequence[Source], reading: Reading) -> Iterator[Part]:
                 reading = replace(reading, known_names=part.names, headerless=part.table.parse.get("header") is False)
 
 
-def _files(source: Source, budget: Budget) -> Iterator[File]:
+def _files(source: SourceFile, budget: Budget) -> Iterator[File]:
     with naming(source.filename):
         yield from unpack(source, budget)
 
 
-def _read_part(file: File, reading: Reading) -> Part:
+def _read_part(file: File, reading: Reading) -> FileTable:
     kind = format_of(file, reading.options)
     table = FORMATS[kind].read(file, reading)
     if not table.names:
@@ -75,4 +75,4 @@ def _read_part(file: File, reading: Reading) -> Part:
     table.parse = {"format": kind, "compression": file.compression} | table.parse
     names, warnings = unique_names(table.names)
     table.warnings += warnings
-    return Part(file.name, names, table)
+    return FileTable(file.name, names, table)

@@ -13,7 +13,7 @@ from measurefit.tables.buffers import MOMENT, NUMBER, Arrow
 from measurefit.tables.compiled import compiled, inlined
 from measurefit.tables.number_styles import HELD, Style
 from measurefit.tables.raw import NO_ROWS, RawColumn
-from measurefit.tables.schema import ColumnType, Form
+from measurefit.tables.schema import CellFormat, ColumnType
 
 _SPACE, _PLUS, _MINUS, _ZERO, _SMALL_E, _LARGE_E = b" +-0eE"
 _NOTATIONS = "feE"
@@ -27,7 +27,7 @@ class Verbatim(NamedTuple):
     """The cells that are not in that style."""
 
 
-def find_verbatim(raw: RawColumn, values: Floats, kind: ColumnType, form: Form) -> Verbatim:
+def find_verbatim(raw: RawColumn, values: Floats, kind: ColumnType, form: CellFormat) -> Verbatim:
     """`values` are the cells as they were read."""
     if kind == "number" and (style := _scanned_style(raw, form)):
         return Verbatim(style, NO_ROWS)
@@ -71,7 +71,7 @@ def find_verbatim(raw: RawColumn, values: Floats, kind: ColumnType, form: Form) 
     return Verbatim(style, np.flatnonzero(filled & ~regular))
 
 
-def _scanned_style(raw: RawColumn, form: Form) -> Style | None:
+def _scanned_style(raw: RawColumn, form: CellFormat) -> Style | None:
     """The style of all the cells, where the scanner has seen enough to tell."""
     if raw.decimals is None or form.gaps or (form.decimal != "." and raw.decimals - {0}):
         return None

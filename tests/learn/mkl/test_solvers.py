@@ -12,18 +12,18 @@ from measurefit.learn.mkl.kernels import Kernel
 from measurefit.learn.mkl.landmarks import fit_in_memory
 from measurefit.learn.mkl.newton import newton
 from measurefit.learn.mkl.nystrom import Draw
-from measurefit.learn.mkl.problem import Goal, Problem
+from measurefit.learn.mkl.problem import MklProblem, SolverSettings
 from measurefit.learn.mkl.support import Room, fit_support, support_expansion
-from measurefit.learn.shards import Rows, Shard
+from measurefit.learn.shards import BinaryProblem, Shard
 from measurefit.learn.threads import ThreadExecutor
 from tests.learn.mkl.oracles import MIXED, bank_over, conic_optimum, curved, matrix
 from tests.problems import executor_of, features_of
 
-ALL, PLENTY = Rows(1, (0,)), 2**30
+ALL, PLENTY = BinaryProblem(1, (0,)), 2**30
 
 
 def posed(p=2.0, tol=5e-4, constant=1.0, smoothing=0.0):
-    return Problem(ALL, 1.5, 0.6, Goal(p, constant, tol, smoothing=smoothing))
+    return MklProblem(ALL, 1.5, 0.6, SolverSettings(p, constant, tol, smoothing=smoothing))
 
 
 @cache
@@ -56,7 +56,7 @@ def test_repeated_rows_and_a_linear_kernel_with_no_matrix_leave_the_optimum_as_i
 def test_most_rows_of_the_matrices_are_never_computed_where_few_hold_the_margin():
     X, _ = curved(2000, rare=0)
     kernels, y = grams.Grams.of(bank_over(features_of(X)), features_of(X)), np.where(X[:, 0] > 1.5, 1.0, -1.0)
-    assert newton(kernels, y, np.ones(2000), Goal(2, 1, 1e-3), np.zeros(2000), 50).progress.gap <= 1e-3
+    assert newton(kernels, y, np.ones(2000), SolverSettings(2, 1, 1e-3), np.zeros(2000), 50).progress.gap <= 1e-3
     assert np.count_nonzero(kernels.matrices.places >= 0) < 1000
 
 
@@ -74,7 +74,7 @@ def test_a_build_in_many_rounds_gives_the_same_fit_and_stops_for_the_time_limit(
     monkeypatch.setattr(building, "ROUND_SECONDS", 0)
     assert solve(posed()).progress == expected
     with pytest.raises(building.Unfinished):
-        solve(replace(posed(), goal=Goal(2, 1, 1e-3, deadline=0)))
+        solve(replace(posed(), goal=SolverSettings(2, 1, 1e-3, deadline=0)))
 
 
 @pytest.mark.parametrize("solve", [fit_in_memory, sampled.fit_sampled])
@@ -100,7 +100,7 @@ def test_one_kernel_is_scikit_learns_svm():
     half, labels = curved(100, rare=0)
     X, y = np.vstack([half, -half]), np.r_[labels, 1 - labels]
     executor, bank = executor_of(X, y), bank_over(features_of(X), [Kernel("rbf", 0, 0.5)])
-    fit = fit_newton(executor, bank, Problem(ALL, 2, 2, Goal(2, 1, 1e-6)), None)
+    fit = fit_newton(executor, bank, MklProblem(ALL, 2, 2, SolverSettings(2, 1, 1e-6)), None)
     expected = SVC(C=2, gamma=0.5, tol=1e-6).fit(X, y).decision_function(X)
     np.testing.assert_allclose(exact_scores(executor, bank, fit, (0,)), expected, atol=5e-3)
 
@@ -128,7 +128,7 @@ def test_a_fold_ignores_other_rows_and_scores_them_in_table_order():
     features, parts = features_of(X, 20), (np.arange(150) % 3).astype(np.int8)
     bank, inside = bank_over(features), parts != 1
     folded = ThreadExecutor([Shard(features, np.where(inside, y, 1 - y), parts)])
-    fit = fit_newton(folded, bank, replace(posed(tol=1e-6), rows=Rows(1, (0, 2))), None)
+    fit = fit_newton(folded, bank, replace(posed(tol=1e-6), rows=BinaryProblem(1, (0, 2))), None)
     alone = executor_of(X[inside], y[inside], 20)
     expected = support_expansion(alone, bank, fit_newton(alone, bank, posed(tol=1e-6), None)).scores(features)
     np.testing.assert_allclose(exact_scores(folded, bank, fit, (1, 2)), expected[parts > 0], atol=0.01)
@@ -182,7 +182,7 @@ def test_features_that_would_not_fit_in_memory_are_not_made():
 
 def test_out_of_time_a_solver_takes_one_step_and_owns_up_to_its_gap():
     X, y = curved(200)
-    late = replace(posed(), goal=Goal(2, 1, 1e-6, deadline=0))
+    late = replace(posed(), goal=SolverSettings(2, 1, 1e-6, deadline=0))
     fit = fit_newton(executor_of(X, y, 20), bank_over(features_of(X, 20)), late, None)
     assert fit.progress.steps == 1
     assert 1e-3 < fit.progress.gap < 1

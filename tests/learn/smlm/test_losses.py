@@ -5,14 +5,14 @@ import pytest
 from sklearn import metrics
 
 from measurefit.learn import measures
-from measurefit.learn.shards import Rows
+from measurefit.learn.shards import BinaryProblem
 from measurefit.learn.smlm.basis import linear_basis
 from measurefit.learn.smlm.curvature import Sampling
-from measurefit.learn.smlm.knots import Extremes, Spread
+from measurefit.learn.smlm.knots import ClassSamples, Extremes
 from measurefit.learn.smlm.losses.of_measure import loss_of
 from tests.problems import executor_of, features_of, noisy_problem
 
-ROWS = Rows(1, (0,))
+ROWS = BinaryProblem(1, (0,))
 
 
 def loss_at(measure, y, t, smoothing, shards=1):
@@ -122,7 +122,7 @@ def surveyed(measure, smoothing, shape, shards=1):
     X, y = noisy_problem(240, 3, sparse=4)
     counts, executor = (int(y.sum()), int((1 - y).sum())), executor_of(X, y, 4, shards)
     lines, extremes = linear_basis(features_of(X, 4), centred=True), Extremes.of(executor, ROWS.parts)
-    basis = Spread.of(executor, ROWS, counts, np.arange(3)).bent(lines, shape, extremes)
+    basis = ClassSamples.of(executor, ROWS, counts, np.arange(3)).bent(lines, shape, extremes)
     loss = loss_of(measure, *counts, smoothing)
     weights = np.random.default_rng(1).normal(size=len(basis)) / 4
 

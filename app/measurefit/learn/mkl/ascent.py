@@ -14,7 +14,7 @@ from measurefit.arrays import Floats, Integers
 from measurefit.learn.compiled import compiled
 from measurefit.learn.mkl.norms import conjugate, dual_weights, norm, primal_weights
 from measurefit.learn.mkl.nystrom import Mapped
-from measurefit.learn.mkl.problem import Goal, never
+from measurefit.learn.mkl.problem import SolverSettings, never
 from measurefit.learn.mkl.shuffle import shuffle
 
 MAX_SWEEPS = 100
@@ -24,7 +24,7 @@ MAX_SWEEPS = 100
 class Penalty:
     blocks: Integers
     """The kernel of each feature. The intercept is one past the last."""
-    goal: Goal
+    goal: SolverSettings
 
     def squares(self, vector: Floats) -> Floats:
         return np.asarray(np.bincount(self.blocks, vector * vector), np.float64)

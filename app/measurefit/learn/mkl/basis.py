@@ -30,7 +30,7 @@ class Knots(NamedTuple):
         return cls(np.empty(0, np.int64), np.empty(0, f32), np.empty(0))
 
 
-class Grid(NamedTuple):
+class KnotGrid(NamedTuple):
     """Evenly spaced bumps whose products add up to a Gaussian.
 
     exp(−γ(x − z)²) is a multiple of the integral over t of exp(−2γ(x − t)²)·exp(−2γ(z − t)²), and the trapezoid
@@ -53,11 +53,11 @@ class Grid(NamedTuple):
         return knots.astype(f32)
 
 
-FINE = Grid(0.42, 6)
+FINE = KnotGrid(0.42, 6)
 
 
 @dataclass(frozen=True)
-class Basis:
+class KernelBasis:
     """For each kernel, the functions that its part of a score is a sum of.
 
     They are the kernel at each of `rows` (rbf and poly), the bumps at its knots (additive), or its view's dense
@@ -124,7 +124,7 @@ def transposed_times(dense: Floats, sparse: Any, alpha: Floats) -> Floats:
 class Expansion:
     """A score function. The weights include θ and the kernels' scales."""
 
-    basis: Basis
+    basis: KernelBasis
     weights: list[Floats]
     intercept: float
 
@@ -141,7 +141,7 @@ class Expansion:
                 found, summed = summed_bumps(view.dense, alpha, kernel.gamma)
             knots.append(found)
             weights.append(share * kernel.scale * summed)
-        return cls(Basis(bank, rows, knots), weights, intercept)
+        return cls(KernelBasis(bank, rows, knots), weights, intercept)
 
     def kernel_scores(self, features: Features) -> Floats:
         """Each kernel's part of each score, kernels × rows."""

@@ -16,7 +16,7 @@ AHEAD = 16
 Cursor: TypeAlias = tuple[int, int, int, int, int, float]
 
 
-class Model(NamedTuple):
+class QuadraticModel(NamedTuple):
     """Its Hessian in α is the matrices' part of K_θ + factorᵀfactor + leftᵀright, and its gradient in β is `slopes`."""
 
     slot_weights: Floats
@@ -28,7 +28,7 @@ class Model(NamedTuple):
 
 
 def minimise(
-    model: Model, grams: Grams, y: Floats, costs: Floats, beta: Floats, target: float, scratch: Floats
+    model: QuadraticModel, grams: Grams, y: Floats, costs: Floats, beta: Floats, target: float, scratch: Floats
 ) -> Floats:
     """The β at which the model's own gap is `target`.
 

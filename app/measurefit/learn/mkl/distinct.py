@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from measurefit.arrays import Floats, Integers
-from measurefit.learn.mkl.problem import Problem
+from measurefit.learn.mkl.problem import MklProblem
 from measurefit.learn.shards import Features, Shard
 
 
@@ -49,7 +49,7 @@ def originals(shard: Shard) -> Integers:
     return shard.cached("originals", find)
 
 
-def cases(shard: Shard, problem: Problem) -> Cases:
+def cases(shard: Shard, problem: MklProblem) -> Cases:
     members = shard.members(problem.rows.parts)
     copies = np.bincount(2 * originals(shard)[members] + (shard.labels[members] == problem.rows.positive))
     found = np.flatnonzero(copies)

@@ -13,7 +13,7 @@ from measurefit.learn.mkl.distinct import originals
 from measurefit.learn.mkl.grams import Grams, Matrices
 from measurefit.learn.mkl.kernels import Bank
 from measurefit.learn.mkl.newton import newton
-from measurefit.learn.mkl.problem import Problem, Progress, Solution
+from measurefit.learn.mkl.problem import Convergence, MklProblem, MklSolution
 from measurefit.learn.mkl.sublbfgs import Alternation, alternate
 from measurefit.learn.shards import Shard, inside
 
@@ -30,17 +30,17 @@ class SupportFit:
     alpha: Floats
     theta: Floats
     intercept: float
-    progress: Progress
+    progress: Convergence
 
     @classmethod
-    def of(cls, rows: Integers, solution: Solution, problem: Problem) -> Self:
+    def of(cls, rows: Integers, solution: MklSolution, problem: MklProblem) -> Self:
         alpha, theta, progress = solution
         return cls(rows[alpha != 0], alpha[alpha != 0], theta, problem.goal.constant * float(alpha.sum()), progress)
 
 
 class Round(NamedTuple):
     bank: Bank
-    problem: Problem
+    problem: MklProblem
     start: SupportFit | None
     beta: Floats | None = None
     """subLBFGS's dual point."""
@@ -56,7 +56,7 @@ class Merged(NamedTuple):
     copies: Integers
 
 
-def fit_newton(executor: Executor, bank: Bank, problem: Problem, start: SupportFit | None) -> SupportFit:
+def fit_newton(executor: Executor, bank: Bank, problem: MklProblem, start: SupportFit | None) -> SupportFit:
     steps = 0
     while True:
         start = building_round(executor, newton_step, Round(bank, problem, start), problem.goal.deadline)
@@ -65,7 +65,7 @@ def fit_newton(executor: Executor, bank: Bank, problem: Problem, start: SupportF
             return replace(start, progress=start.progress._replace(steps=steps))
 
 
-def fit_sublbfgs(executor: Executor, bank: Bank, problem: Problem, start: SupportFit | None) -> SupportFit:
+def fit_sublbfgs(executor: Executor, bank: Bank, problem: MklProblem, start: SupportFit | None) -> SupportFit:
     beta: Floats | None = None
     while True:
         start, beta = building_round(executor, sublbfgs_step, Round(bank, problem, start, beta), problem.goal.deadline)
@@ -89,9 +89,11 @@ def sublbfgs_step(shard: Shard, task: Round) -> tuple[SupportFit, Floats] | None
     grams, rows, y, costs, alpha = posed(shard, task)
     theta = np.ones(len(task.bank.kernels)) if task.start is None else task.start.theta
     if task.start is None or task.beta is None:
-        last = Alternation(Solution(alpha, theta, Progress(float(costs.sum()), 0.0, 0)), np.clip(y * alpha, 0, costs))
+        last = Alternation(
+            MklSolution(alpha, theta, Convergence(float(costs.sum()), 0.0, 0)), np.clip(y * alpha, 0, costs)
+        )
     else:
-        last = Alternation(Solution(alpha, theta, task.start.progress), task.beta)
+        last = Alternation(MklSolution(alpha, theta, task.start.progress), task.beta)
     with suppress(Unfinished):
         solution, beta = alternate(grams, y, costs, task.problem.goal, last)
         return SupportFit.of(rows, solution, task.problem), beta

@@ -13,7 +13,7 @@ from measurefit.learn.mkl.building import Allowance, Unfinished, building_round
 from measurefit.learn.mkl.distinct import case_keys, cases, looked_up, originals
 from measurefit.learn.mkl.kernels import Bank
 from measurefit.learn.mkl.nystrom import Draw, FeatureMap, draw_rows, least_drawn
-from measurefit.learn.mkl.problem import Problem, Progress
+from measurefit.learn.mkl.problem import Convergence, MklProblem
 from measurefit.learn.shards import Shard
 
 ROUND_PASSES, MAX_PASSES = 12, 240
@@ -25,7 +25,7 @@ class LandmarkFit:
     expansion: Expansion
     w: Floats
     theta: Floats
-    progress: Progress
+    progress: Convergence
     dual: tuple[Integers, Floats] | None = None
     """The keys and β/C of the support cases, where one shard holds them all."""
 
@@ -33,14 +33,14 @@ class LandmarkFit:
 class Round(NamedTuple):
     bank: Bank
     draw: Draw
-    problem: Problem
+    problem: MklProblem
     memory: int
     dual: tuple[Integers, Floats] | None
     theta: Floats | None
 
 
 def fit_in_memory(
-    executor: Executor, bank: Bank, draw: Draw, problem: Problem, start: LandmarkFit | None, memory: int
+    executor: Executor, bank: Bank, draw: Draw, problem: MklProblem, start: LandmarkFit | None, memory: int
 ) -> LandmarkFit | None:
     """None where the features would take more than `memory` bytes."""
     passes = 0
@@ -83,6 +83,6 @@ def ascent_step(shard: Shard, task: Round) -> LandmarkFit | Literal[False] | Non
         features.expansion(ascent.w),
         ascent.w,
         penalty.theta(ascent.w),
-        Progress(ascent.objective, ascent.objective - ascent.excess, ascent.passes),
+        Convergence(ascent.objective, ascent.objective - ascent.excess, ascent.passes),
         (keys[support], (ascent.beta / costs)[support].astype(np.float32)),
     )

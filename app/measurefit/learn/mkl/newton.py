@@ -4,16 +4,16 @@ import numpy as np
 from scipy.optimize import brentq
 
 from measurefit.arrays import Floats
-from measurefit.learn.mkl.descent import Model, minimise
+from measurefit.learn.mkl.descent import QuadraticModel, minimise
 from measurefit.learn.mkl.grams import Grams
 from measurefit.learn.mkl.norms import conjugate, dual_curvature, dual_weights, norm
-from measurefit.learn.mkl.problem import Goal, Progress, Solution, hinge
+from measurefit.learn.mkl.problem import Convergence, MklSolution, SolverSettings, hinge
 
 PILOT_ROWS, PILOT_EVERY = 800, 4
 """From so many rows, the first step from α = 0 moves only every fourth: most that it moved would only move back."""
 
 
-def newton(grams: Grams, y: Floats, costs: Floats, goal: Goal, start: Floats, max_steps: int) -> Solution:
+def newton(grams: Grams, y: Floats, costs: Floats, goal: SolverSettings, start: Floats, max_steps: int) -> MklSolution:
     """Maximise the dual from α = `start`, until the gap is `goal.tol` or float32 kernels allow no more progress.
 
     The dual's Hessian is K_θ plus a term of rank M − 1 that says how θ answers a change of α. Each step minimises
@@ -34,11 +34,11 @@ def newton(grams: Grams, y: Floats, costs: Floats, goal: Goal, start: Floats, ma
         theta = dual_weights(u, q)
         margins = y * (theta @ products + constant * total)
         penalty = (norm(u, q) + constant * total**2) / 2
-        progress = Progress(penalty + hinge(costs, margins), beta.sum() - penalty, step)
+        progress = Convergence(penalty + hinge(costs, margins), beta.sum() - penalty, step)
         if progress.gap <= goal.tol or step == max_steps or (goal.out_of_time() and beta.any()):
             break
         target = max(0.03 * min(progress.gap, 1) * progress.objective, 0.5 * goal.tol * progress.bound)
-        model = Model(
+        model = QuadraticModel(
             grams.slot_weights(theta),
             constant,
             grams.factor(theta),
@@ -55,10 +55,12 @@ def newton(grams: Grams, y: Floats, costs: Floats, goal: Goal, start: Floats, ma
         if stride == 0 and every == 1:
             break
         beta, products = moved if stride == 1 else beta + stride * (moved - beta), products + stride * change
-    return Solution(alpha, theta, progress)
+    return MklSolution(alpha, theta, progress)
 
 
-def best_stride(u: Floats, cross: Floats, square: Floats, total: float, shift: float, gain: float, goal: Goal) -> float:
+def best_stride(
+    u: Floats, cross: Floats, square: Floats, total: float, shift: float, gain: float, goal: SolverSettings
+) -> float:
     """How far to go along a move that takes u to u + 2t·cross + t²·square, Σα by t·shift and Σβ by t·gain."""
 
     def slope(t: float) -> float:

@@ -11,15 +11,15 @@ from scipy.sparse import hstack
 
 from measurefit.arrays import Floats, Integers, SparseRows
 from measurefit.learn.executor import concatenate
-from measurefit.learn.mkl.basis import Basis, Expansion, Grid, Knots
+from measurefit.learn.mkl.basis import Expansion, KernelBasis, KnotGrid, Knots
 from measurefit.learn.mkl.building import Allowance, SharedBuild
 from measurefit.learn.mkl.distinct import mixed, shard_fingerprints
 from measurefit.learn.mkl.kernels import Bank, Kernel, Points
-from measurefit.learn.mkl.problem import Goal
+from measurefit.learn.mkl.problem import SolverSettings
 from measurefit.learn.shards import Features, Shard
 
 f32 = np.float32
-COARSE = Grid(0.7, 1)
+COARSE = KnotGrid(0.7, 1)
 KNOT_ROWS, MAX_KNOTS = 2048, 64
 HURRIED_LANDMARKS = 64
 """So few are built however late it is. They stand in for a fit that the time limit leaves no time to build."""
@@ -39,7 +39,7 @@ class Draw(NamedTuple):
     def size(self) -> int:
         return max(self.landmarks, KNOT_ROWS)
 
-    def deadline(self, goal: Goal) -> float:
+    def deadline(self, goal: SolverSettings) -> float:
         """For building its features."""
         return goal.deadline if self.landmarks > HURRIED_LANDMARKS else np.inf
 
@@ -80,7 +80,7 @@ class FeatureMap:
     each linear kernel.
     """
 
-    basis: Basis
+    basis: KernelBasis
     factors: list[Floats]
     means: list[Floats]
     sparse_widths: list[int]
@@ -90,12 +90,12 @@ class FeatureMap:
         """The map, and the work that fills it, a kernel at a time."""
         points, count = bank.points(drawn.take(np.arange(min(KNOT_ROWS, len(drawn))))), len(bank.kernels)
         knots = [grid_knots(kernel, points[kernel.view]) for kernel in bank.kernels]
-        basis = Basis(bank, drawn.take(np.arange(min(landmarks, len(drawn)))), knots)
+        basis = KernelBasis(bank, drawn.take(np.arange(min(landmarks, len(drawn)))), knots)
         features = cls(basis, [np.empty(0)] * count, [np.empty(0)] * count, [0] * count)
 
         def build(index: int, _: int) -> None:
             kernel = bank.kernels[index]
-            alone = Basis(Bank([bank.views[kernel.view]], [replace(kernel, view=0)]), basis.rows, [knots[index]])
+            alone = KernelBasis(Bank([bank.views[kernel.view]], [replace(kernel, view=0)]), basis.rows, [knots[index]])
             [(_, values, sparse)] = alone.values(alone.centres)
             if kernel.needs_rows:
                 factor = whitener(values, kernel.scale)

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from measurefit.arrays import Floats, Integers
-from measurefit.learn.shards import Rows
+from measurefit.learn.shards import BinaryProblem
 
 
 @dataclass(frozen=True)
-class Goal:
+class SolverSettings:
     """The objective, apart from its rows, and when to stop."""
 
     p: float
@@ -27,11 +27,11 @@ class Goal:
 
 
 @dataclass(frozen=True)
-class Problem:
-    rows: Rows
+class MklProblem:
+    rows: BinaryProblem
     positive_cost: float
     negative_cost: float
-    goal: Goal
+    goal: SolverSettings
 
     def costs(self, signs: Integers | Floats) -> Floats:
         """Each row's C, which is 0 where its sign is."""
@@ -39,7 +39,7 @@ class Problem:
         return costs
 
 
-class Progress(NamedTuple):
+class Convergence(NamedTuple):
     """The optimum lies between `bound` and `objective`."""
 
     objective: float
@@ -51,12 +51,12 @@ class Progress(NamedTuple):
         return max(0.0, 1 - self.bound / self.objective)
 
 
-class Solution(NamedTuple):
+class MklSolution(NamedTuple):
     """The scores are K_θα."""
 
     alpha: Floats
     theta: Floats
-    progress: Progress
+    progress: Convergence
 
 
 def never() -> None:

@@ -21,7 +21,7 @@ from measurefit.learn.mkl.distinct import cases
 from measurefit.learn.mkl.kernels import Bank
 from measurefit.learn.mkl.landmarks import MAX_PASSES, LandmarkFit
 from measurefit.learn.mkl.nystrom import Draw, FeatureMap, draw_rows, least_drawn
-from measurefit.learn.mkl.problem import Problem, Progress
+from measurefit.learn.mkl.problem import Convergence, MklProblem
 from measurefit.learn.shards import Features, Shard
 
 SAMPLE_ROWS, MAX_ROUNDS, PASSES = 20_000, 60, 30
@@ -29,7 +29,7 @@ STRIDES = 0.5 ** np.arange(8)
 
 
 class Call(NamedTuple):
-    problem: Problem
+    problem: MklProblem
     old: Expansion
     new: Expansion
     smoothing: float
@@ -66,7 +66,7 @@ class Survey(NamedTuple):
 
 
 def fit_sampled(
-    executor: Executor, bank: Bank, draw: Draw, problem: Problem, start: LandmarkFit | None, memory: int
+    executor: Executor, bank: Bank, draw: Draw, problem: MklProblem, start: LandmarkFit | None, memory: int
 ) -> LandmarkFit:
     goal = problem.goal
     drawn = executor.map_reduce(draw_rows, draw, least_drawn)
@@ -77,7 +77,7 @@ def fit_sampled(
     size = min(SAMPLE_ROWS, max(1000, memory // (4 * features.dense_width)))
     sizes = size * np.array(executor.shard_rows) / sum(executor.shard_rows)
     old = w = start.w if start is not None and start.landmarks == draw.landmarks else np.zeros(len(features.blocks))
-    best, progress, may_shorten = w, Progress(np.inf, 0.0, 0), False
+    best, progress, may_shorten = w, Convergence(np.inf, 0.0, 0), False
     smoothing = max(goal.smoothing, 0.5 if w.any() else 1.0)
     for rounds in range(1, MAX_ROUNDS + 1):
         ends = features.expansion(old), features.expansion(w)
@@ -85,7 +85,7 @@ def fit_sampled(
         totals, sums, picked, rows = executor.map_reduce(survey, ByShard(calls), merged)
         objective = totals.loss + penalty.primal(w)
         best = w if objective < progress.objective else best
-        progress = Progress(min(objective, progress.objective), progress.bound, rounds)
+        progress = Convergence(min(objective, progress.objective), progress.bound, rounds)
         values = totals.losses + [penalty.primal(old + stride * (w - old)) for stride in STRIDES]
         if progress.gap <= goal.tol or (goal.out_of_time() and w.any()):
             break

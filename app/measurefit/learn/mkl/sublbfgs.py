@@ -8,7 +8,7 @@ import numpy as np
 from measurefit.arrays import Floats
 from measurefit.learn.mkl.grams import Grams
 from measurefit.learn.mkl.norms import conjugate, norm, primal_weights
-from measurefit.learn.mkl.problem import Goal, Progress, Solution, hinge
+from measurefit.learn.mkl.problem import Convergence, MklSolution, SolverSettings, hinge
 
 INNER_STEPS, PROBES, MEMORY = 100, 10, 15
 
@@ -16,11 +16,11 @@ INNER_STEPS, PROBES, MEMORY = 100, 10, 15
 class Alternation(NamedTuple):
     """A solution, and the dual point that the next alternation takes its first subgradient from."""
 
-    solution: Solution
+    solution: MklSolution
     beta: Floats
 
 
-def alternate(grams: Grams, y: Floats, costs: Floats, goal: Goal, last: Alternation) -> Alternation:
+def alternate(grams: Grams, y: Floats, costs: Floats, goal: SolverSettings, last: Alternation) -> Alternation:
     """One update of θ, then a bounded descent on α. The caller repeats it until the gap is `goal.tol`."""
     alpha, theta, progress = last.solution
     theta = primal_weights(theta**2 * (grams.products(alpha) @ alpha), goal.p)
@@ -31,18 +31,18 @@ def alternate(grams: Grams, y: Floats, costs: Floats, goal: Goal, last: Alternat
     objective = float(alpha @ scores) / 2 + hinge(costs, y * scores)
     # α itself need not lie in the dual's box.
     bounds = [dual_value(grams, y, feasible, goal) for feasible in (beta, np.clip(y * alpha, 0, costs))]
-    progress = Progress(objective, max(progress.bound, *bounds), progress.steps + 1)
-    return Alternation(Solution(alpha, theta, progress), beta)
+    progress = Convergence(objective, max(progress.bound, *bounds), progress.steps + 1)
+    return Alternation(MklSolution(alpha, theta, progress), beta)
 
 
-def dual_value(grams: Grams, y: Floats, beta: Floats, goal: Goal) -> float:
+def dual_value(grams: Grams, y: Floats, beta: Floats, goal: SolverSettings) -> float:
     alpha = y * beta
     square = norm(grams.products(alpha) @ alpha, conjugate(goal.p)) + goal.constant * alpha.sum() ** 2
     return float(beta.sum() - square / 2)
 
 
 def descend(
-    kernel: Floats, y: Floats, costs: Floats, alpha: Floats, beta: Floats, band: float, goal: Goal
+    kernel: Floats, y: Floats, costs: Floats, alpha: Floats, beta: Floats, band: float, goal: SolverSettings
 ) -> tuple[Floats, Floats]:
     """Minimise ½αᵀKα + Σ C·hinge in the inner product of K, where a subgradient is α − yβ.
 

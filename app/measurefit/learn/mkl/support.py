@@ -20,7 +20,7 @@ from measurefit.learn.mkl.exact import MAX_NEWTON_STEPS, SupportFit
 from measurefit.learn.mkl.grams import Grams
 from measurefit.learn.mkl.kernels import Bank
 from measurefit.learn.mkl.newton import newton
-from measurefit.learn.mkl.problem import Goal, Problem, Progress, Solution, hinge
+from measurefit.learn.mkl.problem import Convergence, MklProblem, MklSolution, SolverSettings, hinge
 from measurefit.learn.shards import Features, Shard
 
 BATCH, MAX_ROUNDS = 1500, 60
@@ -30,7 +30,7 @@ KEPT_MARGIN = 1.1
 
 
 class Call(NamedTuple):
-    problem: Problem
+    problem: MklProblem
     expansion: Expansion | None
     working: Integers
     wanted: int
@@ -64,7 +64,7 @@ class Attempt(NamedTuple):
 
 
 def fit_support(
-    executor: Executor, bank: Bank, problem: Problem, start: SupportFit | None, room: Room, seed: int
+    executor: Executor, bank: Bank, problem: MklProblem, start: SupportFit | None, room: Room, seed: int
 ) -> Attempt:
     goal, gap, best, total_cost = problem.goal, 1.0, None, math.inf
     alpha: Floats
@@ -103,7 +103,7 @@ def fit_support(
         objective = solution.progress.objective + hinge(costs - limits, margins) + found.loss
         if best is not None and best.progress.objective < objective:
             fit, objective = best, best.progress.objective
-        best = replace(fit, progress=Progress(objective, 0.0 if pilot else solution.progress.bound, rounds))
+        best = replace(fit, progress=Convergence(objective, 0.0 if pilot else solution.progress.bound, rounds))
         stalled = not found.inside and tol == goal.tol / 2 and not pilot
         if best.progress.gap <= goal.tol or stalled or rounds == MAX_ROUNDS or goal.out_of_time():
             return Attempt(best, crowded=False)
@@ -122,7 +122,7 @@ def joining(support: int, kept: int, room: Room) -> int:
     return max(0, min(max(BATCH, support // 2), room.rows - kept))
 
 
-def solve(grams: Grams, y: Floats, costs: Floats, goal: Goal, start: Floats) -> tuple[Solution, Floats]:
+def solve(grams: Grams, y: Floats, costs: Floats, goal: SolverSettings, start: Floats) -> tuple[MklSolution, Floats]:
     """The working set's solution and margins."""
     solution = newton(grams, y, costs, goal, start, MAX_NEWTON_STEPS)
     return solution, y * (solution.theta @ grams.products(solution.alpha) + goal.constant * solution.alpha.sum())
@@ -138,7 +138,7 @@ def fetch_rows(shard: Shard, rows: Integers) -> Features:
     return shard.features.take(rows[(rows >= 0) & (rows < len(shard))])
 
 
-def fetch_cases(shard: Shard, task: tuple[Problem, Integers]) -> tuple[Features, Floats]:
+def fetch_cases(shard: Shard, task: tuple[MklProblem, Integers]) -> tuple[Features, Floats]:
     problem, keys = task
     rows, signs, costs = cases(shard, problem)
     keys = keys[(keys // 2 >= shard.first_row) & (keys // 2 < shard.first_row + len(shard))]

@@ -12,7 +12,7 @@ import numpy as np
 from measurefit.arrays import Floats, Integers
 from measurefit.learn.compiled import compiled
 from measurefit.learn.executor import Executor, concatenate
-from measurefit.learn.shards import Rows, Shard, inside
+from measurefit.learn.shards import BinaryProblem, Shard, inside
 from measurefit.learn.smlm import loops
 from measurefit.learn.smlm.basis import Basis
 from measurefit.learn.smlm.ramps import Ramps
@@ -53,7 +53,7 @@ class Extremes(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Spread:
+class ClassSamples:
     """How the values of the features that best part the classes are spread in each of them."""
 
     features: Integers
@@ -66,7 +66,9 @@ class Spread:
     units: Units
 
     @classmethod
-    def of(cls, executor: Executor, rows: Rows, counts: tuple[int, int], features: Integers, units: Units) -> Self:
+    def of(
+        cls, executor: Executor, rows: BinaryProblem, counts: tuple[int, int], features: Integers, units: Units
+    ) -> Self:
         size = min(max(SAMPLE_CELLS // max(len(features), 1), LEAST_SAMPLE_ROWS), SAMPLE_ROWS)
         classes = executor.map_reduce(shard_classes, (rows, features, size / counts[0], size / counts[1]), concatenate)
         up, down = (np.ascontiguousarray(sample.T) for sample in classes)
@@ -148,7 +150,7 @@ def shard_extremes(shard: Shard, parts: tuple[int, ...]) -> Extremes:
     return Extremes(np.column_stack(ends).astype(float), rows)
 
 
-def shard_classes(shard: Shard, argument: tuple[Rows, Integers, float, float]) -> Classes:
+def shard_classes(shard: Shard, argument: tuple[BinaryProblem, Integers, float, float]) -> Classes:
     """Each class's rows, drawn at its own chance."""
     rows, features, *chances = argument
     classes = zip(loops.split_rows(shard.members(rows.parts), shard.labels, rows.positive), chances, strict=True)

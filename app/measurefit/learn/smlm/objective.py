@@ -10,7 +10,7 @@ import numpy as np
 
 from measurefit.arrays import Floats, Integers
 from measurefit.learn.executor import Executor
-from measurefit.learn.shards import Rows, Shard
+from measurefit.learn.shards import BinaryProblem, Shard
 from measurefit.learn.smlm import loops
 from measurefit.learn.smlm.basis import Basis, Linear
 from measurefit.learn.smlm.curvature import Sampling
@@ -19,7 +19,7 @@ SHARPEST = 1e-7
 """The smoothing that stands for none where a solver wants a subgradient."""
 
 
-class Slopes(NamedTuple):
+class Gradient(NamedTuple):
     """The slopes u of the hinges at a point, in sum. For each a in [0, 1], they give a plane below the loss:
 
     R(t) ≥ a·mass + μ/2·(a·mass − a²·squares) + a·gradient·weights
@@ -33,14 +33,14 @@ class Slopes(NamedTuple):
         return share * self.mass + smoothing / 2 * (share * self.mass - share**2 * self.squares)
 
 
-class Survey(NamedTuple):
+class LossEvaluation(NamedTuple):
     """The loss at one point."""
 
     value: float
     sharp_value: float
     """Without smoothing."""
-    slopes: Slopes
-    balanced: Slopes
+    slopes: Gradient
+    balanced: Gradient
     """Scaled so that both classes have the same mass: only then does the plane hold for every intercept."""
     hessian: Floats | None = None
     importance: float = 0.0
@@ -69,22 +69,22 @@ class Loss(Protocol):
     def row_prices(self) -> tuple[float, float]:
         """Weights for a positive and a negative row such that Σ weight · z zᵀ / μ bounds the Hessian."""
 
-    def value(self, executor: Executor, rows: Rows, model: Linear) -> float: ...
+    def value(self, executor: Executor, rows: BinaryProblem, model: Linear) -> float: ...
 
     def value_of(self, positives: Floats, negatives: Floats) -> float:
         """The loss of scores that are at hand."""
 
-    def derivatives(self, executor: Executor, rows: Rows, model: Linear) -> Derivatives: ...
+    def derivatives(self, executor: Executor, rows: BinaryProblem, model: Linear) -> Derivatives: ...
 
     def survey(
-        self, executor: Executor, rows: Rows, basis: Basis, model: Linear, sampling: Sampling | None
-    ) -> Survey: ...
+        self, executor: Executor, rows: BinaryProblem, basis: Basis, model: Linear, sampling: Sampling | None
+    ) -> LossEvaluation: ...
 
 
 @dataclass(frozen=True)
 class Objective:
     loss: Loss
-    rows: Rows
+    rows: BinaryProblem
     basis: Basis
     prices: Floats
     """For each term: λ, or 0 for a free intercept, or infinity for a term that must stay out."""
@@ -96,7 +96,7 @@ class Objective:
         sizes = np.abs(weights[used])
         return float(self.prices[used] @ sizes + self.ridge / 2 * (sizes @ (sizes * (used > 0))))
 
-    def survey(self, executor: Executor, weights: Floats, sampling: Sampling | None = None) -> Survey:
+    def survey(self, executor: Executor, weights: Floats, sampling: Sampling | None = None) -> LossEvaluation:
         return self.loss.survey(executor, self.rows, self.basis, self.basis.linear(weights), sampling)
 
     def loss_at(self, executor: Executor, weights: Floats) -> float:
@@ -105,7 +105,7 @@ class Objective:
     def value(self, executor: Executor, weights: Floats) -> float:
         return self.loss_at(executor, weights) + self.penalty(weights)
 
-    def lower_bound(self, survey: Survey, smoothing: float) -> float:
+    def lower_bound(self, survey: LossEvaluation, smoothing: float) -> float:
         """A value that the optimum at this smoothing cannot be below: the plane, flattened until no term pays."""
         slopes = survey.balanced if self.prices[0] == 0 else survey.slopes
         pulls, prices = np.abs(slopes.gradient[1:]), self.prices[1:]
@@ -127,12 +127,12 @@ class Solution(NamedTuple):
         return max(1 - self.lower_bound / self.objective, 0.0) if self.objective > 0 else 0.0
 
 
-class Scored(NamedTuple):
+class ScoredClass(NamedTuple):
     rows: Integers
     scores: Floats
 
 
-def scored_classes(shard: Shard, rows: Rows, model: Linear) -> tuple[Scored, Scored]:
+def scored_classes(shard: Shard, rows: BinaryProblem, model: Linear) -> tuple[ScoredClass, ScoredClass]:
     """A shard's positive rows and its negative ones, with their scores."""
     up, down = loops.split_rows(shard.members(rows.parts), shard.labels, rows.positive)
-    return Scored(up, model.scores(shard.features, up)), Scored(down, model.scores(shard.features, down))
+    return ScoredClass(up, model.scores(shard.features, up)), ScoredClass(down, model.scores(shard.features, down))

@@ -16,7 +16,7 @@ from measurefit.learn.smlm.basis import Basis
 from measurefit.learn.smlm.curvature import Sampling, draw_rows, gram
 from measurefit.learn.smlm.objective import Derivatives, Objective
 from measurefit.learn.smlm.ramps import HIGH, LOW, ORIGIN, Ramps
-from measurefit.learn.smlm.solvers.newton import Position
+from measurefit.learn.smlm.solvers.newton import Iterate
 
 PAIR_SCALE = 2.0
 """A pair's value runs from 0 to this, which makes it a little dearer than a standardised term."""
@@ -45,7 +45,7 @@ class Pairs:
     def none(cls, basis: Basis, conditions: Ramps) -> Self:
         return cls(basis, conditions, np.empty((0, 2), np.int64))
 
-    def renewed(self, executor: Executor, objective: Objective, at: Position, price: float) -> tuple[Self, Position]:
+    def renewed(self, executor: Executor, objective: Objective, at: Iterate, price: float) -> tuple[Self, Iterate]:
         """Take in pairs that are worth this price, and let go of those that are not."""
         # At the empty model single terms have not had their turn.
         if len(self.conditions) < 2 or not at.weights[1:].any():
@@ -65,7 +65,7 @@ class Pairs:
         chosen = np.concatenate([self.chosen[kept[first:]], found])
         return type(self)(basis, self.conditions, chosen), at.with_terms(kept, len(found))
 
-    def promising(self, executor: Executor, objective: Objective, at: Position, price: float) -> Integers:
+    def promising(self, executor: Executor, objective: Objective, at: Iterate, price: float) -> Integers:
         count, features = len(self.conditions), np.tile(self.conditions.features[:, 0], 2)
         rate = min(max(SCREENING_FLOPS / count**2, 2_000), 10_000) / max(2 * at.survey.slopes.mass, 1e-100)
         derivatives = objective.loss.derivatives(executor, objective.rows, objective.basis.linear(at.weights))

@@ -8,15 +8,15 @@ from multiprocessing.connection import Connection
 from queue import SimpleQueue
 
 from measurefit.learn.executor import Cancelled, Monitor
-from measurefit.modeling.warm_up import warm_up
 from measurefit.service.jobs import Progress
 from measurefit.service.logs import configure_logs
+from measurefit.service.processes.child_process import NICENESS
 from measurefit.service.running.failures import failure_of
-from measurefit.service.running.messages import Assignment, Outcome, Ready, Setup, Stopped, Succeeded
-from measurefit.service.running.process import NICENESS
+from measurefit.service.running.messages import Assignment, ChildReady, Outcome, Setup, Stopped, Succeeded
 from measurefit.service.running.tasks import Workplace
 from measurefit.service.storage import Storage
-from measurefit.service.warming import settle
+from measurefit.service.warm_up import finish_warm_up
+from measurefit.training.warm_up import warm_up
 
 REPORT_SECONDS = 0.05
 
@@ -43,7 +43,7 @@ class _Reporter(Monitor):
 def prepare() -> None:
     configure_logs()
     warm_up()
-    settle()
+    finish_warm_up()
     os.nice(NICENESS)
 
 
@@ -51,7 +51,7 @@ def work(runner: Connection, inbox: SimpleQueue[bytes]) -> None:
     setup: Setup = pickle.loads(inbox.get())
     prepare()
     storage = Storage(setup.settings)
-    runner.send(Ready())
+    runner.send(ChildReady())
     while True:
         # A `Stop` may have crossed the outcome of its task, and then means nothing.
         if isinstance(assignment := pickle.loads(inbox.get()), Assignment):

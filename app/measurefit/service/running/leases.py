@@ -8,10 +8,10 @@ from typing import Any
 
 from sqlalchemy import Connection, case, func, select, update
 
-from measurefit.service.database import Database
+from measurefit.service.database.connection import Database
+from measurefit.service.database.notifications import QUEUE_GREW, Notifications, job_changed, job_ended
+from measurefit.service.database.schema import UNFINISHED, jobs
 from measurefit.service.jobs import Job, JobError, Progress, read_job
-from measurefit.service.schema import UNFINISHED, jobs
-from measurefit.service.signals import QUEUE_GREW, Signals, job_changed, job_ended
 
 RETRY_PAUSE_SECONDS = 2.0
 PATIENCE_SECONDS = 2.0
@@ -36,7 +36,7 @@ class Claim:
 class Leases:
     """Each write answers False, and changes nothing, once the job has been cancelled or claimed by another."""
 
-    def __init__(self, database: Database, signals: Signals, seconds: float) -> None:
+    def __init__(self, database: Database, signals: Notifications, seconds: float) -> None:
         self._database, self._signals, self.seconds = database, signals, seconds
 
     def claim(self, *, small_only: bool = False) -> Claim | None:

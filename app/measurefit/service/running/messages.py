@@ -4,21 +4,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from measurefit.service.jobs import JobError
-from measurefit.service.running.errands import RunErrands
-from measurefit.service.running.tasks import ChooseExecutor, Result, Task
+from measurefit.service.running.subtasks import RunErrands
+from measurefit.service.running.tasks import ChooseExecutor, Task, TaskResult
 from measurefit.service.settings import Settings
 
 
 @dataclass(frozen=True)
 class Setup:
-    """The first message to a child. It answers `Ready` when it has nothing left to import or compile."""
+    """The first message to a child. It answers `ChildReady` when it has nothing left to import or compile."""
 
     settings: Settings
     open_executor: ChooseExecutor
     run_errands: RunErrands
 
 
-class Ready:
+class ChildReady:
     pass
 
 
@@ -38,7 +38,7 @@ class Stop:
 
 @dataclass(frozen=True)
 class Succeeded:
-    result: Result
+    result: TaskResult
 
 
 @dataclass(frozen=True)

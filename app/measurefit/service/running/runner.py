@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import Self
 
 from measurefit.service.errors import Unavailable
-from measurefit.service.running.errands import RunErrands, errands_on_threads
 from measurefit.service.running.leases import Claim
 from measurefit.service.running.messages import Setup
 from measurefit.service.running.slot import Slot
+from measurefit.service.running.subtasks import RunErrands, errands_on_threads
 from measurefit.service.running.supervision import TICK_SECONDS
 from measurefit.service.running.tasks import ChooseExecutor, on_threads
 from measurefit.service.service import Service

@@ -8,16 +8,16 @@ from contextlib import ExitStack
 import structlog
 
 from measurefit.limits import GIB
+from measurefit.service.database.notifications import QUEUE_GREW, job_ended
 from measurefit.service.errors import Unavailable
 from measurefit.service.jobs import JobError
+from measurefit.service.processes.child_process import ChildDied, ChildProcess
 from measurefit.service.running.failures import failure_of
 from measurefit.service.running.leases import MAX_TRIES, Claim, Leases
-from measurefit.service.running.messages import Assignment, Interrupted, Outcome, Ready, Setup, Stopped, Succeeded
-from measurefit.service.running.process import ChildDied, ChildProcess
+from measurefit.service.running.messages import Assignment, ChildReady, Interrupted, Outcome, Setup, Stopped, Succeeded
 from measurefit.service.running.supervision import TICK_SECONDS, Supervision
 from measurefit.service.running.tasks import TASKS
 from measurefit.service.service import Service
-from measurefit.service.signals import QUEUE_GREW, job_ended
 
 log = structlog.get_logger()
 
@@ -56,7 +56,7 @@ class Slot(threading.Thread):
     def _use(self, child: ChildProcess) -> None:
         try:
             child.send(self._setup)
-            while not isinstance(child.receive(TICK_SECONDS), Ready):
+            while not isinstance(child.receive(TICK_SECONDS), ChildReady):
                 if self._leaving.is_set():
                     return
             self.warmed.set()

@@ -7,10 +7,10 @@ from contextlib import suppress
 
 from measurefit.service.errors import Unavailable
 from measurefit.service.jobs import JobError, Progress
+from measurefit.service.processes.child_process import ChildDied, ChildProcess
 from measurefit.service.running.failures import over_memory
 from measurefit.service.running.leases import Claim, Leases
 from measurefit.service.running.messages import Assignment, Interrupted, Outcome, Stop, Stopped
-from measurefit.service.running.process import ChildDied, ChildProcess
 
 TICK_SECONDS = 0.1
 HEARTBEATS_PER_LEASE = 10

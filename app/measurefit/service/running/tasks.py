@@ -7,21 +7,21 @@ from typing import TYPE_CHECKING, Protocol
 
 from sqlalchemy import Connection
 
+from measurefit.evaluation.trained_rows import TrainedRows
 from measurefit.learn.executor import Monitor
-from measurefit.modeling.problem import Tables
-from measurefit.modeling.trained_rows import TrainedRows
 from measurefit.service.datasets import Dataset
-from measurefit.service.faults import validated
 from measurefit.service.jobs import Job, JobRequest, Kind, tables_of
 from measurefit.service.models import NewModel
-from measurefit.service.running.errands import RunErrands
-from measurefit.service.running.scoring import Scoring
+from measurefit.service.running.batch_prediction import Scoring
+from measurefit.service.running.subtasks import RunErrands
 from measurefit.service.settings import Settings
 from measurefit.service.storage import Storage
+from measurefit.service.validation_messages import validated
+from measurefit.training.problem import Tables
 
 if TYPE_CHECKING:
-    from measurefit.modeling.sharding import OpenExecutor
     from measurefit.service.service import Service
+    from measurefit.training.sharding import OpenExecutor
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ ChooseExecutor = Callable[[Tables, Workplace], "OpenExecutor"]
 """Says where a job's rounds run. It is sent to the child process, so it must be a module-level function."""
 
 
-class Result(Protocol):
+class TaskResult(Protocol):
     @property
     def model_id(self) -> str | None: ...
 
@@ -54,7 +54,7 @@ class Task(Protocol):
     @property
     def time_limit(self) -> float: ...
 
-    def perform(self, place: Workplace) -> Result: ...
+    def perform(self, place: Workplace) -> TaskResult: ...
 
     def clean_up(self, service: "Service") -> None:
         """Remove what the try has stored and the job has not kept."""
@@ -89,7 +89,7 @@ class Training:
 
     def perform(self, place: Workplace) -> Trained:
         # The solvers are imported in the child alone.
-        from measurefit.modeling.training import train
+        from measurefit.training.pipeline import train
 
         tables, limits = tables_of(self.datasets, place.storage), place.settings.limits
         model = train(self.request, tables, limits, place.monitor, place.open_executor(tables, place))
@@ -102,7 +102,7 @@ class Training:
 
 
 def on_threads(tables: Tables, place: Workplace) -> "OpenExecutor":
-    from measurefit.modeling.sharding import local_executor
+    from measurefit.training.sharding import local_executor
 
     return local_executor(tables, place.folder, place.settings.threads)
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from measurefit.tables.cells.dates import read_date
 from measurefit.tables.cells.numbers import read_number
-from measurefit.tables.schema import Form
+from measurefit.tables.schema import CellFormat
 
-QUANTITY_READERS: dict[str, Callable[[Any, Form], float]] = {"number": read_number, "datetime": read_date}
+QUANTITY_READERS: dict[str, Callable[[Any, CellFormat], float]] = {"number": read_number, "datetime": read_date}
 """By column type. Each gives NaN for a gap, and raises ValueError for a cell that it cannot read."""
 
 NOUNS = {

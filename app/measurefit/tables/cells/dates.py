@@ -4,10 +4,10 @@ import math
 import re
 from datetime import UTC, datetime, timedelta
 
-from measurefit.tables.cells.numbers import is_gap
+from measurefit.tables.cells.numbers import is_missing_cell
 from measurefit.tables.cells.times import full_year, in_format, parse_freely
 from measurefit.tables.cells.words import spell, tidy
-from measurefit.tables.schema import DateOrder, Form
+from measurefit.tables.schema import CellFormat, DateOrder
 
 _EPOCH = datetime(1970, 1, 1)
 _MONTH_NAMES = "january february march april may june july august september october november december"
@@ -71,7 +71,7 @@ def _seconds(year: str, month: str, day: str, clock: dict[str, str], first_year:
     return (moment - _EPOCH - offset) // timedelta(microseconds=1) / 1e6
 
 
-def date_readings(text: str, form: Form) -> dict[DateOrder | None, float]:
+def date_readings(text: str, form: CellFormat) -> dict[DateOrder | None, float]:
     """As `parse_date`, and in a column that was declared to hold dates, in its own format and the rarer spellings."""
     if form.time_format and (seconds := in_format(text, form.time_format, form.first_year)) is not None:
         return {None: seconds}
@@ -79,8 +79,8 @@ def date_readings(text: str, form: Form) -> dict[DateOrder | None, float]:
     return usual if usual or not form.time_format else parse_freely(text, form)
 
 
-def read_date(value: object, form: Form) -> float:
-    if is_gap(text := tidy(spell(value)), form):
+def read_date(value: object, form: CellFormat) -> float:
+    if is_missing_cell(text := tidy(spell(value)), form):
         return math.nan
     readings = date_readings(text, form)
     for order in (None, form.date_order):

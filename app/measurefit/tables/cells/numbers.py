@@ -6,8 +6,8 @@ import unicodedata
 from functools import lru_cache
 from typing import NamedTuple
 
-from measurefit.tables.cells.words import TRUTH, USUAL_GAPS, spell, tidy
-from measurefit.tables.schema import Form
+from measurefit.tables.cells.words import TRUTH, USUAL_MISSING, spell, tidy
+from measurefit.tables.schema import CellFormat
 
 PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 EITHER_MARK = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
@@ -38,7 +38,7 @@ _AS_COMMA = str.maketrans(",", ".", ".' ")
 _LONGEST = 400
 
 
-class Written(NamedTuple):
+class ParsedNumber(NamedTuple):
     """A number's value under each decimal mark (None where it cannot have that mark), and its unit."""
 
     with_point: float | None
@@ -66,7 +66,7 @@ def held_number(number: str, before: str = "", after: str = "") -> str:
     return HeldNumber(text) if has_either_mark(number) else text
 
 
-def fits_unit(unit: str, form: Form) -> bool:
+def fits_unit(unit: str, form: CellFormat) -> bool:
     """Whether a number with this unit belongs in the column. One of bare numbers takes any currency."""
     if unit in ("", form.unit):
         return True
@@ -74,7 +74,7 @@ def fits_unit(unit: str, form: Form) -> bool:
     return CURRENCY_SIGNS.get(unit, unit) in own if own else is_currency(unit)
 
 
-def parse_number(text: str) -> Written | None:
+def parse_number(text: str) -> ParsedNumber | None:
     """Every way to read a tidy cell as a number."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
@@ -88,24 +88,24 @@ def parse_number(text: str) -> Written | None:
         return None
     point = float(sign + digits.translate(_AS_POINT) + exponent) if _WITH_POINT.fullmatch(digits) else None
     comma = float(sign + digits.translate(_AS_COMMA) + exponent) if _WITH_COMMA.fullmatch(digits) else None
-    return None if point is None and comma is None else Written(point, comma, parts["before"] or after or "")
+    return None if point is None and comma is None else ParsedNumber(point, comma, parts["before"] or after or "")
 
 
 @lru_cache(maxsize=64)
-def gap_numbers(gaps: tuple[str, ...] | None) -> tuple[float, ...]:
+def missing_numbers(gaps: tuple[str, ...] | None) -> tuple[float, ...]:
     """The numbers, such as -999, that stand for a gap."""
     return tuple(float(gap) for gap in gaps or () if _PLAIN.fullmatch(gap))
 
 
-def is_gap(text: str, form: Form) -> bool:
+def is_missing_cell(text: str, form: CellFormat) -> bool:
     """Whether a tidy cell is a gap among numbers or dates, where NA cannot be meant as a word."""
-    return text.lower() in USUAL_GAPS or text.lower() in (form.gaps or ())
+    return text.lower() in USUAL_MISSING or text.lower() in (form.gaps or ())
 
 
-def read_number(value: object, form: Form) -> float:
+def read_number(value: object, form: CellFormat) -> float:
     if type(value) is float:
         number = value
-    elif is_gap(text := tidy(spell(value)), form):
+    elif is_missing_cell(text := tidy(spell(value)), form):
         return math.nan
     elif _PLAIN.fullmatch(text) and (form.decimal == "." or not isinstance(value, str)):
         number = float(text)
@@ -115,10 +115,10 @@ def read_number(value: object, form: Form) -> float:
         number = _undress(text, form)
     if math.isinf(number):
         raise ValueError(value)
-    return math.nan if form.gaps and number in gap_numbers(form.gaps) else number
+    return math.nan if form.gaps and number in missing_numbers(form.gaps) else number
 
 
-def _undress(text: str, form: Form) -> float:
+def _undress(text: str, form: CellFormat) -> float:
     written = parse_number(text)
     if written and fits_unit(written.unit, form):
         readings = written[:2] if form.decimal == "." else written[1::-1]

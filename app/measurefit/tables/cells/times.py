@@ -14,7 +14,7 @@ import numpy as np
 
 from measurefit.arrays import Floats
 from measurefit.tables.cells.numbers import PLAIN
-from measurefit.tables.schema import DateOrder, Form
+from measurefit.tables.schema import CellFormat, DateOrder
 
 TEXT = "text"
 """The format of a column in which no number stands for a time."""
@@ -141,7 +141,7 @@ def in_format(text: str, time_format: str, first_year: int) -> float | None:
         return None
 
 
-def parse_freely(text: str, form: Form) -> dict[DateOrder | None, float]:
+def parse_freely(text: str, form: CellFormat) -> dict[DateOrder | None, float]:
     """Every way to read a tidy cell in a rarer spelling, by the order that it takes."""
     if len(text) > _LONGEST or _NUMBER.fullmatch(text.replace(",", ".")):
         return {}
@@ -158,7 +158,7 @@ def parse_freely(text: str, form: Form) -> dict[DateOrder | None, float]:
     return {}
 
 
-def _moments(text: str, form: Form) -> dict[DateOrder | None, datetime]:
+def _moments(text: str, form: CellFormat) -> dict[DateOrder | None, datetime]:
     from dateutil.parser import isoparse
 
     if quarter := _QUARTER.fullmatch(text):

@@ -9,12 +9,12 @@ import numpy as np
 
 from measurefit.arrays import SparseRows
 from measurefit.tables.cells.numbers import read_number
-from measurefit.tables.schema import Form
+from measurefit.tables.schema import CellFormat
 
 LARGEST_INDEX = 2**31 - 2
 
 
-def read_vector(value: object, form: Form) -> dict[int, float]:
+def read_vector(value: object, form: CellFormat) -> dict[int, float]:
     """The entries by rising index. A gap, like an absent index, is zero."""
     if isinstance(value, str):
         value = json.loads(value.strip() or "null")

@@ -9,9 +9,9 @@ from decimal import Decimal
 
 import numpy as np
 
-from measurefit.tables.schema import Form
+from measurefit.tables.schema import CellFormat
 
-USUAL_GAPS = frozenset({"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "\\n", "?"})
+USUAL_MISSING = frozenset({"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "\\n", "?"})
 TRUTH = {"true": True, "t": True, "yes": True, "y": True, "false": False, "f": False, "no": False, "n": False}
 CASES = {"lower": str.lower, "upper": str.upper, "capitalize": str.capitalize, "title": str.title}
 _TRUTH_OR_DIGIT = TRUTH | {"1": True, "0": False}
@@ -19,16 +19,16 @@ _FEW_OTHER_WORDS, _HAS_DIGIT = 3, re.compile(r"[0-9]").search
 _WHOLE_WITH_POINT = re.compile(r"(-?[0-9]+)\.0+")
 
 
-def gap_spellings(option: str | None) -> tuple[str, ...] | None:
+def missing_spellings(option: str | None) -> tuple[str, ...] | None:
     """The `gaps` of a form, from the `missing` option."""
     if option is None:
         return None
     more = {tidy(spelling).lower() for spelling in option.split(",")}
-    return tuple(sorted(more | USUAL_GAPS)) if any(more) else ("",)
+    return tuple(sorted(more | USUAL_MISSING)) if any(more) else ("",)
 
 
-def gaps_of(form: Form) -> Collection[str]:
-    return form.gaps or USUAL_GAPS
+def missing_spellings_of(form: CellFormat) -> Collection[str]:
+    return form.gaps or USUAL_MISSING
 
 
 def truth_spellings(counts: Counter[str]) -> tuple[str, str] | None:
@@ -73,13 +73,13 @@ def spell(value: object) -> str:
     raise ValueError(value)
 
 
-def read_word(value: object, form: Form) -> str | None:
+def read_word(value: object, form: CellFormat) -> str | None:
     """A category's or text's cell in the column's own spelling, or None for a gap."""
     word = tidy(spell(value))
     if word[-1:] == "0" and (whole := _WHOLE_WITH_POINT.fullmatch(word)):
         word = whole[1]
     lower = word.lower()
-    if lower in gaps_of(form):
+    if lower in missing_spellings_of(form):
         return None
     if form.truth and lower in _TRUTH_OR_DIGIT:
         return form.truth[_TRUTH_OR_DIGIT[lower]]
@@ -90,6 +90,6 @@ def read_word(value: object, form: Form) -> str | None:
     return CASES[form.case](word) if form.case else word
 
 
-def read_id(value: object, form: Form | None = None) -> str | None:
+def read_id(value: object, form: CellFormat | None = None) -> str | None:
     """An id to be echoed, just as it was written."""
     return spell(value).strip() or None

@@ -5,11 +5,11 @@ import re
 from measurefit.problems import InputError, suggestion
 from measurefit.tables.files import File
 from measurefit.tables.formats import arff, delimited, excel, json_rows, libsvm, parquet
-from measurefit.tables.formats.contract import Format
+from measurefit.tables.formats.contract import FileFormat
 from measurefit.tables.formats.foreign import refuse_foreign
 from measurefit.tables.schema import ReadOptions
 
-FORMATS: dict[str, Format] = {
+FORMATS: dict[str, FileFormat] = {
     "parquet": parquet.FORMAT,
     "excel": excel.FORMAT,
     "json": json_rows.FORMAT,

@@ -11,7 +11,7 @@ from measurefit.problems import InputError, Notice
 from measurefit.tables.cells.numbers import PLAIN, held_number
 from measurefit.tables.cells.times import TEXT
 from measurefit.tables.files import File, lines_of, whole_lines
-from measurefit.tables.formats.contract import Format, RawTable, Reading, chunks_of
+from measurefit.tables.formats.contract import FileFormat, RawTable, Reading, chunks_of
 
 Line: TypeAlias = tuple[int, list[str]]
 """A line's number and tokens."""
@@ -185,4 +185,4 @@ def _cell(line: int, token: str, attribute: Attribute) -> str:
     return held_number(text) if attribute.kind == "number" else text
 
 
-FORMAT = Format(read, opening=r"(?i)(?:\s|%.*+)*+@relation\s")
+FORMAT = FileFormat(read, opening=r"(?i)(?:\s|%.*+)*+@relation\s")

@@ -27,7 +27,7 @@ _CELLS = range(2, 10)
 """With the line above, the kinds of record in an xlsb file."""
 
 
-class CellFormat(NamedTuple):
+class NumberFormat(NamedTuple):
     percent: bool = False
     currency: str = ""
     digits: int = 0
@@ -40,8 +40,8 @@ class CellFormat(NamedTuple):
         return held_number(spell(number).zfill(self.digits if number >= 0 and not number % 1 else 0), self.currency)
 
 
-PLAIN = CellFormat()
-Formats: TypeAlias = dict[tuple[int, int], CellFormat]
+PLAIN = NumberFormat()
+Formats: TypeAlias = dict[tuple[int, int], NumberFormat]
 """By row and column from 0. Plain cells are absent."""
 Element: TypeAlias = Callable[[str, dict[str, str]], None]
 
@@ -63,17 +63,17 @@ def column_number(letters: str) -> int:
     return sum((ord(letter) - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
-def _of_code(code: str) -> CellFormat:
+def _of_code(code: str) -> NumberFormat:
     """From a code such as `0.0%` or `[$€-407] #,##0`. Its first section is that of positive numbers."""
     bare = _LITERAL.sub("", code).partition(";")[0]
     if "%" in bare:
-        return CellFormat(percent=True)
+        return NumberFormat(percent=True)
     if currency := re.search(CURRENCY, _NO_CURRENCY.sub("", code)):
-        return CellFormat(currency=currency[0])
-    return CellFormat(digits=len(code)) if re.fullmatch("00{1,20}", code) else PLAIN
+        return NumberFormat(currency=currency[0])
+    return NumberFormat(digits=len(code)) if re.fullmatch("00{1,20}", code) else PLAIN
 
 
-def _of_styles(numbers: list[int], codes: dict[int, str]) -> dict[int, CellFormat]:
+def _of_styles(numbers: list[int], codes: dict[int, str]) -> dict[int, NumberFormat]:
     """The formats that are not plain, by style, from the number of each style's code."""
     formats = {number: _of_code(code) for number, code in (_BUILT_IN | codes).items()}
     return {style: formats[number] for style, number in enumerate(numbers) if formats.get(number, PLAIN) != PLAIN}
@@ -113,7 +113,7 @@ def _xlsx(archive: zipfile.ZipFile, sheet: str) -> Formats:
     relation = {key.rpartition(":")[2]: value for key, value in sheets[sheet].items()}["id"]
     formats: Formats = {}
     row = column = 0
-    style: CellFormat | None = None
+    style: NumberFormat | None = None
 
     def on_element(name: str, about: dict[str, str]) -> None:
         nonlocal row, column, style
@@ -203,7 +203,9 @@ def _ods(archive: zipfile.ZipFile, sheet: str) -> Formats:
             rows, columns = range(rows.stop, rows.stop + int(about.get("table:number-rows-repeated", 1))), range(0)
         elif is_wanted and name in ("table-cell", "covered-table-cell"):
             columns = range(columns.stop, columns.stop + int(about.get("table:number-columns-repeated", 1)))
-            found = CellFormat(about.get("office:value-type") == "percentage", _sign(about.get("office:currency", "")))
+            found = NumberFormat(
+                about.get("office:value-type") == "percentage", _sign(about.get("office:currency", ""))
+            )
             if found != PLAIN and "office:value" in about:
                 formats.update(((row, column), found) for row in rows for column in columns)
 

@@ -55,7 +55,7 @@ class RawTable:
 
 
 @dataclass(frozen=True)
-class Format:
+class FileFormat:
     read: Callable[[File, Reading], RawTable]
     aliases: tuple[str, ...] = ()
     """Other names for it in the `format` option."""

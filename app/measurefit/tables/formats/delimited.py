@@ -12,10 +12,10 @@ from measurefit.limits import MIB
 from measurefit.problems import InputError, Notice
 from measurefit.tables import buffers
 from measurefit.tables.files import File, lines_of, whole_lines
-from measurefit.tables.formats.contract import Chunk, Format, RawTable, Reading, chunks_of
+from measurefit.tables.formats.contract import Chunk, FileFormat, RawTable, Reading, chunks_of
 from measurefit.tables.formats.dialect import SEP_LINE, Dialect, find_dialect
 from measurefit.tables.formats.layout import HEAD_ROWS, filled, find_layout, is_quantity
-from measurefit.tables.formats.margins import trim_margins
+from measurefit.tables.formats.non_data_rows import trim_margins
 from measurefit.tables.raw import RawColumn
 
 _HEAD_BYTES, _HEAD_LINES = 2**17, 8
@@ -141,4 +141,4 @@ class _Splitter:
         )
 
 
-FORMAT = Format(read, aliases=("tsv", "txt", "text", "delimited"))
+FORMAT = FileFormat(read, aliases=("tsv", "txt", "text", "delimited"))

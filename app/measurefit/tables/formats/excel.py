@@ -13,11 +13,11 @@ from measurefit.problems import InputError, Notice
 from measurefit.tables.cells.numbers import held_number
 from measurefit.tables.cells.words import spell
 from measurefit.tables.files import DAMAGE, Budget, File, open_zip
-from measurefit.tables.formats.cell_formats import CellFormat, Formats, cell_formats, column_number
-from measurefit.tables.formats.contract import Format, RawTable, Reading, chunks_of
+from measurefit.tables.formats.cell_formats import Formats, NumberFormat, cell_formats, column_number
+from measurefit.tables.formats.contract import FileFormat, RawTable, Reading, chunks_of
 from measurefit.tables.formats.foreign import not_a_table
 from measurefit.tables.formats.layout import HEAD_ROWS, find_layout
-from measurefit.tables.formats.margins import trim_margins
+from measurefit.tables.formats.non_data_rows import trim_margins
 
 _CELL_BYTES = 256
 """What a cell counts against the limit on unpacked bytes. A sheet is held in memory, so it counts for more."""
@@ -83,7 +83,7 @@ def _rows(sheet: Any, formats: Formats) -> Iterator[list[str]]:
         yield texts
 
 
-def _number(cell: Any, shown: CellFormat) -> float | None:
+def _number(cell: Any, shown: NumberFormat) -> float | None:
     """A fraction that was pasted as text into a column of percentages is one of them."""
     if shown.percent and type(cell) is str and _FRACTION.fullmatch(cell):
         return float(cell.replace(",", "."))
@@ -119,4 +119,4 @@ def _choose_sheet(workbook: Any, reading: Reading) -> tuple[Any, list[Notice]]:
     return first, [Notice(code="other_sheets", message=message)]
 
 
-FORMAT = Format(read, aliases=("xlsx", "xls", "xlsm", "xlsb", "ods"), magic=(b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
+FORMAT = FileFormat(read, aliases=("xlsx", "xls", "xlsm", "xlsb", "ods"), magic=(b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))

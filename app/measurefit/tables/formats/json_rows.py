@@ -9,9 +9,9 @@ from typing import Any
 
 from measurefit.problems import InputError
 from measurefit.tables.cells.numbers import PLAIN, has_either_mark, held_number
-from measurefit.tables.cells.words import USUAL_GAPS, spell
+from measurefit.tables.cells.words import USUAL_MISSING, spell
 from measurefit.tables.files import File
-from measurefit.tables.formats.contract import Format, RawTable, Reading, chunks_of
+from measurefit.tables.formats.contract import FileFormat, RawTable, Reading, chunks_of
 from measurefit.tables.names import find_names
 from measurefit.tables.nesting import DEEPEST, MOST_FIELDS, fields_of_empty, flattened, is_vector
 
@@ -94,7 +94,7 @@ def read(file: File, reading: Reading) -> RawTable:
 
 
 def _is_missing(value: object) -> bool:
-    return isinstance(value, str) and value.strip().lower() in USUAL_GAPS
+    return isinstance(value, str) and value.strip().lower() in USUAL_MISSING
 
 
 def _is_number(value: object) -> bool:
@@ -165,4 +165,4 @@ def _at_least(pieces: Iterator[str], length: int) -> str:
     return text
 
 
-FORMAT = Format(read, aliases=("jsonl", "ndjson"), opening=r'\s*(?:\[\s*)?\{\s*["}]')
+FORMAT = FileFormat(read, aliases=("jsonl", "ndjson"), opening=r'\s*(?:\[\s*)?\{\s*["}]')

@@ -11,7 +11,7 @@ from typing import TypeAlias
 from measurefit.problems import InputError, Notice
 from measurefit.tables.cells.dates import parse_date
 from measurefit.tables.cells.numbers import parse_number
-from measurefit.tables.cells.words import USUAL_GAPS
+from measurefit.tables.cells.words import USUAL_MISSING
 from measurefit.tables.formats.contract import Chunk, RawTable, Reading
 from measurefit.tables.names import find_names
 
@@ -24,7 +24,7 @@ _NOT_A_VALUE = re.compile(r"[-–]?|\[.*\]|\(.*\)")
 
 
 @dataclass(frozen=True)
-class Layout:
+class GridLayout:
     names: list[str]
     header: bool
     start: int
@@ -64,7 +64,7 @@ def known_names_in(row: Row, reading: Reading) -> int:
     return sum(position is not None for position in find_names(reading.known_names, [cell.strip() for cell in row]))
 
 
-def find_layout(rows: Sequence[Row], reading: Reading) -> Layout:
+def find_layout(rows: Sequence[Row], reading: Reading) -> GridLayout:
     """From the first rows of a file."""
     places = [index for index, row in enumerate(rows) if any(map(str.strip, row))]
     if not places:
@@ -75,16 +75,16 @@ def find_layout(rows: Sequence[Row], reading: Reading) -> Layout:
     passed_over = content[:top]
     if not header:
         open_ended = not any(row[-1].strip() for row in content[top:])
-        return Layout([""] * usual_width(content[top:]), False, places[top], _titles(passed_over), open_ended)
+        return GridLayout([""] * usual_width(content[top:]), False, places[top], _titles(passed_over), open_ended)
     start, body = places[top] + 1, content[top + 1 :]
     units: Row = ()
     if _is_units(body):
         units, passed_over, start = body[0], [*passed_over, body[0]], places[top + 1] + 1
-    return Layout(_fit_names(list(content[top]), body), True, start, _titles(passed_over), units=units)
+    return GridLayout(_fit_names(list(content[top]), body), True, start, _titles(passed_over), units=units)
 
 
 def _is_no_unit(cell: str) -> bool:
-    return cell.lower() in USUAL_GAPS or bool(_NOT_A_VALUE.fullmatch(cell))
+    return cell.lower() in USUAL_MISSING or bool(_NOT_A_VALUE.fullmatch(cell))
 
 
 def _titles(rows: Sequence[Row]) -> list[str]:
@@ -140,7 +140,7 @@ def _columns(first: Row, body: Sequence[Row]) -> Iterator[tuple[str, list[str]]]
     for position in range(len(first)):
         if min(position, len(first) - position) < _VOTING_COLUMNS // 2:
             cells = (row[position].strip() for row in body if position < len(row))
-            yield first[position].strip(), [cell for cell in cells if cell.lower() not in USUAL_GAPS]
+            yield first[position].strip(), [cell for cell in cells if cell.lower() not in USUAL_MISSING]
 
 
 def _holds_quantities(cells: Sequence[str]) -> bool:
@@ -182,7 +182,7 @@ def _is_units(body: Sequence[Row]) -> bool:
     units = 0
     for cell, below in _columns(body[0], body[1:]):
         if _holds_quantities(below) and cell not in below:
-            units += cell.lower() not in USUAL_GAPS
+            units += cell.lower() not in USUAL_MISSING
         elif not _NOT_A_VALUE.fullmatch(cell):
             return False
     return units > (len(body) == 2)  # Over a single row, one word may as well be junk.

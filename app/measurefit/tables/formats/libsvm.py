@@ -16,7 +16,7 @@ from measurefit.tables.buffers import Arrow
 from measurefit.tables.cells.numbers import PLAIN
 from measurefit.tables.cells.vectors import LARGEST_INDEX
 from measurefit.tables.files import File, whole_lines
-from measurefit.tables.formats.contract import Chunk, Format, RawTable, Reading
+from measurefit.tables.formats.contract import Chunk, FileFormat, RawTable, Reading
 from measurefit.tables.raw import RawColumn
 
 _ENTRY = rf"[0-9]{{1,18}}:{PLAIN}"
@@ -71,7 +71,7 @@ def _parse(lines: Arrow, numbers: Integers, reading: Reading) -> list[Arrow]:
 
 
 # Comments and rows of zeros may come first. An index has no leading zero, which tells 1:30 from the time 01:30.
-FORMAT = Format(
+FORMAT = FileFormat(
     read,
     aliases=("svm", "svmlight"),
     opening=r"(?:[ \t]*+(?:#.*+|[-+0-9.]++[ \t]*+)?\n)*+[ \t]*(?:[^\s:,;]++[ \t]+|[0-9,]++[ \t]+)?(?:qid:\S+[ \t]+)?"

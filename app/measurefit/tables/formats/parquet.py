@@ -9,7 +9,7 @@ import pyarrow as pa
 from measurefit.problems import InputError
 from measurefit.tables.buffers import Arrow
 from measurefit.tables.files import File
-from measurefit.tables.formats.contract import Chunk, Format, RawTable, Reading, chunk_rows
+from measurefit.tables.formats.contract import Chunk, FileFormat, RawTable, Reading, chunk_rows
 from measurefit.tables.nesting import is_vector
 from measurefit.tables.raw import has_fields, struct_fields, typed_column
 
@@ -88,4 +88,4 @@ def _is_vector(kind: Any) -> bool:
     return pa.types.is_struct(kind) and is_vector(kind.names) and all(_is_number(field.type) for field in kind)
 
 
-FORMAT = Format(read, aliases=("pq",), magic=(b"PAR1\x15",))
+FORMAT = FileFormat(read, aliases=("pq",), magic=(b"PAR1\x15",))

@@ -14,16 +14,16 @@ import numpy as np
 from measurefit.arrays import Floats, Integers
 from measurefit.learn.compiled import compiled
 from measurefit.learn.executor import Executor, add
-from measurefit.learn.shards import Rows, Shard
+from measurefit.learn.shards import BinaryProblem, Shard
 from measurefit.learn.smlm.basis import Basis, Linear
 from measurefit.learn.smlm.curvature import Sampling, draw, gram, group_sums
 from measurefit.learn.smlm.losses.pair_bins import NODES_PER_BAND, Bins, bins_of, pair_hessian
 from measurefit.learn.smlm.losses.score_grid import Grid, grid_of, interpolate, merge
-from measurefit.learn.smlm.objective import Slopes, Survey, scored_classes
+from measurefit.learn.smlm.objective import Gradient, LossEvaluation, scored_classes
 
 
 class GridDerivatives(NamedTuple):
-    rows: Rows
+    rows: BinaryProblem
     model: Linear
     spacing: float
     nodes: tuple[Integers, Integers]
@@ -76,10 +76,10 @@ class PairHinge:
     def best_constant(self) -> float:
         return 0.0
 
-    def grids(self, executor: Executor, rows: Rows, model: Linear) -> tuple[Grid, Grid]:
+    def grids(self, executor: Executor, rows: BinaryProblem, model: Linear) -> tuple[Grid, Grid]:
         return executor.map_reduce(shard_grids, (self.spacing, rows, model), merge_both)
 
-    def value(self, executor: Executor, rows: Rows, model: Linear) -> float:
+    def value(self, executor: Executor, rows: BinaryProblem, model: Linear) -> float:
         up, down = self.grids(executor, rows, model)
         return meet(*up, *down)[1] * self.smoothing / self.pairs
 
@@ -87,15 +87,17 @@ class PairHinge:
         up, down = grid_of(positives - 1, self.spacing), grid_of(negatives, self.spacing)
         return meet(*up, *down)[1] * self.smoothing / self.pairs
 
-    def derivatives(self, executor: Executor, rows: Rows, model: Linear) -> GridDerivatives:
+    def derivatives(self, executor: Executor, rows: BinaryProblem, model: Linear) -> GridDerivatives:
         up, down = self.grids(executor, rows, model)
         return self.on_grids(rows, model, up, down, meet(*up, *down)[0])
 
-    def on_grids(self, rows: Rows, model: Linear, up: Grid, down: Grid, up_slopes: Floats) -> GridDerivatives:
+    def on_grids(self, rows: BinaryProblem, model: Linear, up: Grid, down: Grid, up_slopes: Floats) -> GridDerivatives:
         derivatives = -up_slopes / self.pairs, meet(*mirrored(down), *mirrored(up))[0][::-1] / self.pairs
         return GridDerivatives(rows, model, self.spacing, (up.nodes, down.nodes), derivatives)
 
-    def survey(self, executor: Executor, rows: Rows, basis: Basis, model: Linear, sampling: Sampling | None) -> Survey:
+    def survey(
+        self, executor: Executor, rows: BinaryProblem, basis: Basis, model: Linear, sampling: Sampling | None
+    ) -> LossEvaluation:
         up, down = self.grids(executor, rows, model)
         up_slopes, value, sharp, squares = meet(*up, *down)
         bins, curvature = bins_of(up, down, self.smoothing), 1 / (self.smoothing * self.pairs)
@@ -104,16 +106,16 @@ class PairHinge:
         hessian = None
         if sampling is not None:
             hessian = totals.gram + curvature * pair_hessian(*bins, totals.up_sums, totals.down_sums)
-        slopes = Slopes(totals.gradient, float(up.masses @ up_slopes) / self.pairs, squares / self.pairs)
+        slopes = Gradient(totals.gradient, float(up.masses @ up_slopes) / self.pairs, squares / self.pairs)
         unit = self.smoothing / self.pairs
-        return Survey(value * unit, sharp * unit, slopes, slopes, hessian, totals.importance)
+        return LossEvaluation(value * unit, sharp * unit, slopes, slopes, hessian, totals.importance)
 
 
 def mirrored(grid: Grid) -> Grid:
     return Grid(-grid.nodes[::-1], grid.masses[::-1].copy())
 
 
-def shard_grids(shard: Shard, argument: tuple[float, Rows, Linear]) -> tuple[Grid, Grid]:
+def shard_grids(shard: Shard, argument: tuple[float, BinaryProblem, Linear]) -> tuple[Grid, Grid]:
     spacing, rows, model = argument
     up, down = scored_classes(shard, rows, model)
     return grid_of(up.scores - 1, spacing), grid_of(down.scores, spacing)

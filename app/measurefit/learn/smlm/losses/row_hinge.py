@@ -11,10 +11,10 @@ import numpy as np
 from measurefit.arrays import Floats, Integers
 from measurefit.learn.compiled import compiled
 from measurefit.learn.executor import Executor, add
-from measurefit.learn.shards import Rows, Shard
+from measurefit.learn.shards import BinaryProblem, Shard
 from measurefit.learn.smlm.basis import Basis, Linear
 from measurefit.learn.smlm.curvature import Sampling, draw, gram
-from measurefit.learn.smlm.objective import Scored, Slopes, Survey, scored_classes
+from measurefit.learn.smlm.objective import Gradient, LossEvaluation, ScoredClass, scored_classes
 
 
 @dataclass(frozen=True)
@@ -40,31 +40,33 @@ class RowHinge:
         derivative = self.alarm_price * self.negatives * down - self.miss_price * self.positives * up
         return float(np.interp(0, derivative, bends))
 
-    def value(self, executor: Executor, rows: Rows, model: Linear) -> float:
+    def value(self, executor: Executor, rows: BinaryProblem, model: Linear) -> float:
         return executor.map_reduce(shard_value, (self, rows, model), add)
 
     def value_of(self, positives: Floats, negatives: Floats) -> float:
         sides = (positives, 1.0, self.miss_price), (negatives, -1.0, self.alarm_price)
         return sum(row_hinges(np.zeros(len(side[0]), np.int32), *side, float(self.smoothing))[3] for side in sides)
 
-    def derivatives(self, executor: Executor, rows: Rows, model: Linear) -> "RowDerivatives":
+    def derivatives(self, executor: Executor, rows: BinaryProblem, model: Linear) -> "RowDerivatives":
         return RowDerivatives(self, rows, model)
 
-    def survey(self, executor: Executor, rows: Rows, basis: Basis, model: Linear, sampling: Sampling | None) -> Survey:
+    def survey(
+        self, executor: Executor, rows: BinaryProblem, basis: Basis, model: Linear, sampling: Sampling | None
+    ) -> LossEvaluation:
         up, down, value, sharp, hessian, importance = executor.map_reduce(
             shard_totals, (self, rows, basis, model, sampling), add
         )
 
-        def mixed(a: float, b: float) -> Slopes:
+        def mixed(a: float, b: float) -> Gradient:
             gradient = a * up.gradient + b * down.gradient
-            return Slopes(gradient, a * up.mass + b * down.mass, a * a * up.squares + b * b * down.squares)
+            return Gradient(gradient, a * up.mass + b * down.mass, a * a * up.squares + b * b * down.squares)
 
         least = min(up.mass, down.mass)
         balanced = mixed(least / max(up.mass, 1e-300), least / max(down.mass, 1e-300))
-        return Survey(value, sharp, mixed(1, 1), balanced, None if sampling is None else hessian, importance)
+        return LossEvaluation(value, sharp, mixed(1, 1), balanced, None if sampling is None else hessian, importance)
 
-    def hinges(self, shard: Shard, rows: Rows, model: Linear) -> list["Hinges"]:
-        def of(scored: Scored, sign: float, price: float) -> Hinges:
+    def hinges(self, shard: Shard, rows: BinaryProblem, model: Linear) -> list["Hinges"]:
+        def of(scored: ScoredClass, sign: float, price: float) -> Hinges:
             return Hinges(*row_hinges(scored.rows, scored.scores, sign, price, float(self.smoothing)))
 
         up, down = scored_classes(shard, rows, model)
@@ -73,7 +75,7 @@ class RowHinge:
 
 class RowDerivatives(NamedTuple):
     loss: RowHinge
-    rows: Rows
+    rows: BinaryProblem
     model: Linear
 
     def by_class(self, shard: Shard) -> list[tuple[Integers, Floats]]:
@@ -93,23 +95,23 @@ class Hinges(NamedTuple):
 
 
 class Totals(NamedTuple):
-    up: Slopes
-    down: Slopes
+    up: Gradient
+    down: Gradient
     value: float
     sharp_value: float
     hessian: Floats
     importance: float
 
 
-def shard_value(shard: Shard, argument: tuple[RowHinge, Rows, Linear]) -> float:
+def shard_value(shard: Shard, argument: tuple[RowHinge, BinaryProblem, Linear]) -> float:
     loss, rows, model = argument
     return sum(side.value for side in loss.hinges(shard, rows, model))
 
 
-def shard_totals(shard: Shard, argument: tuple[RowHinge, Rows, Basis, Linear, Sampling | None]) -> Totals:
+def shard_totals(shard: Shard, argument: tuple[RowHinge, BinaryProblem, Basis, Linear, Sampling | None]) -> Totals:
     loss, rows, basis, model, sampling = argument
     up, down = sides = loss.hinges(shard, rows, model)
-    slopes = [Slopes(basis.sums(shard.features, s.rows, s.derivatives), s.mass, s.squares) for s in sides]
+    slopes = [Gradient(basis.sums(shard.features, s.rows, s.derivatives), s.mass, s.squares) for s in sides]
     active, curvatures = np.concatenate([up.rows, down.rows]), np.concatenate([up.curvatures, down.curvatures])
     drawn = draw(shard, basis, active, curvatures, sampling)
     hessian: Floats = np.empty(0)

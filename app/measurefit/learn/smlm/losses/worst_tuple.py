@@ -14,10 +14,10 @@ from measurefit.arrays import Floats, Integers
 from measurefit.learn.compiled import compiled
 from measurefit.learn.executor import Executor, add, concatenate
 from measurefit.learn.measures import FBeta, Measure
-from measurefit.learn.shards import Rows, Shard
+from measurefit.learn.shards import BinaryProblem, Shard
 from measurefit.learn.smlm.basis import Basis, Linear
 from measurefit.learn.smlm.curvature import Sampling
-from measurefit.learn.smlm.objective import Slopes, Survey, scored_classes
+from measurefit.learn.smlm.objective import Gradient, LossEvaluation, scored_classes
 
 
 class Margins(NamedTuple):
@@ -35,7 +35,7 @@ class Flip(NamedTuple):
 
 
 class Flips(NamedTuple):
-    rows: Rows
+    rows: BinaryProblem
     model: Linear
     sides: tuple[Flip, Flip]
     scale: float
@@ -75,7 +75,7 @@ class WorstTuple:
     def best_constant(self) -> float:
         return -1.0
 
-    def worst(self, executor: Executor, rows: Rows, model: Linear) -> tuple[float, float, Flips]:
+    def worst(self, executor: Executor, rows: BinaryProblem, model: Linear) -> tuple[float, float, Flips]:
         value, delta, sides = self.worst_of(executor.map_reduce(shard_margins, (rows, model), concatenate))
         return value, delta, Flips(rows, model, sides, self.scale)
 
@@ -95,18 +95,20 @@ class WorstTuple:
         value = delta - (up[:misses].sum() + down[:alarms].sum()) / self.scale
         return float(value), delta, (lowest(up, misses), lowest(down, alarms))
 
-    def value(self, executor: Executor, rows: Rows, model: Linear) -> float:
+    def value(self, executor: Executor, rows: BinaryProblem, model: Linear) -> float:
         return self.worst(executor, rows, model)[0]
 
-    def derivatives(self, executor: Executor, rows: Rows, model: Linear) -> Flips:
+    def derivatives(self, executor: Executor, rows: BinaryProblem, model: Linear) -> Flips:
         return self.worst(executor, rows, model)[2]
 
-    def survey(self, executor: Executor, rows: Rows, basis: Basis, model: Linear, sampling: Sampling | None) -> Survey:
+    def survey(
+        self, executor: Executor, rows: BinaryProblem, basis: Basis, model: Linear, sampling: Sampling | None
+    ) -> LossEvaluation:
         value, delta, flips = self.worst(executor, rows, model)
         gradient = executor.map_reduce(shard_gradient, (basis, flips), add)
-        slopes = Slopes(gradient, delta, delta)
+        slopes = Gradient(gradient, delta, delta)
         # One tuple cannot be balanced, and the plane that always holds is R ≥ 0.
-        return Survey(value, value, slopes, Slopes(np.zeros_like(gradient), 0.0, 0.0))
+        return LossEvaluation(value, value, slopes, Gradient(np.zeros_like(gradient), 0.0, 0.0))
 
 
 def lowest(ordered: Floats, count: int) -> Flip:
@@ -117,7 +119,7 @@ def lowest(ordered: Floats, count: int) -> Flip:
     return Flip(float(cut), float((count - below) / (through - below)))
 
 
-def shard_margins(shard: Shard, argument: tuple[Rows, Linear]) -> Margins:
+def shard_margins(shard: Shard, argument: tuple[BinaryProblem, Linear]) -> Margins:
     up, down = scored_classes(shard, *argument)
     return Margins(up.scores, -down.scores)
 

@@ -11,7 +11,7 @@ import numpy as np
 from measurefit.arrays import Floats
 from measurefit.learn.executor import Executor
 from measurefit.learn.smlm.objective import SHARPEST, Objective, Solution
-from measurefit.learn.smlm.solvers.newton import newton_step, position_at, take_step
+from measurefit.learn.smlm.solvers.newton import iterate_at, newton_step, take_step
 
 MOST_STEPS = 1000
 SHRINK = 0.3
@@ -19,7 +19,7 @@ SHRINK = 0.3
 
 def continuation(executor: Executor, objective: Objective, start: Floats, tol: float) -> Solution:
     objective = replace(objective, loss=objective.loss.smoothed(1.0))
-    at, rounds, effort = position_at(executor, objective, start), 2, 1.0
+    at, rounds, effort = iterate_at(executor, objective, start), 2, 1.0
     best, upper, lower, earlier = start, np.inf, 0.0, None
     for _ in range(MOST_STEPS):
         penalty, smoothing = objective.penalty(at.weights), objective.loss.smoothing
@@ -38,5 +38,5 @@ def continuation(executor: Executor, objective: Objective, start: Floats, tol: f
         guess = at.weights if earlier is None else at.weights + SHRINK * (at.weights - earlier)
         guess, earlier = np.where(guess * at.weights > 0, guess, 0.0), at.weights
         objective = replace(objective, loss=objective.loss.smoothed(SHRINK * smoothing))
-        at, rounds, effort = position_at(executor, objective, guess, at), rounds + 1, max(effort / 4, 2.0)
+        at, rounds, effort = iterate_at(executor, objective, guess, at), rounds + 1, max(effort / 4, 2.0)
     return Solution(best, upper, lower, rounds)

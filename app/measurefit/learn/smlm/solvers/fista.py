@@ -9,7 +9,7 @@ import numpy as np
 
 from measurefit.arrays import Floats
 from measurefit.learn.executor import Executor, add
-from measurefit.learn.shards import Rows, Shard
+from measurefit.learn.shards import BinaryProblem, Shard
 from measurefit.learn.smlm.basis import Basis, Linear
 from measurefit.learn.smlm.objective import Objective, Solution, scored_classes
 from measurefit.learn.smlm.solvers.bundle import Bundle
@@ -55,7 +55,7 @@ def largest_curvature(executor: Executor, objective: Objective) -> float:
     return 1.1 * size or 1.0
 
 
-def shard_product(shard: Shard, argument: tuple[Rows, Basis, Linear, tuple[float, float]]) -> Floats:
+def shard_product(shard: Shard, argument: tuple[BinaryProblem, Basis, Linear, tuple[float, float]]) -> Floats:
     rows, basis, model, prices = argument
     sides = zip(scored_classes(shard, rows, model), prices, strict=True)
     return add([basis.sums(shard.features, side.rows, price * side.scores) for side, price in sides])

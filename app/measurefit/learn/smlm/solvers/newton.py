@@ -12,7 +12,7 @@ import numpy as np
 from measurefit.arrays import Flags, Floats, Integers
 from measurefit.learn.executor import Executor
 from measurefit.learn.smlm.curvature import MOST_PRECISE, Sampling, sample_size
-from measurefit.learn.smlm.objective import Objective, Slopes, Solution, Survey
+from measurefit.learn.smlm.objective import Gradient, LossEvaluation, Objective, Solution
 from measurefit.learn.smlm.solvers.small_lasso import small_lasso
 
 MOST_STEPS = 200
@@ -23,26 +23,26 @@ ROUGH = 0.02
 
 
 @dataclass(frozen=True)
-class Position:
+class Iterate:
     """A point with its survey. That does not depend on the prices, so the next λ of a path starts with no round."""
 
     weights: Floats
-    survey: Survey
+    survey: LossEvaluation
     terms: Integers
     """Those that the survey's Hessian covers."""
     damping: float = 1e-4
 
-    def with_terms(self, kept: Flags, added: int) -> "Position":
+    def with_terms(self, kept: Flags, added: int) -> "Iterate":
         """For a basis that has only the `kept` terms, and then some new ones, which the next survey will take in."""
 
-        def widened(slopes: Slopes) -> Slopes:
+        def widened(slopes: Gradient) -> Gradient:
             return slopes._replace(gradient=np.concatenate([slopes.gradient[kept], np.full(added, 1e20)]))
 
         inside, survey = kept[self.terms], self.survey
         hessian = survey.hessian if survey.hessian is None or inside.all() else survey.hessian[inside][:, inside]
         survey = survey._replace(slopes=widened(survey.slopes), balanced=widened(survey.balanced), hessian=hessian)
         terms = (kept.cumsum() - 1)[self.terms[inside]]
-        return Position(np.concatenate([self.weights[kept], np.zeros(added)]), survey, terms, self.damping)
+        return Iterate(np.concatenate([self.weights[kept], np.zeros(added)]), survey, terms, self.damping)
 
 
 class Step(NamedTuple):
@@ -53,19 +53,19 @@ class Step(NamedTuple):
     """The fall that the quadratic model expects."""
 
 
-def position_at(executor: Executor, objective: Objective, weights: Floats, near: Position | None = None) -> Position:
+def iterate_at(executor: Executor, objective: Objective, weights: Floats, near: Iterate | None = None) -> Iterate:
     """Survey a point. The working set and the sampling come from a position `near` it, or else from one more round."""
     if near is None:
-        near = Position(weights, objective.survey(executor, weights), np.zeros(1, np.int64))
+        near = Iterate(weights, objective.survey(executor, weights), np.zeros(1, np.int64))
     return surveyed(executor, objective, weights, near, 1.0)
 
 
-def surveyed(executor: Executor, objective: Objective, weights: Floats, near: Position, effort: float) -> Position:
+def surveyed(executor: Executor, objective: Objective, weights: Floats, near: Iterate, effort: float) -> Iterate:
     rows = sum(executor.shard_rows)
     terms = working_set(objective, weights, near.survey.slopes.gradient, rows)
     rate = effort * sample_size(len(terms), rows) / max(near.survey.importance, 1e-100)
     sampling = Sampling(terms, rate, rough=objective.ridge > 0)
-    return Position(weights, objective.survey(executor, weights, sampling), terms, near.damping)
+    return Iterate(weights, objective.survey(executor, weights, sampling), terms, near.damping)
 
 
 def working_set(objective: Objective, weights: Floats, gradient: Floats, rows: int) -> Integers:
@@ -85,7 +85,7 @@ def working_set(objective: Objective, weights: Floats, gradient: Floats, rows: i
     return np.flatnonzero(used)
 
 
-def newton_step(objective: Objective, at: Position, accuracy: float) -> Step:
+def newton_step(objective: Objective, at: Iterate, accuracy: float) -> Step:
     """No term's optimality condition is off by more than `accuracy` times the least price."""
     assert at.survey.hessian is not None
     terms, hessian, prices = at.terms, at.survey.hessian.copy(order="C"), objective.prices[at.terms]
@@ -106,9 +106,7 @@ def newton_step(objective: Objective, at: Position, accuracy: float) -> Step:
     return Step(move, slope, -slope - float(change @ hessian @ change) / 2)
 
 
-def take_step(
-    executor: Executor, objective: Objective, at: Position, step: Step, effort: float
-) -> tuple[Position, int]:
+def take_step(executor: Executor, objective: Objective, at: Iterate, step: Step, effort: float) -> tuple[Iterate, int]:
     """The next position, and the rounds that it took. Most steps are taken whole, so that is surveyed at once."""
     before = at.survey.value + objective.penalty(at.weights)
     noise = 1e-6 * before
@@ -127,7 +125,7 @@ def take_step(
     return replace(trial, damping=max(at.damping / 10, 1e-12)), rounds
 
 
-def is_complete(objective: Objective, at: Position) -> bool:
+def is_complete(objective: Objective, at: Iterate) -> bool:
     """Whether no term outside the working set is clearly worth its price."""
     wanted = np.abs(at.survey.slopes.gradient) > 1.3 * objective.prices
     wanted[at.terms] = False
@@ -135,8 +133,8 @@ def is_complete(objective: Objective, at: Position) -> bool:
 
 
 def newton(
-    executor: Executor, objective: Objective, at: Position, tol: float, *, prove: bool = True
-) -> tuple[Solution, Position]:
+    executor: Executor, objective: Objective, at: Iterate, tol: float, *, prove: bool = True
+) -> tuple[Solution, Iterate]:
     """Without `prove` it also stops once a step promises less than `tol`, which comes rounds before the gap does."""
     lower, rounds = 0.0, 0
     for steps in range(MOST_STEPS + 1):
@@ -145,7 +143,7 @@ def newton(
         if value - lower <= tol * value or steps == MOST_STEPS or executor.monitor.out_of_time():
             break
         if at.survey.hessian is None:
-            at, rounds = position_at(executor, objective, at.weights, at), rounds + 1
+            at, rounds = iterate_at(executor, objective, at.weights, at), rounds + 1
         step = newton_step(objective, at, tol / 10 if prove else ROUGH)
         if not prove and steps and step.gain <= tol * value and is_complete(objective, at):
             break

@@ -1,0 +1,1 @@
+"""Both algorithms as scikit-learn estimators."""

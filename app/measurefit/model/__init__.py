@@ -1,0 +1,1 @@
+"""A trained model and its scoring. Nothing here imports a solver."""

@@ -1,0 +1,1 @@
+"""Noticing that new rows are unlike the training rows."""

@@ -1,0 +1,1 @@
+"""Each algorithm's trained model, as plain arrays that give scores."""

@@ -1,0 +1,1 @@
+"""The database layer: connections, the schema, migrations and change notifications."""

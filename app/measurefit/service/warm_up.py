@@ -1,0 +1,22 @@
+"""Paying at start for what the first request or job would otherwise pay for."""
+
+import gc
+
+from pydantic import BaseModel
+
+from measurefit.problems import Record
+
+
+def finish_warm_up() -> None:
+    """Call it once everything is imported."""
+    _build(Record)
+    # A full collection would otherwise walk every imported object, in the middle of some request.
+    gc.collect()
+    gc.freeze()
+
+
+def _build(record: type[BaseModel]) -> None:
+    """Records build their validators on first use, which is slow, and which two threads might do at once."""
+    record.model_rebuild(raise_errors=False)
+    for kind in record.__subclasses__():
+        _build(kind)

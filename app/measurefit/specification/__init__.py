@@ -1,0 +1,1 @@
+"""What a user asks for: a job, its measure, and the parameters of each algorithm."""

@@ -1,0 +1,152 @@
+"""From the kernels that a user names, or the default ones, to a bank over the encoded features."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+import numpy as np
+
+from measurefit.arrays import Integers
+from measurefit.encoding.layout import FeatureLayout
+from measurefit.learn.mkl.kernels import Bank, Kernel, Points, View, depends_on_distance
+from measurefit.learn.mkl.spread import Moments, median_squared_distance, median_variance, moments, view_of
+from measurefit.learn.shards import Features
+from measurefit.problems import InputError, Notice
+from measurefit.specification.lp_mkl_params import OPTIONS, KernelSpec, LpMklParams
+
+GAUSSIANS = {"rbf, wide": 0.25, "rbf": 1.0, "rbf, narrow": 4.0, "rbf, very narrow": 16.0}
+"""Each γ, over the median squared distance."""
+ADDITIVES = {"additive": 1.0, "additive, narrow": 16.0}
+"""Each γ, over twice the median variance."""
+DEFAULTS = {"degree": 3, "coef0": 1.0}
+MAX_NUMBERS = 256
+"""The default bank has no additive kernels past this: they cost an exponential for each number of each pair."""
+LARGEST = 1e30
+"""A kernel value or squared length that leaves float32 room for sums."""
+
+
+@dataclass(frozen=True)
+class NamedBank:
+    bank: Bank
+    specs: list[KernelSpec]
+    """Of the bank's kernels, with their names and every number filled in."""
+    warnings: list[Notice]
+
+
+@dataclass
+class Views:
+    """The views that kernels ask for, each made once, with the sample as it sees it."""
+
+    layout: FeatureLayout
+    sample: Features
+    scale: bool
+    views: list[View] = field(default_factory=list)
+    points: list[Points] = field(default_factory=list)
+    numbers: dict[tuple[bytes, bool, bool], int] = field(default_factory=dict)
+
+    def features(self, spec: KernelSpec) -> Integers:
+        if spec.columns is None:
+            return np.arange(self.sample.width)
+        return np.unique(np.concatenate([self.layout.features_of(name) for name in spec.columns])).astype(int)
+
+    def number(self, spec: KernelSpec) -> int:
+        # A Gaussian is the same about any origin, and float32 distances lose their digits far from it.
+        additive, features = spec.type == "additive", self.features(spec)
+        centred = self.scale or depends_on_distance(spec.type)
+        key = (features.tobytes(), centred, additive)
+        if key not in self.numbers:
+            self.numbers[key] = len(self.views)
+            self.views.append(view_of(features, self.sample, centred=centred, additive=additive))
+            self.points.append(self.views[-1].points(self.sample))
+        return self.numbers[key]
+
+
+def default_specs(layout: FeatureLayout) -> list[tuple[KernelSpec, float]]:
+    """Each default kernel, with the multiple of its usual γ that it takes."""
+    specs = [(KernelSpec(type="rbf", name=name), factor) for name, factor in GAUSSIANS.items()]
+    specs.append((KernelSpec(type="linear", name="linear"), 1.0))
+    numbers = layout.dense_width
+    if 0 < numbers <= MAX_NUMBERS:
+        names = layout.column_names
+        columns = [names[place] for place in np.unique(layout.feature_columns()[:numbers])]
+        named = None if len(columns) == len(names) else columns
+        specs += [(KernelSpec(type="additive", name=name, columns=named), factor) for name, factor in ADDITIVES.items()]
+    return specs
+
+
+def named(specs: list[KernelSpec]) -> list[KernelSpec]:
+    """An unnamed kernel is called by its type, and by a number too where that is taken."""
+    taken, result = {spec.name for spec in specs}, []
+    for spec in specs:
+        names = (spec.type if number == 1 else f"{spec.type} {number}" for number in range(1, len(specs) + 2))
+        name = spec.name or next(name for name in names if name not in taken)
+        taken.add(name)
+        result.append(spec.model_copy(update={"name": name}))
+    return result
+
+
+def most_matrices(params: LpMklParams, layout: FeatureLayout) -> int:
+    """A bound on the kernel matrices of the bank, before any row is read."""
+    if params.kernels is None:
+        return len(default_specs(layout)) - len(GAUSSIANS) + 1
+    return len(params.kernels)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def bank_of(params: LpMklParams, layout: FeatureLayout, sample: Features) -> NamedBank:
+    """Kernels that can tell no rows apart are dropped, with a warning if the user named them."""
+    views = Views(layout, sample, params.scale)
+    wanted = default_specs(layout) if params.kernels is None else [(spec, 1.0) for spec in named(params.kernels)]
+    of_rows = cache(lambda view: median_squared_distance(views.points[view]))
+    of_features = cache(lambda view: 2 * median_variance(views.points[view]))
+    faults: dict[str | None, str] = {}
+    usable: list[tuple[KernelSpec, Kernel]] = []
+    for spec, factor in wanted:
+        if not (width := len(views.features(spec))):
+            faults[spec.name] = "all of its columns were left out of the model"
+            continue
+        view = views.number(spec)
+        if spec.gamma is None and spec.type != "linear":
+            typical = of_features if spec.type == "additive" else of_rows
+            unit = typical(view) if depends_on_distance(spec.type) else width
+            spec = spec.model_copy(update={"gamma": factor / unit if 1e-28 < unit < LARGEST else 0.0})
+        unset = [option for option in OPTIONS[spec.type] if getattr(spec, option) is None]
+        spec = spec.model_copy(update={option: DEFAULTS[option] for option in unset})
+        kernel = Kernel(spec.type, view, spec.gamma or 0.0, spec.degree or 1, spec.coef0 or 0.0)
+        if overflows(kernel, views.points[view]):
+            faults[spec.name] = "its values are too large on these data (keep scale on, or lower gamma or degree)"
+        else:
+            usable.append((spec, kernel))
+    found = moments(Bank(views.views, [kernel for _, kernel in usable]), views.points) if usable else []
+    kept = []
+    for (spec, kernel), measured in zip(usable, found, strict=True):
+        if fault := degeneracy(kernel, measured):
+            faults[spec.name] = fault
+        else:
+            kept.append((spec, replace(kernel, scale=1 / measured.variance if params.normalize == "variance" else 1.0)))
+    if not kept:
+        name, fault = next(iter(faults.items()))
+        raise InputError(f"No kernel can be trained on these data. {name!r}, for one, cannot be used: {fault}.")
+    used = sorted({kernel.view for _, kernel in kept})
+    kernels = [replace(kernel, view=used.index(kernel.view)) for _, kernel in kept]
+    warnings = [
+        Notice(code="kernel_dropped", message=f"The kernel {name!r} was dropped: {fault}.")
+        for name, fault in faults.items()
+        if params.kernels is not None
+    ]
+    return NamedBank(Bank([views.views[view] for view in used], kernels), [spec for spec, _ in kept], warnings)
+
+
+def overflows(kernel: Kernel, points: Points) -> bool:
+    longest = float(points.squares.max())
+    if kernel.kind == "poly" and longest < LARGEST:
+        return kernel.degree * math.log(kernel.gamma * longest + kernel.coef0 + 1) > math.log(LARGEST)
+    return not longest < LARGEST
+
+
+def degeneracy(kernel: Kernel, measured: Moments) -> str | None:
+    if not measured.variance > max(1e-6 * measured.diagonal, 1 / LARGEST):
+        return "it is the same for every pair of rows (its columns are constant or need `scale`, or gamma is too small)"
+    if depends_on_distance(kernel.kind) and measured.elsewhere < 1e-14:
+        return "it finds no row like any other (gamma is too large)"
+    return None

@@ -1,0 +1,108 @@
+"""What SMLM's search tries, in which order, and when it stops."""
+
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from measurefit.learn.measures import Measure
+from measurefit.learn.smlm.knots import Shape
+from measurefit.learn.smlm.losses.of_measure import default_smoothing
+from measurefit.specification.params import choices
+from measurefit.specification.smlm_params import SmlmParams
+
+STRIDE, PATH_LENGTH = 3.0, 10
+"""Each λ of a path is a third of the last."""
+LEAST_GAIN, CLEAR_FALL, FAST_FALL = 0.002, 0.01, 0.005
+LARGE = 300
+RIDGE, AUROC_RIDGE, PRUNE = 1.0, 3.0, 0.01
+
+
+class Recipe(NamedTuple):
+    """All of a candidate but its C."""
+
+    shape: Shape
+    pairs: bool
+    smoothing: float
+    ridge: float
+    prune: float
+    solver: str
+
+    def params(self) -> dict[str, Any]:
+        basis = "linear" if self.shape == "linear" else "pairs" if self.pairs else "additive"
+        return {"basis": basis, **{name: getattr(self, name) for name in ("smoothing", "ridge", "prune", "solver")}}
+
+    @property
+    def is_smooth_newton(self) -> bool:
+        return self.solver == "newton" and self.smoothing > 0
+
+
+class SmlmCandidate(NamedTuple):
+    recipe: Recipe
+    C: float
+    price: float
+    """λ: what C comes to on all training rows. Folds share it, so that their scores are on the final model's scale."""
+
+
+class Judged(NamedTuple):
+    """A candidate on held-out rows."""
+
+    quality: float
+    loss: float
+    features: int
+
+
+class Path(NamedTuple):
+    """Candidates from the sparsest on."""
+
+    candidates: list[SmlmCandidate]
+    exhaustive: bool
+    """Whether all are tried. Otherwise the search ends once they stop getting better."""
+
+    def following(self, known: dict[SmlmCandidate, Judged]) -> SmlmCandidate | None:
+        tried = [known[candidate] for candidate in self.candidates if candidate in known]
+        if len(tried) < len(self.candidates) and (self.exhaustive or worth_going_on(tried)):
+            return self.candidates[len(tried)]
+        return None
+
+
+def worth_going_on(tried: list[Judged]) -> bool:
+    """The last candidates cost the most, so one clear fall ends a path. So do two steps that gain next to nothing.
+
+    While the loss still falls fast the model is too small, and its measure can dip on the way up. Once it is large,
+    the step past the peak would cost more than all before it, so the path ends where the gains have nearly stopped.
+    """
+    if len(tried) < 3:
+        return True
+    qualities = [each.quality for each in tried]
+    if tried[-1].features > LARGE and qualities[-1] - qualities[-2] < (qualities[-2] - qualities[-3]) / 3:
+        return False
+    if tried[-1].loss < min(earlier.loss for earlier in tried[:-1]) - FAST_FALL:
+        return True
+    best = max(qualities)
+    return qualities[-1] > best - CLEAR_FALL and (len(qualities) < 4 or best > max(qualities[:-2]) + LEAST_GAIN)
+
+
+def recipes_of(params: SmlmParams, measure: Measure) -> list[Recipe]:
+    ranked = measure.exact_loss == "pairs"
+    smoothings = [default_smoothing(measure)] if params.smoothing is None else choices(params.smoothing)
+    recipes = []
+    for basis, smoothing, ridge in product(choices(params.basis), smoothings, choices(params.ridge)):
+        solver: str = params.solver
+        if solver == "auto":
+            solver = "cutting_plane" if smoothing == 0 and measure.exact_loss == "tuples" else "newton"
+        pairs = basis == "pairs" or (basis == "auto" and solver == "newton" and smoothing > 0)
+        shape: Shape = "linear" if basis == "linear" else "segments" if ranked else "hinges"
+        ridge = (AUROC_RIDGE if ranked else RIDGE) * pairs if ridge is None else ridge
+        prune = PRUNE * pairs if params.prune is None else params.prune
+        recipes.append(Recipe(shape, pairs, smoothing, ridge, prune, solver))
+    return list(dict.fromkeys(recipes))
+
+
+def price_grid(entry_price: float) -> list[float]:
+    """A price that leaves every fold's model empty, then a path down from the one at which the first term enters.
+
+    They are powers of the stride, so the labels of held-out rows cannot shift a candidate, only the path's ends.
+    """
+    top = int(np.floor(np.log(entry_price / 1.5) / np.log(STRIDE)))
+    return [STRIDE ** (top + 8), *(STRIDE ** (top - step) for step in range(PATH_LENGTH))]

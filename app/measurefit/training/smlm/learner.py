@@ -1,0 +1,130 @@
+"""SMLM as the search sees it: a path of falling prices λ for each recipe, each fit starting from the last."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from measurefit.arrays import Floats, Integers
+from measurefit.encoding.layout import FeatureLayout
+from measurefit.learn.class_counts import class_counts
+from measurefit.learn.executor import Executor, concatenate
+from measurefit.learn.measures import Auroc
+from measurefit.learn.ranking import Ranking, middle_spread
+from measurefit.learn.shards import BinaryProblem
+from measurefit.learn.smlm.basis import linear_basis, shard_scores
+from measurefit.learn.smlm.knots import Extremes, Units
+from measurefit.learn.smlm.losses.of_measure import loss_of
+from measurefit.model.scorers.linear import LinearScorer
+from measurefit.model.summary import Explanation, SolverReport
+from measurefit.specification.params import choices
+from measurefit.specification.smlm_params import SmlmParams
+from measurefit.training.learner import CandidateResult, FinishedFit, TrainingSetup
+from measurefit.training.smlm.candidates import Judged, Path, SmlmCandidate, price_grid, recipes_of
+from measurefit.training.smlm.fitting import Fit, Trainer
+from measurefit.training.smlm.shared_columns import with_panels
+
+OUTLIER_SPREADS = 2.0
+
+
+@dataclass(frozen=True)
+class SmlmLearner:
+    trainer: Trainer
+    paths: list[list[Path]]
+    """By class; empty for one that is not trained."""
+    in_time: bool
+
+    @property
+    def expected_trials(self) -> int:
+        return max(sum(len(path.candidates) for path in paths) for paths in self.paths)
+
+    def propose(self, positive: int, history: Sequence[CandidateResult]) -> SmlmCandidate | None:
+        worst = self.trainer.measure.worst()
+        known = {
+            candidate: Judged(quality, gain / worst - quality, max(map(len, features), default=0))
+            for candidate, quality, gain, features in history
+        }
+        return next(filter(None, (path.following(known) for path in self.paths[positive])), None)
+
+    def choose(self, history: Sequence[tuple[SmlmCandidate, float]]) -> SmlmCandidate:
+        return max(history, key=lambda trial: trial[1])[0]
+
+    def quality(self, ranking: Ranking, candidate: SmlmCandidate) -> float:
+        """The measure, less its smoothed loss. The measure alone is flat or erratic along much of a path."""
+        measure, positives, negatives = self.trainer.measure, ranking.positives, ranking.negatives
+        gain = ranking.best_gain(measure) / measure.worst()
+        if isinstance(self.trainer.params.smoothing, list):
+            return gain  # each smoothing has its own scale of scores, and so of loss
+        # A drifting base rate would swamp any loss but AUROC's, which no shift of the scores moves.
+        loss = loss_of(Auroc() if self.in_time else measure, len(positives), len(negatives), candidate.recipe.smoothing)
+        # Outliers are pulled in, or one extreme held-out row would outweigh all the others. The bounds grow with the
+        # scores' spread, so that a model which is merely overconfident still pays in full.
+        middles = positives[len(positives) // 2], negatives[len(negatives) // 2]
+        reach = 1 + OUTLIER_SPREADS * max(middle_spread(positives), middle_spread(negatives))
+        low, high = min(middles) - reach, max(middles) + reach
+        return gain - loss.value_of(positives.clip(min=low), negatives.clip(max=high))
+
+    def fit(
+        self, executor: Executor, rows: BinaryProblem, candidate: SmlmCandidate, start: Fit | None, *, final: bool
+    ) -> Fit:
+        if final:
+            return self.simplified(executor, self.trainer.final_fit(executor, rows, candidate, start))
+        return self.trainer.fit(executor, rows, candidate, start, final=False)
+
+    def simplified(self, executor: Executor, fit: Fit) -> Fit:
+        return self.trainer.simplified(executor, fit)
+
+    def scores(self, executor: Executor, fit: Fit, parts: tuple[int, ...]) -> Floats:
+        return executor.map_reduce(shard_scores, (fit.model, parts), concatenate)
+
+    def features_used(self, fit: Fit) -> Integers:
+        return self.scorer(fit).features_used()
+
+    def scorer(self, fit: Fit) -> LinearScorer:
+        return LinearScorer(*fit.model, dense_width=self.trainer.dense_width)
+
+    def finish(self, executor: Executor, fit: Fit, layout: FeatureLayout) -> FinishedFit:
+        params, candidate, scorer = self.trainer.params, fit.candidate, self.scorer(fit).rounded(layout)
+        intercept, terms = scorer.terms(layout)
+        report = SolverReport(
+            name=candidate.recipe.solver,
+            objective=candidate.C * fit.solution.objective,
+            gap=fit.solution.gap,
+            rounds=fit.solution.rounds,
+            converged=fit.solution.gap <= params.tol,
+        )
+        used = params.model_dump(exclude_none=True) | {"C": candidate.C} | candidate.recipe.params()
+        return FinishedFit(scorer, Explanation(params=used, solver=report, intercept=intercept, terms=terms), [])
+
+
+def shard_count(params: SmlmParams, setting: TrainingSetup, requested: int | None, by_size: int) -> int:
+    return requested or by_size
+
+
+def prepare(params: SmlmParams, setting: TrainingSetup, executor: Executor, positives: Sequence[int]) -> SmlmLearner:
+    recipes, layout = recipes_of(params, setting.measure), setting.layout
+    lines = linear_basis(setting.sample, centred=params.fit_intercept)
+    dense = [layout.feature(feature) for feature in range(layout.dense_width)]
+    units = Units(np.array([each.origin for each in dense]), np.array([each.span for each in dense]))
+    extremes = Extremes.of(executor, setting.training_parts)
+    trainer = Trainer(params, setting.measure, lines, extremes, units, layout.feature_inputs(), layout.dense_width)
+    trainer = with_panels(executor, trainer, recipes[0], positives, setting.training_sets)
+    problems = [(trainer, BinaryProblem(positive, setting.training_parts), setting.in_time) for positive in positives]
+    by_class = dict(zip(positives, executor.run_fits(paths_of, problems), strict=True))
+    return SmlmLearner(trainer, [by_class.get(positive, []) for positive in range(max(positives) + 1)], setting.in_time)
+
+
+def paths_of(executor: Executor, argument: tuple[Trainer, BinaryProblem, bool]) -> list[Path]:
+    trainer, rows, in_time = argument
+    [counts] = class_counts(executor, rows.parts, [rows.positive])
+    given, twice_scale, paths = trainer.params.C, 2 * trainer.measure.scale(*counts), []
+    for recipe in recipes_of(trainer.params, trainer.measure):
+        if given is None:
+            entry_price = trainer.empty(executor, rows, recipe).candidate.price
+            costs = [1 / (twice_scale * price) for price in price_grid(entry_price)]
+        else:
+            costs = sorted(choices(given))
+        candidates = [SmlmCandidate(recipe, C, 1 / (twice_scale * C)) for C in costs]
+        # The first terms to enter may be the very ones that drift, so in time order an early fall ends nothing.
+        paths.append(Path(candidates, exhaustive=given is not None or in_time))
+    return paths
