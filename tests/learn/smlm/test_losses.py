@@ -8,7 +8,7 @@ from measurefit.learn import measures
 from measurefit.learn.shards import BinaryProblem
 from measurefit.learn.smlm.basis import linear_basis
 from measurefit.learn.smlm.curvature import Sampling
-from measurefit.learn.smlm.knots import ClassSamples, Extremes
+from measurefit.learn.smlm.knots import ClassSamples, Extremes, Units
 from measurefit.learn.smlm.losses.of_measure import loss_of
 from tests.problems import executor_of, features_of, noisy_problem
 
@@ -122,7 +122,9 @@ def surveyed(measure, smoothing, shape, shards=1):
     X, y = noisy_problem(240, 3, sparse=4)
     counts, executor = (int(y.sum()), int((1 - y).sum())), executor_of(X, y, 4, shards)
     lines, extremes = linear_basis(features_of(X, 4), centred=True), Extremes.of(executor, ROWS.parts)
-    basis = ClassSamples.of(executor, ROWS, counts, np.arange(3)).bent(lines, shape, extremes)
+    basis = ClassSamples.of(executor, ROWS, counts, np.arange(3), Units(np.zeros(3), np.ones(3))).bent(
+        lines, shape, extremes
+    )
     loss = loss_of(measure, *counts, smoothing)
     weights = np.random.default_rng(1).normal(size=len(basis)) / 4
 
