@@ -17,13 +17,13 @@ from pathlib import Path
 from measurefit.limits import Limits
 from measurefit.problems import LimitError
 from measurefit.tables.ingest import ingest
-from measurefit.tables.schema import ReadOptions, Source
+from measurefit.tables.schema import ReadOptions, SourceFile
 
 resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))
 resource.setrlimit(resource.RLIMIT_CPU, (15, 15))
 path = Path(sys.argv[1])
 try:
-    ingest([Source(path, "big")], ReadOptions(), Limits(), path.with_suffix(".parquet"))
+    ingest([SourceFile(path, "big")], ReadOptions(), Limits(), path.with_suffix(".parquet"))
 except LimitError as error:
     print(error)
 """

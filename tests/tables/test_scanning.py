@@ -77,12 +77,12 @@ from measurefit.limits import Limits
 from measurefit.tables import tallies
 from measurefit.tables.formats import scanning
 from measurefit.tables.ingest import ingest
-from measurefit.tables.schema import ReadOptions, Source
+from measurefit.tables.schema import ReadOptions, SourceFile
 
 loops = [scanning._scan, scanning._gather, tallies.extent, tallies.moments, tallies.distinct]
 for text in ["x,y\\n1,a\\n", 'x;y;z\\n"1,5";NA;2024-01-31\\n2;1e9;\\n', "x,y\\n" + "1,2.5\\n" * 140_000]:
     Path("in").write_text(text)
-    ingest([Source(Path("in"), "in")], ReadOptions(), Limits(), Path("out"))
+    ingest([SourceFile(Path("in"), "in")], ReadOptions(), Limits(), Path("out"))
     print({len(loop.signatures) for loop in loops})
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).split() == ["{1}"] * 3

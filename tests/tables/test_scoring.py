@@ -152,12 +152,12 @@ def test_scoring_a_file_imports_no_heavy_library(desk):
 import sys
 from pathlib import Path
 from measurefit.limits import Limits
-from measurefit.tables.schema import Column, ReadOptions, Source
+from measurefit.tables.schema import Column, ReadOptions, SourceFile
 from measurefit.tables.scoring import RowReader
 
 types = {"bolts": "number", "sealed": "category", "day": "datetime"}
 reader = RowReader([Column(name=name, type=kind) for name, kind in types.items()])
-[(batch, _)] = reader.read_files([Source(Path(sys.argv[1]), "t")], ReadOptions(date_order="dmy"), Limits())
+[(batch, _)] = reader.read_files([SourceFile(Path(sys.argv[1]), "t")], ReadOptions(date_order="dmy"), Limits())
 print(batch.rows, {"pandas", "scipy", "sklearn", "numba"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script, desk.source(TRAINING).path], text=True) == "2 set()\n"
