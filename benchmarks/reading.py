@@ -22,7 +22,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from measurefit.limits import Limits
-from measurefit.tables.ingest import ingest
+from measurefit.tables.dataset.ingest import ingest
 from measurefit.tables.schema import ReadOptions, SourceFile
 
 SHAPES = [(950_000, 20), (9_500_000, 20), (200, 1_000), (200, 10_000), (200, 100_000)]

@@ -9,9 +9,9 @@ from measurefit.learn.executor import Monitor
 from measurefit.learn.shards import Features, Shard
 from measurefit.learn.threads import ThreadExecutor
 from measurefit.limits import Limits
-from measurefit.tables.ingest import ingest
+from measurefit.tables.dataset.ingest import ingest
+from measurefit.tables.dataset.stored import StoredTable
 from measurefit.tables.schema import ReadOptions, SourceFile
-from measurefit.tables.stored import StoredTable
 from measurefit.training.pipeline import train
 from measurefit.training.problem import Tables
 from measurefit.training.request import TrainingRequest

@@ -22,10 +22,10 @@ from measurefit.service.database.schema import metadata
 from measurefit.service.datasets import Dataset
 from measurefit.service.jobs import REQUESTS, BatchResult, JobError
 from measurefit.service.models import ModelRecord
-from measurefit.tables import stored
 from measurefit.tables.cells.words import TRUTH, USUAL_MISSING
-from measurefit.tables.number_styles import Style
-from measurefit.tables.profiles import PROFILES
+from measurefit.tables.dataset import stored
+from measurefit.tables.dataset.number_styles import Style
+from measurefit.tables.dataset.profiles import PROFILES
 
 CHOICE, RECORD = " may be ", "record of "
 RECORDS = {"dataset": Dataset, "model": ModelRecord, "alias": Alias, "result": BatchResult, "error": JobError}

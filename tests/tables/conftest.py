@@ -3,11 +3,12 @@ import itertools
 import pytest
 
 from measurefit.limits import Limits
-from measurefit.tables.ingest import ingest
-from measurefit.tables.json_values import json_values
+from measurefit.tables.cells.json_values import json_values
+from measurefit.tables.dataset.ingest import ingest
+from measurefit.tables.dataset.stored import StoredTable
 from measurefit.tables.schema import ReadOptions, SourceFile
-from measurefit.tables.scoring import RowReader
-from measurefit.tables.stored import StoredTable
+from measurefit.tables.scoring.files import read_files
+from measurefit.tables.scoring.rows import RowReader
 
 
 class Desk:
@@ -43,7 +44,7 @@ class Desk:
 
     def score_file(self, reader, content, **options):
         """The values of each column, and the warnings' messages."""
-        found = list(reader.read_files([self.source(content)], ReadOptions(**options), Limits()))
+        found = list(read_files(reader, [self.source(content)], ReadOptions(**options), Limits()))
         values = self.values([batch for batch, _ in found], reader.columns + reader.optional)
         return values, [warning.message for _, warnings in found for warning in warnings]
 
@@ -67,4 +68,4 @@ def small_blocks(monkeypatch):
     """Cut even a short text into many chunks."""
     monkeypatch.setattr("measurefit.tables.formats.delimited.block_bytes", lambda width: 40)
     monkeypatch.setattr("measurefit.tables.formats.delimited._HEAD_BYTES", 200)
-    monkeypatch.setattr("measurefit.tables.files.File.text.__defaults__", (64,))
+    monkeypatch.setattr("measurefit.tables.formats.files.File.text.__defaults__", (64,))

@@ -4,7 +4,7 @@ import pytest
 
 from measurefit.problems import InputError
 from measurefit.tables.schema import Column
-from measurefit.tables.scoring import RowReader
+from measurefit.tables.scoring.rows import RowReader
 from tests.tables.test_routes import stored
 from tests.tables.workbooks import Shown, ods, workbook, xls, xlsb
 

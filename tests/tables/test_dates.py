@@ -5,7 +5,7 @@ from measurefit.problems import InputError
 
 @pytest.fixture(autouse=True)
 def _in_2027(monkeypatch):
-    monkeypatch.setattr("measurefit.tables.date_choices.this_year", lambda: 2027)
+    monkeypatch.setattr("measurefit.tables.inference.dates.this_year", lambda: 2027)
 
 
 def dates(desk, cells, name="x", **options):

@@ -17,7 +17,7 @@ from sklearn.datasets import load_svmlight_file
 
 from measurefit.limits import Limits
 from measurefit.problems import InputError
-from measurefit.tables.labels import read_labels
+from measurefit.tables.dataset.labels import read_labels
 from tests.tables.workbooks import ods, workbook, xlsb, zipped
 
 TABLE = {"size": [1.125, None, 3.0], "zip": ["00123", "12345", None], "day": ["2024-01-31"] * 3, "ok": [True] * 3}

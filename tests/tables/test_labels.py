@@ -2,7 +2,7 @@ import pytest
 
 from measurefit.limits import Limits
 from measurefit.problems import InputError, LimitError
-from measurefit.tables.labels import find_class, read_labels
+from measurefit.tables.dataset.labels import find_class, read_labels
 
 
 def labels_of(desk, cells, limits=None):

@@ -16,7 +16,7 @@ import resource, sys
 from pathlib import Path
 from measurefit.limits import Limits
 from measurefit.problems import LimitError
-from measurefit.tables.ingest import ingest
+from measurefit.tables.dataset.ingest import ingest
 from measurefit.tables.schema import ReadOptions, SourceFile
 
 resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))

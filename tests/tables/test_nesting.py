@@ -7,7 +7,8 @@ import pytest
 
 from measurefit.problems import InputError
 from measurefit.tables.schema import Column
-from measurefit.tables.scoring import RowReader
+from measurefit.tables.scoring.frames import read_frame
+from measurefit.tables.scoring.rows import RowReader
 from tests.tables.test_formats import parquet
 from tests.tables.test_routes import stored
 
@@ -45,7 +46,7 @@ def test_rows_to_score_may_be_nested_or_flat(desk, reader):
 
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.Table.from_pylist])
 def test_a_frame_may_hold_structs_or_dicts(desk, reader, make):
-    assert desk.values([reader.read_frame(make(ROWS))], reader.columns + reader.optional) == FLAT
+    assert desk.values([read_frame(reader, make(ROWS))], reader.columns + reader.optional) == FLAT
 
 
 def test_the_fields_of_an_object_that_is_null_throughout_a_file_are_missing(desk, reader):

@@ -11,10 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from measurefit.problems import InputError
-from measurefit.tables import buffers
 from measurefit.tables.cells import QUANTITY_READERS
-from measurefit.tables.conversion import quantities
-from measurefit.tables.raw import RawColumn
+from measurefit.tables.columns import buffers
+from measurefit.tables.columns.conversion import quantities
+from measurefit.tables.columns.raw import RawColumn
 from measurefit.tables.schema import CellFormat
 
 WORDS = st.text('abé漢 ,;"\n|\t', max_size=6).map(lambda middle: f"w{middle}z")

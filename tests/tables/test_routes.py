@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from measurefit.problems import InputError
 from measurefit.tables.schema import Column
-from measurefit.tables.scoring import RowReader
+from measurefit.tables.scoring.frames import read_frame
+from measurefit.tables.scoring.rows import RowReader
 
 
 def as_csv(table, delimiter=","):
@@ -35,7 +36,7 @@ def routes(desk, reader, table, delimiter=",", **options):
     return {
         "json": lambda: desk.score_rows(reader, rows),
         "tensors": lambda: desk.values([reader.read_columns(table, len(rows))], columns),
-        "frame": lambda: desk.values([reader.read_frame(pd.DataFrame(table))], columns),
+        "frame": lambda: desk.values([read_frame(reader, pd.DataFrame(table))], columns),
         "file": lambda: desk.score_file(reader, as_csv(table, delimiter))[0],
         "dataset": lambda: stored(desk, reader, as_csv(table, delimiter), **options),
     }

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 from measurefit.problems import InputError
+from measurefit.tables.scoring.frames import read_frame
 
 TRAINING = "bolts,sealed,zip,day,y\n4,true,00123,31/01/2024,a\n2.5,false,12345,01/02/2024,b\n"
 ROW = {"bolts": 4, "sealed": True, "zip": "00123", "day": "2024-02-03"}
@@ -136,15 +137,15 @@ def test_an_id_is_echoed_where_present_with_every_digit(desk):
 )
 def test_a_data_frame_reads_as_its_rows_do(desk, reader, make):
     data = {name: [value, None] for name, value in ROW.items()}
-    assert desk.values([reader.read_frame(make(data))], reader.columns) == data
+    assert desk.values([read_frame(reader, make(data))], reader.columns) == data
     with pytest.raises(InputError, match="Row 2, column 'bolts': 'broken'"):
-        reader.read_frame(make(data | {"bolts": ["1", "broken"]}))
+        read_frame(reader, make(data | {"bolts": ["1", "broken"]}))
 
 
 @pytest.mark.filterwarnings("ignore:Determining the column names")
 def test_a_frame_that_holds_no_rows_yet_is_refused_by_its_type(reader):
     with pytest.raises(InputError, match="Cannot read a LazyFrame"):
-        reader.read_frame(pl.LazyFrame([ROW]))
+        read_frame(reader, pl.LazyFrame([ROW]))
 
 
 def test_scoring_a_file_imports_no_heavy_library(desk):
@@ -153,11 +154,12 @@ import sys
 from pathlib import Path
 from measurefit.limits import Limits
 from measurefit.tables.schema import Column, ReadOptions, SourceFile
-from measurefit.tables.scoring import RowReader
+from measurefit.tables.scoring.files import read_files
+from measurefit.tables.scoring.rows import RowReader
 
 types = {"bolts": "number", "sealed": "category", "day": "datetime"}
 reader = RowReader([Column(name=name, type=kind) for name, kind in types.items()])
-[(batch, _)] = reader.read_files([SourceFile(Path(sys.argv[1]), "t")], ReadOptions(date_order="dmy"), Limits())
+[(batch, _)] = read_files(reader, [SourceFile(Path(sys.argv[1]), "t")], ReadOptions(date_order="dmy"), Limits())
 print(batch.rows, {"pandas", "scipy", "sklearn", "numba"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script, desk.source(TRAINING).path], text=True) == "2 set()\n"

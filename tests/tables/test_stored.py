@@ -5,8 +5,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from measurefit.problems import InputError
+from measurefit.tables.dataset.stored import StoredTable
 from measurefit.tables.schema import Column, TableInfo
-from measurefit.tables.stored import StoredTable
 
 
 def read_as(desk, training, other):
@@ -70,7 +70,7 @@ def test_numbers_in_one_style_keep_their_text_in_next_to_no_room(desk, pattern, 
 
 def test_a_later_format_is_refused_by_its_version(desk, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("measurefit.tables.stored.FORMAT_VERSION", 999)
+        patch.setattr("measurefit.tables.dataset.stored.FORMAT_VERSION", 999)
         table = desk.upload("x,y\n1,a\n")
     with pytest.raises(InputError, match="format 999"):
         table.preview(0, 1)

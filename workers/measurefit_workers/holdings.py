@@ -11,8 +11,8 @@ from pathlib import Path
 
 from measurefit.learn.shards import Shard
 from measurefit.service.running.subtasks import Site
+from measurefit.tables.dataset.stored import StoredTable
 from measurefit.tables.schema import TableInfo
-from measurefit.tables.stored import StoredTable
 from measurefit.training.sharding import ShardRecipe, StoredRows, open_shard, write_features
 
 

@@ -16,9 +16,9 @@ from measurefit.model.file import write_model
 from measurefit.problems import InputError
 from measurefit.service.settings import read_settings
 from measurefit.service.validation_messages import validated
-from measurefit.tables.ingest import ingest
+from measurefit.tables.dataset.ingest import ingest
+from measurefit.tables.dataset.stored import StoredTable
 from measurefit.tables.schema import ReadOptions, SourceFile
-from measurefit.tables.stored import StoredTable
 from measurefit.training.pipeline import train as train_model
 from measurefit.training.problem import Tables, check_request
 from measurefit.training.request import TrainingRequest, Validation

@@ -13,7 +13,7 @@ from measurefit.encoding.layout import Feature
 from measurefit.encoding.quantities import Quantity, measure_quantities
 from measurefit.encoding.words import words_of
 from measurefit.tables.batch import Batch, numbers_in, vectors_in, words_in
-from measurefit.tables.names import fold
+from measurefit.tables.names import fold_case
 
 LARGEST_FEATURE = 1e15
 """Far past anything in training, and small enough that no product overflows, even in float32."""
@@ -105,12 +105,12 @@ class Category:
 
     @cached_property
     def folded_places(self) -> dict[str, int]:
-        return {fold(level): place for level, place in reversed(self.places.items())}
+        return {fold_case(level): place for level, place in reversed(self.places.items())}
 
     def place(self, value: str) -> int:
         """A value that training never saw is matched without regard to case."""
         exact = self.places.get(value)
-        return self.folded_places.get(fold(value), len(self.levels) + 1) if exact is None else exact
+        return self.folded_places.get(fold_case(value), len(self.levels) + 1) if exact is None else exact
 
     def codes(self, batch: Batch) -> Integers:
         cells = words_in(batch, self.column)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from measurefit.problems import InputError, Notice
 from measurefit.specification.params import SharedParams
-from measurefit.tables.identifiers import holds_ids
+from measurefit.tables.inference.identifiers import holds_ids
 from measurefit.tables.schema import Column, TableInfo
 
 FEWEST_FOR_ID = 20

@@ -29,10 +29,10 @@ from measurefit.model.trained import Model
 from measurefit.problems import InputError, Notice, Record
 from measurefit.specification.labels import label_text
 from measurefit.specification.predict_options import DEFAULT_OPTIONS
+from measurefit.tables.dataset.stored import StoredTable
 from measurefit.tables.labelled_rows import LabelledRows, Table
 from measurefit.tables.names import find_names
 from measurefit.tables.schema import Column
-from measurefit.tables.stored import StoredTable
 
 BYTES_PER_SCORE = 13
 

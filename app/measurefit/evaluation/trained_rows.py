@@ -24,9 +24,9 @@ from measurefit.model.target import Target
 from measurefit.model.trained import Model
 from measurefit.problems import InputError
 from measurefit.tables.batch import Batch, numbers_in
+from measurefit.tables.dataset.stored import StoredTable
 from measurefit.tables.labelled_rows import LabelledRows, concatenate_batches, take_rows
 from measurefit.tables.schema import Column
-from measurefit.tables.stored import StoredTable
 
 MOST_ROWS = 2**24
 """128 MiB of hashes for each key."""

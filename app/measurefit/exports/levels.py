@@ -1,7 +1,8 @@
 """How an export finds a category's level, in an engine that cannot normalise Unicode.
 
-The API matches a cell to a level by `fold`. For nearly every cell that comes down to trimming it, lowering its letters
-and joining its spaces, which any engine can do. The other cells are known by a few characters, and get no score.
+The API matches a cell to a level by `fold_case`. For nearly every cell that comes down to trimming it, lowering its
+letters and joining its spaces, which any engine can do. The other cells are known by a few characters, and get no
+score.
 """
 
 import unicodedata
@@ -12,7 +13,7 @@ from itertools import groupby
 
 from measurefit.encoding.blocks import Category
 from measurefit.tables.cells.words import TRUTH, USUAL_MISSING, missing_spellings_of, read_word
-from measurefit.tables.names import fold
+from measurefit.tables.names import fold_case
 from measurefit.tables.schema import CellFormat
 
 PADDING = "".join(filter(str.isspace, map(chr, range(0x3001))))
@@ -43,14 +44,14 @@ def lookup_for(category: Category, form: CellFormat) -> Lookup:
         word = read_word(cell, form)
         return missing if word is None else category.place(word)
 
-    keys = Counter(map(fold, category.levels))
+    keys = Counter(map(fold_case, category.levels))
     unpadded = [key[start:] for key in keys if form.digits for start in range(len(key) - len(key.lstrip("0")) + 1)]
     places: dict[str, int | None] = {key: place(key) for key in (*keys, *unpadded, *TRUTH, "0", "1")}
     # Which of several levels that fold alike a cell finds depends on the case that the column is put in.
     places |= {key: None if form.case else category.folded_places[key] for key, count in keys.items() if count > 1}
     places = {key: found for key, found in places.items() if found not in (missing, other)}
     # The API lowers a missing value and does not fold it, so a cell that only folds to one may be either.
-    places |= dict.fromkeys(fold(spelling) for spelling in sorted({*missing_spellings_of(form)} - USUAL_MISSING))
+    places |= dict.fromkeys(fold_case(spelling) for spelling in sorted({*missing_spellings_of(form)} - USUAL_MISSING))
 
     cased = [
         way(spelling) for spelling in sorted(missing_spellings_of(form)) for way in (str, str.upper, str.capitalize)
@@ -60,7 +61,7 @@ def lookup_for(category: Category, form: CellFormat) -> Lookup:
     exact = {
         level: place(level)
         for level in category.levels
-        if places.get(fold(level)) != place(level) or not doubtful.isdisjoint(level)
+        if places.get(fold_case(level)) != place(level) or not doubtful.isdisjoint(level)
     }
     return Lookup(exact, spellings, _as_ranges(doubtful), places, letters)
 
@@ -87,7 +88,7 @@ def _unstable_characters() -> list[tuple[str, str, bool]]:
     for character in map(chr, (*range(0x20), *range(0x80, 0x20000), *range(0x2F800, 0x30000))):
         folded = character.casefold()
         if not unicodedata.is_normalized("NFKC", character) or unicodedata.combining(character) or character.isspace():
-            found.append((character, fold(character) or " ", False))
+            found.append((character, fold_case(character) or " ", False))
         elif folded != character:
             found.append((character, folded, len(folded) == 1 or character in "ßẞİ"))
     return found

@@ -16,7 +16,7 @@ from measurefit.problems import Notice
 from measurefit.specification.labels import label_text
 from measurefit.specification.predict_options import PredictOptions
 from measurefit.tables.batch import Batch
-from measurefit.tables.stored import StoredTable
+from measurefit.tables.dataset.stored import StoredTable
 
 Span: TypeAlias = tuple[int, int]
 

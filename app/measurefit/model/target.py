@@ -11,8 +11,8 @@ from measurefit.model.decision import Threshold, decision_rule
 from measurefit.model.summary import ModelSummary
 from measurefit.problems import InputError, Notice
 from measurefit.specification.labels import Label, label_text
-from measurefit.tables.labels import find_class, read_labels
-from measurefit.tables.stored import StoredTable
+from measurefit.tables.dataset.labels import find_class, read_labels
+from measurefit.tables.dataset.stored import StoredTable
 
 
 @dataclass(frozen=True)

@@ -29,9 +29,10 @@ from measurefit.problems import InputError, Notice
 from measurefit.specification.as_of import seconds_of
 from measurefit.specification.predict_options import DEFAULT_OPTIONS, PredictOptions
 from measurefit.tables.batch import Batch
-from measurefit.tables.json_values import json_values
+from measurefit.tables.cells.json_values import json_values
 from measurefit.tables.schema import Column, ReadOptions, SourceFile
-from measurefit.tables.scoring import RowReader
+from measurefit.tables.scoring.frames import read_frame
+from measurefit.tables.scoring.rows import RowReader
 
 ROWS_AT_ONCE = 4096
 
@@ -177,7 +178,9 @@ class Model:
         limits: Limits,
         options: PredictOptions = DEFAULT_OPTIONS,
     ) -> Predictions:
-        return self.predict_batches(self.reader.read_files(files, read_options, limits), options)
+        from measurefit.tables.scoring.files import read_files  # Scoring JSON rows loads no file format.
+
+        return self.predict_batches(read_files(self.reader, files, read_options, limits), options)
 
     def predict(self, table: Any, **options: Any) -> Predictions:
         """Score raw rows: a list of dicts, a dict of lists, a pandas, polars or Arrow table, or a file's path.
@@ -188,7 +191,7 @@ class Model:
         if isinstance(table, str | PathLike):
             file = SourceFile(Path(table), Path(table).name)
             return self.predict_files([file], ReadOptions(), DEFAULT_LIMITS, PredictOptions(**options))
-        batch = self.reader.read(table) if isinstance(table, list) else self.reader.read_frame(table)
+        batch = self.reader.read(table) if isinstance(table, list) else read_frame(self.reader, table)
         return self.predict_batches([(batch, [])], PredictOptions(**options))
 
 

@@ -28,7 +28,7 @@ from measurefit.service.jobs import BatchRequest, BatchResult, Jobs
 from measurefit.service.model_cache import LoadedModel, ModelCache
 from measurefit.service.storage import Storage
 from measurefit.specification.predict_options import PredictOptions
-from measurefit.tables.stored import StoredTable
+from measurefit.tables.dataset.stored import StoredTable
 
 CHUNK_BYTES = 4 * MIB
 

@@ -21,8 +21,8 @@ from measurefit.service.files import Files
 from measurefit.service.processes.request_pool import RequestPool
 from measurefit.service.scratch import Scratch
 from measurefit.service.storage import Storage
+from measurefit.tables.dataset.stored import StoredTable
 from measurefit.tables.schema import ReadOptions, SourceFile, TableInfo
-from measurefit.tables.stored import StoredTable
 
 T = TypeVar("T")
 
@@ -125,7 +125,7 @@ class Datasets:
 
 def _ingest(sources: Sequence[SourceFile], options: ReadOptions, limits: Limits, out: Path) -> TableInfo:
     # The readers, and numba with them, are imported only by the process that reads.
-    from measurefit.tables.ingest import ingest
+    from measurefit.tables.dataset.ingest import ingest
 
     return ingest(sources, options, limits, out)
 

@@ -10,19 +10,19 @@ from measurefit.problems import InputError, Notice, suggestion
 _WORD_BREAKS = re.compile(r"[\s_-]+")
 
 
-def fold(text: str) -> str:
+def fold_case(text: str) -> str:
     """What is left of a name or label when case and padding are ignored."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def _letters(name: str) -> str:
-    return _WORD_BREAKS.sub("", fold(name))
+    return _WORD_BREAKS.sub("", fold_case(name))
 
 
 def words_of(name: str) -> list[str]:
     """`CustomerID2`, `customer_id_2` and `Customer Id 2` all have the words customer, id and 2."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", name)
-    return re.findall(r"[^\W\d_]+|\d+|#", fold(spaced))
+    return re.findall(r"[^\W\d_]+|\d+|#", fold_case(spaced))
 
 
 def place_name(position: int) -> str:
@@ -34,7 +34,7 @@ def find_names(wanted: Sequence[str], present: Sequence[str]) -> list[int | None
     """The position of each wanted name: as it is, else whatever its case and padding, else its word breaks too."""
     exact = {name: position for position, name in enumerate(present)}
     found = [exact.get(name) for name in wanted]
-    for key in (fold, _letters):
+    for key in (fold_case, _letters):
         if None not in found:
             break
         taken = set(found)

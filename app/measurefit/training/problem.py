@@ -15,9 +15,9 @@ from measurefit.model.target import Target
 from measurefit.problems import InputError, Notice
 from measurefit.specification.as_of import seconds_of
 from measurefit.tables.batch import numbers_in
+from measurefit.tables.dataset.stored import StoredTable
 from measurefit.tables.labelled_rows import LabelledRows, concatenate_batches
 from measurefit.tables.schema import Column, TableInfo
-from measurefit.tables.stored import StoredTable
 from measurefit.training.request import TrainingRequest
 from measurefit.training.target import read_target
 from measurefit.training.validation.planning import TEST, TRAINING, VALIDATION, Population, make_plan

@@ -7,8 +7,8 @@ from measurefit.limits import Limits
 from measurefit.model.target import Target
 from measurefit.problems import InputError, Notice
 from measurefit.specification.labels import Label
-from measurefit.tables.labels import find_class, read_labels
-from measurefit.tables.stored import StoredTable
+from measurefit.tables.dataset.labels import find_class, read_labels
+from measurefit.tables.dataset.stored import StoredTable
 from measurefit.training.request import TrainingRequest
 
 POSITIVE_WORDS: tuple[Label, ...] = (True, 1, "yes")

@@ -13,7 +13,7 @@ from measurefit.encoding.quantities import Quantity, measure_quantities
 from measurefit.model.monitoring.expectations import Expectations, fit_expectations
 from measurefit.privacy import FEWEST_ROWS, rounded_quantiles
 from measurefit.tables.batch import Batch, Cells, Words, words_in
-from measurefit.tables.names import fold
+from measurefit.tables.names import fold_case
 from measurefit.tables.schema import Column
 
 SHARES = np.linspace(0, 1, 21).clip(0.01, 0.99)
@@ -47,11 +47,11 @@ class Profile:
     @cached_property
     def _places(self) -> tuple[dict[str, int], dict[str, int]]:
         places = {level: place for place, level in enumerate(self.levels)}
-        return places, {fold(level): place for level, place in reversed(places.items())}
+        return places, {fold_case(level): place for level, place in reversed(places.items())}
 
     def count_levels(self, cells: Words) -> Integers:
         places, folded = self._places
-        by_code = [places[word] if word in places else folded.get(fold(word), OTHER) for word in cells.values]
+        by_code = [places[word] if word in places else folded.get(fold_case(word), OTHER) for word in cells.values]
         return np.bincount(np.array([*by_code, MISSING])[cells.codes], minlength=BINS)
 
 

@@ -16,7 +16,7 @@ from measurefit.model.algorithms import Algorithm
 from measurefit.model.reasons.changes import Changes
 from measurefit.model.scorers.protocol import Scorer
 from measurefit.tables.batch import Batch, numbers_in
-from measurefit.tables.json_values import json_values
+from measurefit.tables.cells.json_values import json_values
 from measurefit.tables.schema import Column
 
 CELLS_AT_ONCE = 2**17

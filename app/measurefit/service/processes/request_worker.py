@@ -18,9 +18,9 @@ from measurefit.service.logs import configure_logs
 from measurefit.service.processes.child_process import NICENESS
 from measurefit.service.processes.request_pool import Reply
 from measurefit.service.warm_up import finish_warm_up
-from measurefit.tables.ingest import ingest
+from measurefit.tables.dataset.ingest import ingest
+from measurefit.tables.dataset.stored import StoredTable
 from measurefit.tables.schema import ReadOptions, SourceFile
-from measurefit.tables.stored import StoredTable
 from measurefit.training.problem import Tables, check_request
 
 

@@ -3,10 +3,10 @@
 import re
 
 from measurefit.problems import InputError, suggestion
-from measurefit.tables.files import File
 from measurefit.tables.formats import arff, delimited, excel, json_rows, libsvm, parquet
 from measurefit.tables.formats.contract import FileFormat
-from measurefit.tables.formats.foreign import refuse_foreign
+from measurefit.tables.formats.files import File
+from measurefit.tables.formats.unsupported import refuse_foreign
 from measurefit.tables.schema import ReadOptions
 
 FORMATS: dict[str, FileFormat] = {

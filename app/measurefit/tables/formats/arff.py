@@ -10,8 +10,8 @@ from measurefit.limits import MIB
 from measurefit.problems import InputError, Notice
 from measurefit.tables.cells.numbers import PLAIN, held_number
 from measurefit.tables.cells.times import TEXT
-from measurefit.tables.files import File, lines_of, whole_lines
 from measurefit.tables.formats.contract import FileFormat, RawTable, Reading, chunks_of
+from measurefit.tables.formats.files import File, lines_of, whole_lines
 
 Line: TypeAlias = tuple[int, list[str]]
 """A line's number and tokens."""

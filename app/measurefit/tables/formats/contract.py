@@ -9,10 +9,10 @@ import numpy as np
 
 from measurefit.limits import Limits
 from measurefit.problems import Notice
-from measurefit.tables import buffers
 from measurefit.tables.cells.numbers import HeldNumber
-from measurefit.tables.files import File
-from measurefit.tables.raw import RawColumn
+from measurefit.tables.columns import buffers
+from measurefit.tables.columns.raw import RawColumn
+from measurefit.tables.formats.files import File
 from measurefit.tables.schema import Choices, ColumnType, ReadOptions
 
 Chunk: TypeAlias = list[RawColumn]

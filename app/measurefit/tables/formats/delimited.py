@@ -10,13 +10,13 @@ import pyarrow.csv
 
 from measurefit.limits import MIB
 from measurefit.problems import InputError, Notice
-from measurefit.tables import buffers
-from measurefit.tables.files import File, lines_of, whole_lines
+from measurefit.tables.columns import buffers
+from measurefit.tables.columns.raw import RawColumn
 from measurefit.tables.formats.contract import Chunk, FileFormat, RawTable, Reading, chunks_of
 from measurefit.tables.formats.dialect import SEP_LINE, Dialect, find_dialect
+from measurefit.tables.formats.files import File, lines_of, whole_lines
 from measurefit.tables.formats.layout import HEAD_ROWS, filled, find_layout, is_quantity
 from measurefit.tables.formats.non_data_rows import trim_margins
-from measurefit.tables.raw import RawColumn
 
 _HEAD_BYTES, _HEAD_LINES = 2**17, 8
 _LONGEST_QUOTATION = 16 * MIB

@@ -12,12 +12,12 @@ from measurefit.limits import MIB
 from measurefit.problems import InputError, Notice
 from measurefit.tables.cells.numbers import held_number
 from measurefit.tables.cells.words import spell
-from measurefit.tables.files import DAMAGE, Budget, File, open_zip
-from measurefit.tables.formats.cell_formats import Formats, NumberFormat, cell_formats, column_number
 from measurefit.tables.formats.contract import FileFormat, RawTable, Reading, chunks_of
-from measurefit.tables.formats.foreign import not_a_table
+from measurefit.tables.formats.excel_number_formats import Formats, NumberFormat, cell_formats, column_number
+from measurefit.tables.formats.files import DAMAGE, Budget, File, open_zip
 from measurefit.tables.formats.layout import HEAD_ROWS, find_layout
 from measurefit.tables.formats.non_data_rows import trim_margins
+from measurefit.tables.formats.unsupported import not_a_table
 
 _CELL_BYTES = 256
 """What a cell counts against the limit on unpacked bytes. A sheet is held in memory, so it counts for more."""

@@ -10,8 +10,8 @@ from typing import Any
 from measurefit.problems import InputError
 from measurefit.tables.cells.numbers import PLAIN, has_either_mark, held_number
 from measurefit.tables.cells.words import USUAL_MISSING, spell
-from measurefit.tables.files import File
 from measurefit.tables.formats.contract import FileFormat, RawTable, Reading, chunks_of
+from measurefit.tables.formats.files import File
 from measurefit.tables.names import find_names
 from measurefit.tables.nesting import DEEPEST, MOST_FIELDS, fields_of_empty, flattened, is_vector
 

@@ -11,13 +11,13 @@ import pyarrow.compute as pc
 from measurefit.arrays import Integers, SparseRows
 from measurefit.limits import MIB
 from measurefit.problems import InputError
-from measurefit.tables import buffers
-from measurefit.tables.buffers import Arrow
 from measurefit.tables.cells.numbers import PLAIN
 from measurefit.tables.cells.vectors import LARGEST_INDEX
-from measurefit.tables.files import File, whole_lines
+from measurefit.tables.columns import buffers
+from measurefit.tables.columns.buffers import Arrow
+from measurefit.tables.columns.raw import RawColumn
 from measurefit.tables.formats.contract import Chunk, FileFormat, RawTable, Reading
-from measurefit.tables.raw import RawColumn
+from measurefit.tables.formats.files import File, whole_lines
 
 _ENTRY = rf"[0-9]{{1,18}}:{PLAIN}"
 _NOT_DATA = re.compile(r"#.*|\bqid:\S+")

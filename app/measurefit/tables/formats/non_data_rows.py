@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from measurefit.arrays import Flags
 from measurefit.problems import Notice
-from measurefit.tables import buffers
+from measurefit.tables.columns import buffers
 from measurefit.tables.formats.contract import Chunk, RawTable, Reading
 from measurefit.tables.formats.layout import filled, is_quantity
 

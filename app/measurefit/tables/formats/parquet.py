@@ -7,11 +7,11 @@ from typing import Any
 import pyarrow as pa
 
 from measurefit.problems import InputError
-from measurefit.tables.buffers import Arrow
-from measurefit.tables.files import File
+from measurefit.tables.columns.buffers import Arrow
+from measurefit.tables.columns.raw import has_fields, struct_fields, typed_column
 from measurefit.tables.formats.contract import Chunk, FileFormat, RawTable, Reading, chunk_rows
+from measurefit.tables.formats.files import File
 from measurefit.tables.nesting import is_vector
-from measurefit.tables.raw import has_fields, struct_fields, typed_column
 
 _STRINGS = (pa.string(), pa.large_string(), pa.string_view())
 

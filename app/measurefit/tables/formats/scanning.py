@@ -10,11 +10,11 @@ from functools import cache
 import numpy as np
 
 from measurefit.arrays import Floats, Integers
-from measurefit.tables import buffers
-from measurefit.tables.buffers import Arrow
+from measurefit.tables.columns import buffers
+from measurefit.tables.columns.buffers import Arrow
+from measurefit.tables.columns.raw import NO_ROWS, Plain, RawColumn
 from measurefit.tables.compiled import compiled, inlined
 from measurefit.tables.formats.contract import Chunk
-from measurefit.tables.raw import NO_ROWS, Plain, RawColumn
 
 _LINE_FEED, _QUOTE, _MINUS, _POINT, _ZERO = b'\n"-.0'
 _MOST_DIGITS = 15

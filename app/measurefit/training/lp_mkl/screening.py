@@ -9,7 +9,7 @@ from measurefit.encoding.encoder import Encoder
 from measurefit.problems import InputError
 from measurefit.specification.lp_mkl_params import LpMklParams
 from measurefit.tables.batch import Batch
-from measurefit.tables.labels import Label, find_class
+from measurefit.tables.dataset.labels import Label, find_class
 from measurefit.tables.schema import Column
 from measurefit.training.encoder_fitting import fit_encoder
 from measurefit.training.problem import TrainingProblem

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from measurefit.arrays import Flags, Floats, Integers
-from measurefit.tables import buffers
-from measurefit.tables.buffers import MOMENT, NUMBER, Arrow
+from measurefit.tables.columns import buffers
+from measurefit.tables.columns.buffers import MOMENT, NUMBER, Arrow
+from measurefit.tables.columns.raw import NO_ROWS, RawColumn
 from measurefit.tables.compiled import compiled, inlined
-from measurefit.tables.number_styles import HELD, Style
-from measurefit.tables.raw import NO_ROWS, RawColumn
+from measurefit.tables.dataset.number_styles import HELD, Style
 from measurefit.tables.schema import CellFormat, ColumnType
 
 _SPACE, _PLUS, _MINUS, _ZERO, _SMALL_E, _LARGE_E = b" +-0eE"

@@ -9,8 +9,6 @@ import numpy as np
 import pyarrow.compute as pc
 
 from measurefit.problems import InputError
-from measurefit.tables import buffers
-from measurefit.tables.buffers import MOMENT, VECTOR, Arrow
 from measurefit.tables.cells.dates import date_readings
 from measurefit.tables.cells.numbers import (
     EITHER_MARK,
@@ -22,8 +20,10 @@ from measurefit.tables.cells.numbers import (
     parse_number,
 )
 from measurefit.tables.cells.words import TRUTH, tidy
-from measurefit.tables.date_choices import short_year
-from measurefit.tables.raw import RawColumn
+from measurefit.tables.columns import buffers
+from measurefit.tables.columns.buffers import MOMENT, VECTOR, Arrow
+from measurefit.tables.columns.raw import RawColumn
+from measurefit.tables.inference.dates import short_year
 from measurefit.tables.schema import CellFormat, ColumnType, DateOrder, DecimalMark
 
 _SAMPLE = 500

@@ -1,24 +1,23 @@
 """Rows to be scored, read with the types that training found. A row's neighbours change nothing about it."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from reprlib import repr as abridged
 from typing import Any, TypeVar
 
 import numpy as np
 
-from measurefit.limits import Limits
-from measurefit.problems import InputError, Notice
+from measurefit.problems import InputError
 from measurefit.tables.batch import Batch, Cells, Words
 from measurefit.tables.cells import NOUNS, QUANTITY_READERS
 from measurefit.tables.cells.dates import DateOrderError
 from measurefit.tables.cells.numbers import fits_unit, parse_number
 from measurefit.tables.cells.vectors import read_vector, stack_vectors
 from measurefit.tables.cells.words import read_id, read_word, spell, tidy
+from measurefit.tables.columns.training_formats import unit_fault
 from measurefit.tables.names import find_names, require_names
 from measurefit.tables.nesting import flattened
-from measurefit.tables.schema import CellFormat, Column, ReadOptions, SourceFile
-from measurefit.tables.training_forms import unit_fault
+from measurefit.tables.schema import CellFormat, Column
 
 T = TypeVar("T")
 _PLAIN_NUMBERS, _PLAIN_WORDS = {int, float, type(None)}, {str, type(None)}
@@ -78,20 +77,6 @@ class RowReader:
             if (at := find_names([column.name], names)[0]) is not None:
                 cells[column.name] = _words(values[at], column, read_id)
         return Batch(rows, cells)
-
-    def read_files(
-        self, sources: Sequence[SourceFile], options: ReadOptions, limits: Limits
-    ) -> Iterator[tuple[Batch, list[Notice]]]:
-        """Any file that an upload takes. A cell that cannot be read is a gap, and the last batch has the warnings."""
-        from measurefit.tables.scoring_files import FileReader
-
-        return FileReader(self.columns, self.optional, self.target, options).read(sources, limits)
-
-    def read_frame(self, table: Any) -> Batch:
-        """A pandas, polars or Arrow table, or a dict of lists. A cell that cannot be read is an error."""
-        from measurefit.tables.frames import read_frame
-
-        return read_frame(table, self.columns, self.optional)
 
 
 def _plain_matrix(values: list[Any]) -> Any:

@@ -8,13 +8,13 @@ from decimal import Decimal
 
 from measurefit.arrays import Integers
 from measurefit.problems import InputError
-from measurefit.tables import buffers
 from measurefit.tables.cells.dates import date_readings
 from measurefit.tables.cells.numbers import PLAIN, fits_unit
 from measurefit.tables.cells.times import DIGIT_PATTERNS
 from measurefit.tables.cells.words import tidy
-from measurefit.tables.names import fold
-from measurefit.tables.raw import RawColumn
+from measurefit.tables.columns import buffers
+from measurefit.tables.columns.raw import RawColumn
+from measurefit.tables.names import fold_case
 from measurefit.tables.schema import Choices, Column, DateOrder
 
 _DAY_NUMBER = re.compile(r"[1-6][0-9]{4}([.,][0-9]+)?")
@@ -44,7 +44,7 @@ def check_units(column: Column, unit: str, stated_unit: str) -> None:
     trained = form.unit or form.stated_unit
     if not fits_unit(unit, form):
         raise InputError(f"Column {column.name!r} {unit_fault(unit, column)}.")
-    if trained and not unit and not fits_unit(stated_unit, form) and fold(stated_unit) != fold(trained):
+    if trained and not unit and not fits_unit(stated_unit, form) and fold_case(stated_unit) != fold_case(trained):
         raise InputError(f"Column {column.name!r} {unit_fault(stated_unit, column)}.")
 
 

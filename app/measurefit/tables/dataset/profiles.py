@@ -9,14 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from measurefit.arrays import Floats
-from measurefit.tables import buffers, tallies
-from measurefit.tables.buffers import NUMBER, TEXT, VECTOR
 from measurefit.tables.cells.words import CASES, missing_spellings_of, read_word, truth_spellings
-from measurefit.tables.conversion import Unreadable, convert, quantities
-from measurefit.tables.raw import RawColumn
+from measurefit.tables.columns import buffers
+from measurefit.tables.columns.buffers import NUMBER, TEXT, VECTOR
+from measurefit.tables.columns.conversion import Unreadable, convert, quantities
+from measurefit.tables.columns.raw import RawColumn
+from measurefit.tables.dataset import tallies
+from measurefit.tables.dataset.stored import StoredCells
+from measurefit.tables.dataset.verbatim import find_verbatim
 from measurefit.tables.schema import CellFormat, CellText, Column, ColumnType, Frequency
-from measurefit.tables.stored import StoredCells
-from measurefit.tables.verbatim import find_verbatim
 
 _TOP = 5
 _FEW_LEVELS = 32

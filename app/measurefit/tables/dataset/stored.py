@@ -19,17 +19,17 @@ import pyarrow.parquet as pq
 
 from measurefit.arrays import Integers
 from measurefit.problems import InputError
-from measurefit.tables import buffers
 from measurefit.tables.batch import Batch, Cells
-from measurefit.tables.buffers import MOMENT, NUMBER, TEXT, Arrow
+from measurefit.tables.cells.json_values import json_values
 from measurefit.tables.cells.words import read_id
-from measurefit.tables.conversion import words
-from measurefit.tables.json_values import json_values
+from measurefit.tables.columns import buffers
+from measurefit.tables.columns.buffers import MOMENT, NUMBER, TEXT, Arrow
+from measurefit.tables.columns.conversion import words
+from measurefit.tables.columns.raw import NO_ROWS, RawColumn
+from measurefit.tables.dataset.number_styles import HELD, Style
+from measurefit.tables.dataset.rereading import WORDS, Rereading, plan_rereading
 from measurefit.tables.names import find_names, require_names
 from measurefit.tables.nesting import fields_of_empty
-from measurefit.tables.number_styles import HELD, Style
-from measurefit.tables.raw import NO_ROWS, RawColumn
-from measurefit.tables.rereading import WORDS, Rereading, plan_rereading
 from measurefit.tables.schema import Column, TableInfo
 
 FORMAT_VERSION = 2

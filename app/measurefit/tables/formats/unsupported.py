@@ -3,7 +3,7 @@
 import re
 
 from measurefit.problems import InputError
-from measurefit.tables.files import File
+from measurefit.tables.formats.files import File
 
 _SIGNATURES = {
     "a PDF document": rb"%PDF-\d",

@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from measurefit.arrays import Flags, Floats, Integers
-from measurefit.tables import buffers
-from measurefit.tables.buffers import MOMENT, NUMBER, TEXT, VECTOR, Arrow
 from measurefit.tables.cells.dates import spell_date
 from measurefit.tables.cells.numbers import LARGEST_EXACT, PLAIN
 from measurefit.tables.cells.words import spell
+from measurefit.tables.columns import buffers
+from measurefit.tables.columns.buffers import MOMENT, NUMBER, TEXT, VECTOR, Arrow
 from measurefit.tables.nesting import MOST_FIELDS, is_vector
 from measurefit.tables.schema import DecimalMark
 

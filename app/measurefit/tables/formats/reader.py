@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from measurefit.problems import InputError, Notice
-from measurefit.tables.files import Budget, File, unpack
 from measurefit.tables.formats import FORMATS, format_of
 from measurefit.tables.formats.contract import Chunk, RawTable, Reading
+from measurefit.tables.formats.files import Budget, File, unpack
 from measurefit.tables.names import unique_names
 from measurefit.tables.schema import SourceFile
 

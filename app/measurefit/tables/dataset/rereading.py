@@ -7,10 +7,9 @@ from measurefit.arrays import Flags
 from measurefit.problems import InputError
 from measurefit.tables.batch import Cells
 from measurefit.tables.cells import NOUNS, times
-from measurefit.tables.conversion import Unreadable, convert
-from measurefit.tables.raw import RawColumn
-from measurefit.tables.schema import Column, TableInfo
-from measurefit.tables.training_forms import (
+from measurefit.tables.columns.conversion import Unreadable, convert
+from measurefit.tables.columns.raw import RawColumn
+from measurefit.tables.columns.training_formats import (
     as_fractions,
     check_units,
     refuse_other_dates,
@@ -18,6 +17,7 @@ from measurefit.tables.training_forms import (
     with_date_order,
     with_missing,
 )
+from measurefit.tables.schema import Column, TableInfo
 
 WORDS = ("category", "text")
 

@@ -11,14 +11,14 @@ import numpy as np
 from measurefit.arrays import Integers
 from measurefit.limits import Limits
 from measurefit.problems import InputError, Notice
-from measurefit.tables import buffers
 from measurefit.tables.cells.dates import spell_date
 from measurefit.tables.cells.numbers import LARGEST_EXACT, read_number
 from measurefit.tables.cells.words import missing_spellings_of, read_word, spell, truth_spellings
-from measurefit.tables.names import fold
-from measurefit.tables.raw import RawColumn
+from measurefit.tables.columns import buffers
+from measurefit.tables.columns.raw import RawColumn
+from measurefit.tables.dataset.stored import StoredTable
+from measurefit.tables.names import fold_case
 from measurefit.tables.schema import CellFormat, Column
-from measurefit.tables.stored import StoredTable
 
 Label: TypeAlias = bool | int | float | str
 
@@ -112,9 +112,9 @@ def _words(counts: Counter[str], target: Column) -> tuple[dict[Any, Label], list
     form = target.with_form(truth=truth).form
     for text in labelled:
         word = read_word(text, form) or tidied[text]
-        groups.setdefault(word if by_case else fold(word), []).append(text)
+        groups.setdefault(word if by_case else fold_case(word), []).append(text)
     # Where 1 and True are one class, the word names it.
-    words = {fold(word): word for word in truth or ()}
+    words = {fold_case(word): word for word in truth or ()}
     names = [words.get(key, tidied[texts[0]]) for key, texts in groups.items()]
     labels: Sequence[Label] = names
     if set(names) <= {"true", "false"}:
@@ -131,7 +131,7 @@ def _words(counts: Counter[str], target: Column) -> tuple[dict[Any, Label], list
 def find_class(classes: Sequence[Label], label: Label) -> int | None:
     """The index of the class that a user's label means, whatever its type, case and padding."""
     text = read_word(label, _NO_GAPS) or ""
-    for key in (str, fold, _as_number, _as_truth):
+    for key in (str, fold_case, _as_number, _as_truth):
         if (wanted := key(text)) is not None:
             matches = [index for index, known in enumerate(classes) if key(spell(known)) == wanted]
             if len(matches) == 1:
@@ -148,4 +148,4 @@ def _as_number(text: str) -> float | None:
 
 
 def _as_truth(text: str) -> bool | None:
-    return {"1": True, "0": False, "true": True, "false": False, "yes": True, "no": False}.get(fold(text))
+    return {"1": True, "0": False, "true": True, "false": False, "yes": True, "no": False}.get(fold_case(text))

@@ -11,14 +11,14 @@ import pyarrow as pa
 
 from measurefit.arrays import Floats, Integers, SparseRows
 from measurefit.problems import InputError, Notice
-from measurefit.tables import buffers
 from measurefit.tables.batch import Cells, Words
-from measurefit.tables.buffers import MOMENT, TEXT, VECTOR
 from measurefit.tables.cells import NOUNS, QUANTITY_READERS, times
 from measurefit.tables.cells.numbers import missing_numbers
 from measurefit.tables.cells.vectors import read_vector, stack_vectors
 from measurefit.tables.cells.words import read_word
-from measurefit.tables.raw import NO_ROWS, RawColumn
+from measurefit.tables.columns import buffers
+from measurefit.tables.columns.buffers import MOMENT, TEXT, VECTOR
+from measurefit.tables.columns.raw import NO_ROWS, RawColumn
 from measurefit.tables.schema import CellFormat, Column, ColumnType
 
 _EXAMPLES = 5

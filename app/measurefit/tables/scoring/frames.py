@@ -8,18 +8,20 @@ import numpy as np
 import pyarrow as pa
 
 from measurefit.problems import InputError
-from measurefit.tables import buffers
 from measurefit.tables.batch import Batch, Cells
 from measurefit.tables.cells.words import read_id
-from measurefit.tables.conversion import convert, words
+from measurefit.tables.columns import buffers
+from measurefit.tables.columns.conversion import convert, words
+from measurefit.tables.columns.raw import struct_fields, typed_column
 from measurefit.tables.names import find_names, require_names
 from measurefit.tables.nesting import flattened, parents
-from measurefit.tables.raw import struct_fields, typed_column
 from measurefit.tables.schema import Column
-from measurefit.tables.scoring import RowReader, cell_error
+from measurefit.tables.scoring.rows import RowReader, cell_error
 
 
-def read_frame(table: Any, columns: Sequence[Column], optional: Sequence[Column]) -> Batch:
+def read_frame(reader: RowReader, table: Any) -> Batch:
+    """A pandas, polars or Arrow table, or a dict of lists. A cell that cannot be read is an error."""
+    columns, optional = reader.columns, reader.optional
     keys = (
         list(table) if isinstance(table, Mapping) else getattr(table, "column_names", getattr(table, "columns", None))
     )

@@ -9,9 +9,11 @@ from typing import Any, NamedTuple, get_args
 from measurefit.problems import InputError
 from measurefit.tables.cells import times
 from measurefit.tables.cells.words import missing_spellings
-from measurefit.tables.date_choices import choose_first_year, choose_time_format, short_year
+from measurefit.tables.columns.raw import RawColumn
+from measurefit.tables.formats.reader import FileTable
+from measurefit.tables.inference.column import TypeEvidence
+from measurefit.tables.inference.dates import choose_first_year, choose_time_format, short_year
 from measurefit.tables.names import require_names
-from measurefit.tables.raw import RawColumn
 from measurefit.tables.schema import (
     Assumption,
     CellFormat,
@@ -22,8 +24,6 @@ from measurefit.tables.schema import (
     DecimalMark,
     ReadOptions,
 )
-from measurefit.tables.type_inference import TypeEvidence
-from measurefit.tables.uploads import FileTable
 
 _TEXT: ColumnType = "text"
 

@@ -10,17 +10,17 @@ from typing import TypeVar
 
 from measurefit.limits import Limits
 from measurefit.problems import InputError, Notice
-from measurefit.tables import buffers
-from measurefit.tables.date_choices import first_year_around, year_of
+from measurefit.tables.columns import buffers
+from measurefit.tables.dataset.profiles import PROFILES, ColumnProfiler, distinct_cap
+from measurefit.tables.dataset.stored import TableWriter, row_group
+from measurefit.tables.dataset.verbatim import shapes_of
 from measurefit.tables.formats.contract import Chunk, Reading
+from measurefit.tables.formats.reader import FileTable, read_parts
 from measurefit.tables.formats.scanning import scan
+from measurefit.tables.inference.dates import first_year_around, year_of
+from measurefit.tables.inference.table import ColumnReading, TypeInference
 from measurefit.tables.names import require_names
-from measurefit.tables.profiles import PROFILES, ColumnProfiler, distinct_cap
 from measurefit.tables.schema import CellText, Column, ReadOptions, SourceFile, TableInfo
-from measurefit.tables.stored import TableWriter, row_group
-from measurefit.tables.survey import ColumnReading, TypeInference
-from measurefit.tables.uploads import FileTable, read_parts
-from measurefit.tables.verbatim import shapes_of
 
 _MOST_WARNINGS = 50
 T = TypeVar("T")

@@ -7,12 +7,9 @@ from measurefit.limits import Limits
 from measurefit.problems import InputError, Notice
 from measurefit.tables.batch import Batch, Cells
 from measurefit.tables.cells.words import missing_spellings, read_id
-from measurefit.tables.conversion import Unreadable, convert, words
-from measurefit.tables.formats.contract import Chunk, Reading
-from measurefit.tables.names import find_names, place_name, require_names
-from measurefit.tables.raw import RawColumn
-from measurefit.tables.schema import CellFormat, Column, DecimalMark, ReadOptions, SourceFile
-from measurefit.tables.training_forms import (
+from measurefit.tables.columns.conversion import Unreadable, convert, words
+from measurefit.tables.columns.raw import RawColumn
+from measurefit.tables.columns.training_formats import (
     as_fractions,
     check_units,
     refuse_other_dates,
@@ -20,8 +17,19 @@ from measurefit.tables.training_forms import (
     with_date_order,
     with_missing,
 )
-from measurefit.tables.type_inference import TypeEvidence
-from measurefit.tables.uploads import FileTable, naming, read_parts
+from measurefit.tables.formats.contract import Chunk, Reading
+from measurefit.tables.formats.reader import FileTable, naming, read_parts
+from measurefit.tables.inference.column import TypeEvidence
+from measurefit.tables.names import find_names, place_name, require_names
+from measurefit.tables.schema import CellFormat, Column, DecimalMark, ReadOptions, SourceFile
+from measurefit.tables.scoring.rows import RowReader
+
+
+def read_files(
+    reader: RowReader, sources: Sequence[SourceFile], options: ReadOptions, limits: Limits
+) -> Iterator[tuple[Batch, list[Notice]]]:
+    """Any file that an upload takes. A cell that cannot be read is missing, and the last batch has the warnings."""
+    return FileReader(reader.columns, reader.optional, reader.target, options).read(sources, limits)
 
 
 class FileReader:
