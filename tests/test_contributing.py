@@ -18,8 +18,8 @@ def add_examples():
     from measurefit.tables.formats import FORMATS
 
     measure, kernel, reader = fenced("CONTRIBUTING.md", "python")
-    exec(measure, vars(measures))
-    measures.MEASURES["jaccard"] = measures.Jaccard
+    exec(measure, vars(measures.counts))
+    measures.MEASURES["jaccard"] = measures.counts.Jaccard
     exec(kernel, vars(formulas))
     formulas.FORMULAS["cauchy"] = formulas.Formula(formulas.cauchy)
     exec(reader, vars(feather := SimpleNamespace()))

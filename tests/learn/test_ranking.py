@@ -6,8 +6,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, precision_recall_curve, roc_auc_score
 
 from measurefit.learn.calibration import Calibration
-from measurefit.learn.measures import F1, Accuracy, Cost, Prbep
+from measurefit.learn.measures.counts import F1, Accuracy, Cost
+from measurefit.learn.measures.ranks import Prbep
 from measurefit.learn.ranking import Ranking, sigmoid
+from measurefit.learn.threshold import best_threshold
 
 
 def logistic_rows(rows, seed=0):
@@ -23,7 +25,7 @@ def test_auroc_counts_ties_as_scikit_learn_does():
 
 def test_the_f1_threshold_is_nearly_the_best_and_rests_on_no_score():
     scores, y = logistic_rows(20_000)
-    cut = Ranking.of(scores.round(2), y).best_cut(F1())
+    cut = best_threshold(Ranking.of(scores.round(2), y), F1())
     precision, recall, _ = precision_recall_curve(y, scores)
     assert f1_score(y, scores >= cut) > (2 * precision * recall / (precision + recall + 1e-12)).max() - 0.003
     assert np.abs(scores.round(2) - cut).min() > 0.004
@@ -31,12 +33,12 @@ def test_the_f1_threshold_is_nearly_the_best_and_rests_on_no_score():
 
 @pytest.mark.parametrize(("measure", "odds"), [(Accuracy(), 1), (Cost(40, 1), 1 / 40), (Cost(1, 4), 4)])
 def test_the_threshold_for_priced_errors_is_near_bayes_rule(measure, odds):
-    assert Ranking.of(*logistic_rows(200_000)).best_cut(measure) == pytest.approx(np.log(odds), abs=0.25)
+    assert best_threshold(Ranking.of(*logistic_rows(200_000)), measure) == pytest.approx(np.log(odds), abs=0.25)
 
 
 def test_the_break_even_threshold_flags_as_many_rows_as_are_positive():
     scores, y = logistic_rows(999)
-    assert (scores >= Ranking.of(scores, y).best_cut(Prbep())).sum() == y.sum()
+    assert (scores >= best_threshold(Ranking.of(scores, y), Prbep())).sum() == y.sum()
 
 
 @pytest.mark.parametrize("rows", [60, 30_000])

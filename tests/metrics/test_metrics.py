@@ -3,7 +3,8 @@ import pytest
 from scipy.stats import binomtest, norm
 from sklearn import metrics
 
-from measurefit.learn import measures
+from measurefit.learn.measures.counts import BalancedAccuracy, Cost, FBeta
+from measurefit.learn.measures.ranks import Auroc, PrecisionAtK, RecallAtK
 from measurefit.metrics.held_out import HeldOut
 from measurefit.metrics.metric import ALWAYS
 
@@ -26,8 +27,8 @@ def rows(count, seed):
 
 def test_values_are_scikit_learns():
     y, scores = rows(500, 0)
-    extra = [measures.FBeta(2), measures.BalancedAccuracy(), measures.Cost(9, 2)]
-    found = estimates(held(y, scores), [*extra, measures.PrecisionAtK(0.06), measures.RecallAtK(0.06)])
+    extra = [FBeta(2), BalancedAccuracy(), Cost(9, 2)]
+    found = estimates(held(y, scores), [*extra, PrecisionAtK(0.06), RecallAtK(0.06)])
     flagged, best_first = scores >= 1, y[np.argsort(-scores)]
     _, alarms, misses, _ = metrics.confusion_matrix(y, flagged).ravel()
     assert {name: estimate.value for name, estimate in found.items()} == pytest.approx(
@@ -103,7 +104,7 @@ def test_in_time_order_an_interval_covers_the_next_period_and_is_not_much_wider_
         gaps, y = random.normal(1.2, wander, 6), random.integers(0, 2, 3000)
         scores = random.normal(size=3000) + y * gaps[periods]
         held = HeldOut(y, np.array([0, 3000]), scores[None], scores[None] > 0.6, np.array([1]), periods=periods)
-        figure, truth = held.assess([measures.Auroc()]).overall["auroc"], norm.cdf(gaps[5] / 2**0.5)
+        figure, truth = held.assess([Auroc()]).overall["auroc"], norm.cdf(gaps[5] / 2**0.5)
         found, narrow = figure.estimate(None), figure.as_measured().estimate(None)
         covered.append(found.low <= truth <= found.high)
         plain.append(narrow.low <= truth <= narrow.high)

@@ -4,7 +4,7 @@ import pytest
 
 from measurefit.arrays import SparseRows
 from measurefit.learn.executor import add
-from measurefit.learn.measures import F1
+from measurefit.learn.measures.counts import F1
 from measurefit.learn.mkl.problem import Convergence, SolverSettings
 from measurefit.learn.shards import BinaryProblem, Features
 from measurefit.specification.lp_mkl_params import LpMklParams

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from measurefit.arrays import Flags, Floats, Integers
-from measurefit.learn.measures import Counts, Measure, Precision, Recall, ratio
-from measurefit.learn.ranking import Ranking, cut_flagging_alike, sigmoid
+from measurefit.learn.measures.counts import CountMeasure, Precision, Recall, ratio
+from measurefit.learn.ranking import Counts, Ranking, sigmoid
+from measurefit.learn.threshold import equivalent_threshold
 from measurefit.metrics.estimate import Estimate
 from measurefit.metrics.held_out import HeldOut, LabelledScores, figures_by_part
 from measurefit.metrics.metric import reported
@@ -28,7 +29,7 @@ GOAL_MISSED = "goal_missed"
 
 
 @dataclass(frozen=True)
-class AlertRate(Measure):
+class AlertRate(CountMeasure):
     name, title = "alert_rate", "Alert rate"
 
     def of(self, counts: Counts) -> Any:
@@ -97,7 +98,7 @@ def _threshold(held: HeldOut | None, goal: Goal) -> float:
             f"{goal.name} {goal.value:g} cannot be reached: on the held-out rows, {cause}. The nearest is {rounded:g}."
         )
     if held.served is not None and goal.alert_rate is None:
-        cut = cut_flagging_alike(cut, _logits(deciding), held.served)
+        cut = equivalent_threshold(cut, _logits(deciding), held.served)
     return float(sigmoid(np.array(np.clip(cut, -FAR_LOGIT - 1, FAR_LOGIT + 1))))
 
 
@@ -162,7 +163,7 @@ def _reflagged(held: HeldOut, goal: Goal) -> HeldOut:
     if goal.threshold is not None:
         cut = _log_odds(goal.threshold)
         if held.served is not None:
-            cut = cut_flagging_alike(cut, held.served, _logits(_deciding(held)))
+            cut = equivalent_threshold(cut, held.served, _logits(_deciding(held)))
         return replace(held, flagged=logits >= cut)
     if held.periods is None:
         sides = _sides(held)

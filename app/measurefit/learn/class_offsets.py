@@ -7,8 +7,9 @@ macro average counts a rare class as much as a common one, and that class is sel
 import numpy as np
 
 from measurefit.arrays import Floats, Integers
-from measurefit.learn.measures import F1, Counts, Measure
-from measurefit.learn.ranking import sigmoid
+from measurefit.learn.measures.base import Measure
+from measurefit.learn.measures.counts import CountMeasure, measure_of_labels
+from measurefit.learn.ranking import Counts, sigmoid
 
 STEPS = np.array([0.0, 0.25, -0.25, 0.5, -0.5, 1.0, -1.0, 2.0, -2.0])
 BLUR = 0.25
@@ -30,10 +31,9 @@ def tune_offsets(logits: Floats, labels: Integers, measure: Measure) -> Floats:
     offsets = np.zeros(classes)
     if measure.name == "accuracy":
         return offsets
-    measure = F1() if measure.ranks else measure  # a measure of ranks does not depend on the labels
     rows, weights = _sample(labels, MOST_SCORES // classes)
     values, labels = -np.logaddexp(0, -logits[:, rows].astype(float)), labels[rows]
-    contest = _Contest(values, labels, weights, measure)
+    contest = _Contest(values, labels, weights, measure_of_labels(measure))
     for _ in range(MOST_SWEEPS):
         before = offsets.copy()
         for place in np.flatnonzero(contest.sizes).tolist():
@@ -57,7 +57,7 @@ def _sample(labels: Integers, most: int) -> tuple[Integers, Floats]:
 class _Contest:
     """Each row's two leading classes, as the offsets move."""
 
-    def __init__(self, values: Floats, labels: Integers, weights: Floats, measure: Measure) -> None:
+    def __init__(self, values: Floats, labels: Integers, weights: Floats, measure: CountMeasure) -> None:
         self.values, self.labels, self.weights, self.measure = values, labels, weights, measure
         self.sizes = np.bincount(labels, weights, len(values))
         self.second, self.first = np.argpartition(values, -2, axis=0)[-2:]

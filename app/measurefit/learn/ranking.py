@@ -1,13 +1,26 @@
 """Scores with known labels, sorted once: every curve, threshold and calibration is read from them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from measurefit.arrays import Flags, Floats, Integers
-from measurefit.learn.measures import Auroc, Counts, Measure
+
+
+class Counts(NamedTuple):
+    """A confusion matrix, or arrays of them."""
+
+    hits: Any
+    alarms: Any
+    """False alarms."""
+    positives: Any
+    negatives: Any
+
+    @property
+    def misses(self) -> Any:
+        return self.positives - self.hits
 
 
 class Clumps(NamedTuple):
@@ -28,11 +41,14 @@ class Ranking:
     positives: Floats
     """Sorted upwards, as are the negatives. Only counts and cuts make sense where one is empty."""
     negatives: Floats
-    _gains: dict[Measure, float] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
     def of(cls, scores: Floats, positive: Flags) -> Self:
         return cls(np.sort(scores[positive]), np.sort(scores[~positive]))
+
+    @classmethod
+    def of_both_classes(cls, scores: Floats, positive: Flags) -> Self | None:
+        return cls.of(scores, positive) if positive.any() and not positive.all() else None
 
     def counts(self, cuts: Floats | float) -> Counts:
         """The outcome of flagging every score that is at least the cut."""
@@ -78,7 +94,7 @@ class Ranking:
         sums = np.concatenate([np.add.reduceat(scores, edge[:-1]) for scores, edge in zip(sides, edges, strict=True)])
         return Clumps(sums / weights, weights, np.arange(len(weights)) < len(edges[0]) - 1)
 
-    def blurred(self, cuts: Floats) -> Counts:
+    def smoothed_counts(self, cuts: Floats) -> Counts:
         """Counts with each verdict softened, because the exact peak of a measure over cuts is mostly noise.
 
         The blur is a small share of the classes' spread, and narrows as the rarer class grows. The commoner class can
@@ -97,45 +113,6 @@ class Ranking:
         inner = np.unique(np.concatenate([self.positives[up], self.negatives[down]]))
         reach = inner[-1] - inner[0] + 1
         return np.concatenate([[inner[0] - reach], (inner[1:] + inner[:-1]) / 2, [inner[-1] + reach]])
-
-    def best_cut(self, measure: Measure) -> float:
-        """Where to flag rows to do best on the measure."""
-        if (quota := measure.quota(len(self.positives), len(self.negatives))) is not None:
-            return self.cut_flagging(quota)
-        if self.positives[0] > self.negatives[-1]:
-            return float(self.positives[0] + self.negatives[-1]) / 2
-        cuts = self.trial_cuts()
-        best = int(np.argmax(measure.gain(self.blurred(cuts))))
-        if 0 < best < len(cuts) - 1:
-            cuts = np.linspace(cuts[best - 1], cuts[best + 1], 17)
-            best = int(np.argmax(measure.gain(self.blurred(cuts))))
-        return self.midway(float(cuts[best]))
-
-    def best_gain(self, measure: Measure) -> float:
-        """The measure at its best cut, signed so that higher is better. It ranks candidates, and is no estimate."""
-        if measure not in self._gains:
-            self._gains[measure] = self._best_gain(measure)
-        return self._gains[measure]
-
-    def _best_gain(self, measure: Measure) -> float:
-        if isinstance(measure, Auroc):
-            return self.auroc()
-        if (quota := measure.quota(len(self.positives), len(self.negatives))) is not None:
-            cut, tied = self.top(quota)
-            reached, passed = self.counts(np.array([cut, np.nextafter(cut, np.inf)])).hits
-            hits = passed + tied * (reached - passed)
-            return float(measure.gain(Counts(hits, quota - hits, len(self.positives), len(self.negatives))))
-        return float(np.max(measure.gain(self.blurred(self.trial_cuts()))))
-
-
-def cut_flagging_share(ordered: Floats, share: float) -> float:
-    """The cut that flags nearest to this share of the sorted scores."""
-    return Ranking(ordered.astype(float), ordered[:0]).cut_flagging(share * len(ordered))
-
-
-def cut_flagging_alike(cut: float, scores: Floats, others: Floats) -> float:
-    """The cut that flags the same share of the `others`, which are another model's scores."""
-    return cut_flagging_share(np.sort(others), float(np.mean(scores >= cut)))
 
 
 def share_below(ordered: Floats, scores: Floats) -> Floats:

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from measurefit.arrays import Flags, Floats, Integers
-from measurefit.learn.measures import Accuracy, Measure
-from measurefit.learn.ranking import cut_flagging_share
+from measurefit.learn.measures.base import HeldOutPredictions, Measure
+from measurefit.learn.measures.counts import Accuracy
+from measurefit.learn.threshold import threshold_for_share
 from measurefit.metrics.estimate import Estimate
-from measurefit.metrics.metric import HeldOutPredictions, Metric, variance
+from measurefit.metrics.metric import Metric, metrics_of, variance
 
 UNLIKE_RATES = 0.1
 REFIT_WIDENING = 0.3
@@ -19,8 +20,6 @@ REFIT_WIDENING = 0.3
 HEADROOM_SHARE = 0.6
 """How much of the way to the extrapolated AUROC an interval is stretched. The folds that give it also chose the
 model, so it is too high."""
-FEWEST_CLASS_ROWS = 3
-"""One to train on, one to tune on and one to test on."""
 
 
 class Assessment(NamedTuple):
@@ -67,6 +66,8 @@ class HeldOut:
     flagged_as_served: Flags | None = None
     """The verdicts at the served model's own alert rate or class offsets, where `flagged` has those that other rows
     chose. The intervals reach to the figures at both."""
+    unmeasurable: tuple[int, ...] = ()
+    """The classes that have too few rows to train, tune and test on, and so score at chance whatever they are."""
 
     def __post_init__(self) -> None:
         shape = (len(self.positives), len(self.labels))
@@ -78,7 +79,7 @@ class HeldOut:
 
     def _verdicts(self, head: int) -> HeldOutPredictions:
         positive = self.labels == self.positives[head]
-        return HeldOutPredictions(positive, self.logits[head], self.flagged[head], self.fold_edges, self.units)
+        return HeldOutPredictions(positive, self.logits[head], self.flagged[head], self.fold_edges)
 
     def flagging(self, share: float) -> Self:
         """Of two classes: with this share of the rows flagged. Each fold's model has its own scale, so each fold
@@ -88,7 +89,7 @@ class HeldOut:
         found, due = np.array([(positive[span].sum(), positive.mean() * len(positive[span])) for span in spans]).T
         if (np.abs(found - due) > 1 + UNLIKE_RATES * due).any():
             spans = [slice(None)]
-        flagged = [logits[span] >= cut_flagging_share(np.sort(logits[span]), share) for span in spans]
+        flagged = [logits[span] >= threshold_for_share(np.sort(logits[span]), share) for span in spans]
         return replace(self, flagged=np.concatenate(flagged)[None])
 
     def assess(self, measures: Sequence[Measure]) -> Assessment:
@@ -109,8 +110,8 @@ class HeldOut:
         """Among several classes."""
         members = self.labels == self.positives[:, None]
         right = (members & self.flagged).any(axis=0)
-        everyone = HeldOutPredictions(np.ones(len(right), bool), self.logits[0], right, self.fold_edges, self.units)
-        figure = everyone.figures([Accuracy()], self.periods)["accuracy"].widened(self._least_widening)
+        everyone = HeldOutPredictions(np.ones(len(right), bool), self.logits[0], right, self.fold_edges)
+        figure = metrics_of(everyone, [Accuracy()], self.units, self.periods)["accuracy"].widened(self._least_widening)
         if self.flagged_as_served is None:
             return figure
         return replace(figure, shift=float((members & self.flagged_as_served).any(axis=0).mean()) - figure.value)
@@ -120,19 +121,19 @@ class HeldOut:
         return 0.0 if self.extrapolated is None else REFIT_WIDENING
 
     def _measurable(self) -> list[bool]:
-        """A class of one or two rows leaves none to train, tune or test on, and so scores at chance whatever it is."""
-        sizes = np.bincount(self.labels, minlength=self.positives.max() + 1)[self.positives]
-        least = FEWEST_CLASS_ROWS if self.freedom and np.count_nonzero(sizes >= FEWEST_CLASS_ROWS) > 1 else 1
-        return [True] if len(sizes) == 1 else (sizes >= least).tolist()
+        return [
+            len(self.positives) == 1 or (label not in self.unmeasurable and label in self.labels)
+            for label in self.positives
+        ]
 
     def _figures(self, head: int, measures: Sequence[Measure]) -> dict[str, Metric]:
         """One class's figures, with all that their intervals need to hold for the served model."""
         verdicts = self._verdicts(head)
-        figures = verdicts.figures(measures, self.periods)
+        figures = metrics_of(verdicts, measures, self.units, self.periods)
         widening = max(self._noise_share(figures["auroc"]) if self.freedom else 0.0, self._least_widening)
         figures = {name: figure.widened(widening) for name, figure in figures.items()}
         if self.flagged_as_served is not None:
-            served = replace(verdicts, flagged=self.flagged_as_served[head]).figures(measures)
+            served = metrics_of(replace(verdicts, flagged=self.flagged_as_served[head]), measures, None, None)
             figures = {name: replace(each, shift=served[name].value - each.value) for name, each in figures.items()}
         if self.extrapolated is not None:
             # Each figure may rise by as many of its standard errors as AUROC may.

@@ -12,9 +12,10 @@ from typing import Self
 
 import numpy as np
 
-from measurefit.arrays import Flags, Floats, Integers
-from measurefit.learn.measures import F1, Accuracy, Auroc, Counts, Measure, Prbep, Precision, Recall
-from measurefit.learn.ranking import Ranking, share_below
+from measurefit.arrays import Floats, Integers
+from measurefit.learn.measures.base import HeldOutPredictions, Measure
+from measurefit.learn.measures.counts import F1, Accuracy, Precision, Recall
+from measurefit.learn.measures.ranks import Auroc, Prbep
 from measurefit.metrics.estimate import Estimate
 
 Z = 1.959964
@@ -126,94 +127,27 @@ def drift_variance(sampling: float, departures: Floats) -> float:
     return max(FEW_PERIODS * (scatter - CHANCE_SCATTER * by_chance), UNPROVEN_DRIFT * scatter)
 
 
-@dataclass(frozen=True)
-class HeldOutPredictions:
-    """One class against the rest, on held-out rows that are ordered by fold."""
+def metrics_of(
+    predictions: HeldOutPredictions, measures: Sequence[Measure], units: Integers | None, periods: Integers | None
+) -> dict[str, Metric]:
+    """`units` are the rows' groups, and `periods` the stretches of time that they are from."""
+    metrics = {measure.name: _metric(measure, predictions, units) for measure in measures}
+    if periods is None:
+        return metrics
+    by_period = {measure.name: np.full(PERIODS, np.nan) for measure in measures}
+    for period in np.unique(periods):
+        alone = predictions.take(np.flatnonzero(periods == period))
+        for measure in measures:
+            if (metric := _metric(measure, alone, None)).support >= LEAST_PERIOD_SUPPORT:
+                by_period[measure.name][period] = metric.value
+    return {name: replace(metric, by_period=by_period[name]) for name, metric in metrics.items()}
 
-    positive: Flags
-    scores: Floats
-    flagged: Flags
-    fold_edges: Integers
-    units: Integers | None = None
 
-    def figures(self, measures: Sequence[Measure], periods: Integers | None = None) -> dict[str, Metric]:
-        if periods is None:
-            return self._figures(measures)
-        by_period = {measure.name: np.full(PERIODS, np.nan) for measure in measures}
-        for period in range(PERIODS):
-            rows = np.flatnonzero(periods == period)
-            alone = HeldOutPredictions(
-                self.positive[rows], self.scores[rows], self.flagged[rows], rows.searchsorted(self.fold_edges)
-            )
-            for name, figure in alone._figures(measures).items() if len(rows) else ():
-                by_period[name][period] = figure.value if figure.support >= LEAST_PERIOD_SUPPORT else np.nan
-        return {name: replace(figure, by_period=by_period[name]) for name, figure in self._figures(measures).items()}
-
-    def _figures(self, measures: Sequence[Measure]) -> dict[str, Metric]:
-        """Each fold has its own model, so rows are ranked within their fold only; counts are pooled."""
-        folds = [slice(start, end) for start, end in zip(self.fold_edges[:-1], self.fold_edges[1:], strict=True)]
-        rankings = [
-            Ranking.of(self.scores[fold], self.positive[fold])
-            if 0 < np.count_nonzero(self.positive[fold]) < fold.stop - fold.start
-            else None
-            for fold in folds
-        ]
-        return {
-            measure.name: self._ranked(folds, rankings)
-            if isinstance(measure, Auroc)
-            else self._counted(measure, folds, self._at_quota(measure, folds, rankings))
-            for measure in measures
-        }
-
-    def _support(self, *kinds: Flags) -> float:
-        """The fewest independent rows among these kinds of row."""
-        units = self.units
-        counts = (int(np.count_nonzero(rows if units is None else np.bincount(units[rows]))) for rows in kinds)
-        return float(max(min(counts), 1))
-
-    def _at_quota(self, measure: Measure, folds: list[slice], rankings: list[Ranking | None]) -> Floats:
-        """How far each row is flagged. Rows that tie at the end of a fixed-length list share the last places."""
-        flagged = self.flagged.astype(float)
-        for fold, ranking in zip(folds, rankings, strict=True):
-            size, positives = fold.stop - fold.start, int(np.count_nonzero(self.positive[fold]))
-            if size == 0 or (quota := measure.quota(positives, size - positives)) is None:
-                continue
-            if ranking is None:
-                flagged[fold] = quota / size
-            else:
-                cut, tied = ranking.top(quota)
-                flagged[fold] = (self.scores[fold] > cut) + tied * (self.scores[fold] == cut)
-        return flagged
-
-    def _counted(self, measure: Measure, folds: list[slice], flagged: Floats) -> Metric:
-        hit = flagged * self.positive
-        sums = np.array([[hit[f].sum(), flagged[f].sum(), self.positive[f].sum(), f.stop - f.start] for f in folds])
-        table = np.column_stack([sums[:, 0], sums[:, 1] - sums[:, 0], sums[:, 2], sums[:, 3] - sums[:, 2]])
-        total, nudge = table.sum(axis=0), 1e-4 * np.eye(4)
-        slopes = (measure.of(Counts(*(total + nudge).T)) - measure.of(Counts(*(total - nudge).T))) / 2e-4
-        influences = np.where(self.positive, slopes[2] + slopes[0] * flagged, slopes[3] + slopes[1] * flagged)
-        by_fold = np.where(table[:, 2] > 0, measure.of(Counts(*table.T)), np.nan)
-        kinds = {"accuracy": [np.ones(len(flagged), bool)], "precision": [flagged > 0]}
-        support = self._support(*kinds.get(measure.name, [self.positive, ~self.positive]))
-        value = float(measure.of(Counts(*total)))
-        return Metric(value, by_fold, influences, support, measure.worst(), higher_is_better=measure.higher_is_better)
-
-    def _ranked(self, folds: list[slice], rankings: list[Ranking | None]) -> Metric:
-        """AUROC, with DeLong's influences."""
-        by_fold, influences = np.full(len(folds), np.nan), np.zeros(len(self.scores))
-        sizes = np.array([0 if r is None else min(len(r.positives), len(r.negatives)) for r in rankings])
-        for index, (fold, ranking) in enumerate(zip(folds, rankings, strict=True)):
-            if ranking is not None:
-                order = np.argsort(self.scores[fold])
-                positive, weight = self.positive[fold][order], sizes[index] / sizes.sum()
-                up = share_below(ranking.negatives, ranking.positives)
-                down = 1 - share_below(ranking.positives, ranking.negatives)
-                by_fold[index] = up.mean()
-                influences[fold][order[positive]] = weight * (up - by_fold[index]) / len(up)
-                influences[fold][order[~positive]] = weight * (down - by_fold[index]) / len(down)
-        value = float(np.nansum(by_fold * sizes) / sizes.sum()) if sizes.any() else 0.5
-        support = min(max(float(sizes.sum()), 1.0), self._support(self.positive, ~self.positive))
-        return Metric(value, by_fold, influences, support)
+def _metric(measure: Measure, predictions: HeldOutPredictions, units: Integers | None) -> Metric:
+    value, by_fold, influences, supporting = measure.measure(predictions)
+    independent = (int(np.count_nonzero(rows if units is None else np.bincount(units[rows]))) for rows in supporting)
+    support = max(min(independent), 1)
+    return Metric(value, by_fold, influences, support, measure.worst(), higher_is_better=measure.higher_is_better)
 
 
 def reported(measure: Measure) -> list[Measure]:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from measurefit.learn.measures import Auroc, Measure
+from measurefit.learn.measures.base import Measure
+from measurefit.learn.measures.ranks import Auroc
 from measurefit.metrics.held_out import HeldOut
 from measurefit.metrics.metric import Metric
 from measurefit.model.summary import Comparison

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from measurefit.learn.measures import Measure
+from measurefit.learn.measures.base import Measure
 from measurefit.metrics.estimate import Estimate
 from measurefit.model.algorithms import AlgorithmName
 from measurefit.model.scorers.linear import Term

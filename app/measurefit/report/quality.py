@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from measurefit.arrays import Flags, Floats
-from measurefit.learn.measures import Counts, Precision, Recall
-from measurefit.learn.ranking import Ranking, sigmoid
+from measurefit.learn.measures.counts import Precision, Recall
+from measurefit.learn.ranking import Counts, Ranking, sigmoid
 from measurefit.metrics.held_out import HeldOut
 from measurefit.model.decision import decision_rule
 from measurefit.model.summary import Explanation, ModelSummary

@@ -2,7 +2,9 @@
 
 import math
 
-from measurefit.learn.measures import MEASURES, Measure, Precision, Recall
+from measurefit.learn.measures import MEASURES
+from measurefit.learn.measures.base import Measure
+from measurefit.learn.measures.counts import Precision, Recall
 from measurefit.metrics.estimate import spelled
 from measurefit.model.summary import ModelSummary
 from measurefit.specification.labels import Label, label_text

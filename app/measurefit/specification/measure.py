@@ -7,7 +7,8 @@ from pydantic import (
     Field,
 )
 
-from measurefit.learn.measures import MEASURES, Measure
+from measurefit.learn.measures import MEASURES
+from measurefit.learn.measures.base import Measure
 from measurefit.problems import InputError, Record, one_of
 
 MeasureName: TypeAlias = Annotated[str, one_of(MEASURES)]

@@ -4,7 +4,7 @@ from typing import Annotated, Any, TypeAlias, TypeVar
 
 from pydantic import Field
 
-from measurefit.learn.measures import Measure
+from measurefit.learn.measures.base import Measure
 from measurefit.problems import Record
 
 T = TypeVar("T")

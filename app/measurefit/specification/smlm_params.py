@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from measurefit.learn.measures import Measure
+from measurefit.learn.measures.base import Measure
 from measurefit.problems import InputError
 from measurefit.specification.params import Searched, SharedParams, choices
 

@@ -7,7 +7,7 @@ from statistics import median_high
 import numpy as np
 
 from measurefit.encoding.encoder import Encoder
-from measurefit.learn.measures import Measure
+from measurefit.learn.measures.base import Measure
 from measurefit.learn.shards import inside
 from measurefit.metrics.estimate import Estimate
 from measurefit.metrics.held_out import Assessment, HeldOut, figures_by_part
@@ -130,7 +130,18 @@ def hold(problem: TrainingProblem, plan: Plan, checked: Checked, encoder: Encode
     freedom = 4 * encoder.dense_width + encoder.sparse_width if plan.method == "cv" else 0
     labels, periods = problem.population.labels[rows], None if plan.periods is None else plan.periods[rows]
     heads, earlier = np.array(problem.target.heads), None if periods is None else checked.earlier
-    return HeldOut(labels, edges, logits, flagged, heads, units, freedom, periods=periods, earlier=earlier)
+    return HeldOut(
+        labels,
+        edges,
+        logits,
+        flagged,
+        heads,
+        units,
+        freedom,
+        periods=periods,
+        earlier=earlier,
+        unmeasurable=problem.population.tiny_classes(),
+    )
 
 
 def for_served_model(held_out: HeldOut, settled: Heads, design: Design) -> HeldOut:

@@ -9,7 +9,7 @@ from measurefit.arrays import Floats
 from measurefit.learn.class_counts import class_counts
 from measurefit.learn.executor import Executor, concatenate
 from measurefit.learn.logistic import logistic_regression
-from measurefit.learn.measures import Measure
+from measurefit.learn.measures.base import Measure
 from measurefit.learn.shards import BinaryProblem, Features
 from measurefit.learn.smlm.basis import Basis, Linear, linear_basis, shard_scores
 from measurefit.metrics.held_out import HeldOut, LabelledScores

@@ -1,5 +1,6 @@
 """What tuning needs from an algorithm. Encoding, validation, calibration and the model file are shared."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 from measurefit.arrays import Floats, Integers
 from measurefit.encoding.layout import FeatureLayout
 from measurefit.learn.executor import Executor
-from measurefit.learn.measures import Measure
+from measurefit.learn.measures.base import Measure
 from measurefit.learn.ranking import Ranking
 from measurefit.learn.shards import BinaryProblem, Features
 from measurefit.limits import Limits
@@ -49,6 +50,13 @@ class FinishedFit:
     warnings: list[Notice]
 
 
+class Judgement(NamedTuple):
+    quality: float = math.nan
+    """What candidates are chosen by; higher is better."""
+    gain: float = math.nan
+    """The job's measure, signed so that higher is better, if the algorithm works it out."""
+
+
 class CandidateResult(NamedTuple):
     candidate: Any
     quality: float
@@ -71,8 +79,8 @@ class Learner(Protocol[Candidate, Fit]):
     def choose(self, history: Sequence[tuple[Candidate, float]]) -> Candidate:
         """The candidate to keep. The time limit may have cut the history short, but never to nothing."""
 
-    def quality(self, ranking: Ranking, candidate: Candidate) -> float:
-        """How good these held-out scores are; higher is better. Both classes have some."""
+    def judge(self, ranking: Ranking, candidate: Candidate) -> Judgement:
+        """Of held-out scores, of which both classes have some."""
 
     def fit(
         self, executor: Executor, rows: BinaryProblem, candidate: Candidate, start: Fit | None, *, final: bool

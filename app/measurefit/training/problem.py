@@ -8,7 +8,7 @@ from measurefit.arrays import Floats
 from measurefit.encoding.dates import AsOf
 from measurefit.encoding.usable import check_magnitudes, usable_columns
 from measurefit.evaluation.duplicates import read_groups
-from measurefit.learn.measures import Measure
+from measurefit.learn.measures.base import Measure
 from measurefit.limits import Limits
 from measurefit.model.algorithms import ALGORITHMS
 from measurefit.model.target import Target

@@ -11,10 +11,12 @@ from measurefit.learn.calibration import Calibration
 from measurefit.learn.class_counts import class_counts
 from measurefit.learn.class_offsets import tune_offsets
 from measurefit.learn.executor import Executor
-from measurefit.learn.measures import F1, Measure
-from measurefit.learn.ranking import Ranking, cut_flagging_share, sigmoid
+from measurefit.learn.measures.base import Measure
+from measurefit.learn.measures.counts import measure_of_labels
+from measurefit.learn.ranking import Ranking, sigmoid
 from measurefit.learn.refit_scores import Forecast, HeldRows, SeenRows, forecast, mean_auroc, memorisation
 from measurefit.learn.shards import BinaryProblem
+from measurefit.learn.threshold import best_threshold, threshold_for_share
 from measurefit.metrics.held_out import HeldOut, LabelledScores
 from measurefit.training.learner import Learner
 from measurefit.training.search import Search, held_scores
@@ -90,7 +92,7 @@ def decide(scores: Floats, positive: Flags, measure: Measure) -> Decision:
         odds = (np.count_nonzero(positive) + 1) / (np.count_nonzero(~positive) + 1)
         return Decision(Calibration(1.0, float(np.log(odds))), float(-np.log(odds)))
     ranking = Ranking.of(scores, positive)
-    return Decision(Calibration.fit(ranking), ranking.best_cut(measure))
+    return Decision(Calibration.fit(ranking), best_threshold(ranking, measure))
 
 
 def settle(executor: Executor, work: Settling) -> Settled:
@@ -124,7 +126,7 @@ def decide_on_forecast(expected: Forecast, measure: Measure) -> Decision:
     flagged = measure.quota(positives, rows - positives) or np.count_nonzero(expected.scores >= decision.cut)
     if flagged == np.count_nonzero(expected.distribution >= decision.cut):
         return decision
-    return decision._replace(cut=cut_flagging_share(expected.distribution, flagged / rows))
+    return decision._replace(cut=threshold_for_share(expected.distribution, flagged / rows))
 
 
 def forecast_new_rows(executor: Executor, work: Settling, refit: Any) -> tuple[list[HeldRows], list[Forecast]]:
@@ -190,12 +192,12 @@ def at_tested_alert_rate(final: Settled, checked: Checked, measure: Measure) -> 
         return final
     tested = float(np.concatenate([check.flagged for check in checked.tested[0]]).mean())
     held = HeldOut(latest.positive * 1, np.array([0, rows]), latest.logits[None], latest.positive[None], np.array([1]))
-    counted = F1() if measure.ranks else measure
+    counted = measure_of_labels(measure)
     own, kept = (held.flagging(share).assess([counted]).overall[counted.name] for share in (final.alert_rate, tested))
     difference = own.less(kept, None)
     if difference.low > 0 if measure.higher_is_better else difference.high < 0:
         return final
-    return final._replace(decision=final.decision._replace(cut=cut_flagging_share(final.distribution, tested)))
+    return final._replace(decision=final.decision._replace(cut=threshold_for_share(final.distribution, tested)))
 
 
 def extrapolated_auroc(final: Settled, checks: list[Settled], design: Design) -> float:

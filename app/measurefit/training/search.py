@@ -10,10 +10,10 @@ import numpy as np
 from measurefit.arrays import Flags, Floats, Integers
 from measurefit.learn.class_counts import class_counts
 from measurefit.learn.executor import Executor, concatenate
-from measurefit.learn.measures import Measure
+from measurefit.learn.measures.base import Measure
 from measurefit.learn.ranking import Ranking
 from measurefit.learn.shards import BinaryProblem, Shard
-from measurefit.training.learner import CandidateResult, Learner
+from measurefit.training.learner import CandidateResult, Judgement, Learner
 from measurefit.training.validation.plan import Parts, Split, Tuning
 
 Choice = tuple[int, Tuning]
@@ -22,7 +22,6 @@ Choice = tuple[int, Tuning]
 
 class FitRequest(NamedTuple):
     learner: Learner[Any, Any]
-    measure: Measure
     rows: BinaryProblem
     candidate: Hashable
     start: Any
@@ -33,9 +32,8 @@ class FitRequest(NamedTuple):
 
 class FitResult(NamedTuple):
     fit: Any
-    qualities: list[float]
+    judgements: list[Judgement]
     """For each held set; NaN where it lacks a class."""
-    gains: list[float]
     features: Integers | None
 
 
@@ -56,14 +54,13 @@ def attempt(executor: Executor, work: FitRequest) -> FitResult:
         [counts] = class_counts(executor, work.rows.parts, [work.rows.positive])
         fit = learner.fit(executor, work.rows, work.candidate, work.start, final=False) if min(counts) else None
     features = None if fit is None else learner.features_used(fit)
-    qualities, gains = [np.nan] * len(work.held), [np.nan] * len(work.held)
-    for index, parts in enumerate(work.held):
-        scores, positive = held_scores(executor, learner, fit, BinaryProblem(work.rows.positive, parts))
-        if positive.any() and not positive.all():
-            ranking = Ranking.of(scores, positive)
-            qualities[index] = learner.quality(ranking, work.candidate)
-            gains[index] = np.nan if features is None else ranking.best_gain(work.measure)
-    return FitResult(fit, qualities, gains, features)
+    judgements = []
+    for parts in work.held:
+        ranking = Ranking.of_both_classes(
+            *held_scores(executor, learner, fit, BinaryProblem(work.rows.positive, parts))
+        )
+        judgements.append(Judgement() if ranking is None else learner.judge(ranking, work.candidate))
+    return FitResult(fit, judgements, features)
 
 
 @dataclass
@@ -95,7 +92,7 @@ class Search:
         def outcome(positive: int, split: Split, candidate: Hashable) -> tuple[float, float, Integers | None]:
             key = BinaryProblem(positive, split.train), candidate
             result, index = results[key], wanted[key].index(split.held)
-            return result.qualities[index], result.gains[index], result.features
+            return *result.judgements[index], result.features
 
         for (positive, tuning), candidate in proposals.items():
             qualities, gains, features = zip(*(outcome(positive, split, candidate) for split in tuning), strict=True)
@@ -112,10 +109,7 @@ class Search:
         """Make the fits that are not yet there, and judge each on its held sets."""
         # The largest first, so that the workers finish together.
         keys = sorted(wanted, key=lambda key: -len(key[0].parts))
-        attempts = [
-            FitRequest(self.learner, self.measure, *key, self._start(*key), key in self.fits, wanted[key])
-            for key in keys
-        ]
+        attempts = [FitRequest(self.learner, *key, self._start(*key), key in self.fits, wanted[key]) for key in keys]
         results = dict(zip(keys, self.executor.run_fits(attempt, attempts) if keys else [], strict=True))
         for (rows, candidate), result in results.items():
             self.fits[rows, candidate], self.latest[rows] = result.fit, candidate

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from measurefit.learn import measures
+from measurefit.learn.measures.counts import F1, Accuracy, BalancedAccuracy, Cost, FBeta
+from measurefit.learn.measures.ranks import Auroc, Prbep, PrecisionAtK, RecallAtK
 from measurefit.learn.shards import BinaryProblem
 from measurefit.learn.smlm.basis import linear_basis
 from measurefit.learn.smlm.curvature import Sampling
@@ -54,7 +55,7 @@ def f_beta(y, guess, beta):
 def test_exact_f_loss_is_the_worst_of_all_label_tuples(seed, beta):
     y, t = small_case(seed)
     assert f_beta(y, t > 0, beta) == pytest.approx(metrics.fbeta_score(y, t > 0, beta=beta, zero_division=0))
-    measure = measures.F1() if beta == 1 else measures.FBeta(beta)
+    measure = F1() if beta == 1 else FBeta(beta)
     expected = paper_loss(y, t / ((1 + beta**2) * y.sum()), lambda guess: 1 - f_beta(y, guess, beta))
     assert loss_at(measure, y, t, 0, shards=1 + seed % 3) == pytest.approx(expected, abs=1e-9)
 
@@ -63,24 +64,22 @@ def test_exact_f_loss_is_the_worst_of_all_label_tuples(seed, beta):
 def test_exact_accuracy_loss_is_the_worst_of_all_label_tuples(seed):
     y, t = small_case(seed)
     expected = paper_loss(y, t / len(y), lambda guess: (guess != y).mean())
-    assert loss_at(measures.Accuracy(), y, t, 0) == pytest.approx(expected, abs=1e-6)
+    assert loss_at(Accuracy(), y, t, 0) == pytest.approx(expected, abs=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(8))
 def test_exact_prbep_loss_at_its_best_intercept_is_the_worst_tuple_that_flags_p_rows(seed):
     y, t = small_case(seed)
     expected = paper_loss(y, t / (2 * y.sum()), lambda guess: 1 - y @ guess / y.sum(), lambda g: g.sum() == y.sum())
-    found = min(loss_at(measures.Prbep(), y, t + shift, 0) for shift in np.concatenate([1 - t, -1 - t]))
+    found = min(loss_at(Prbep(), y, t + shift, 0) for shift in np.concatenate([1 - t, -1 - t]))
     assert found == pytest.approx(expected, abs=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(8))
-@pytest.mark.parametrize(
-    ("kind", "k"), [(measures.PrecisionAtK, 2), (measures.PrecisionAtK, 6), (measures.RecallAtK, 3)]
-)
+@pytest.mark.parametrize(("kind", "k"), [(PrecisionAtK, 2), (PrecisionAtK, 6), (RecallAtK, 3)])
 def test_exact_loss_at_k_is_the_worst_swap_of_at_most_k_rows_and_bounds_the_shortfall(seed, kind, k):
     y, t = small_case(seed)
-    whole = k if kind is measures.PrecisionAtK else y.sum()
+    whole = k if kind is PrecisionAtK else y.sum()
     expected = paper_loss(
         y, t / (2 * whole), lambda g: (y.sum() - y @ g) / whole, lambda g: g.sum() == y.sum() and y.sum() - y @ g <= k
     )
@@ -90,7 +89,7 @@ def test_exact_loss_at_k_is_the_worst_swap_of_at_most_k_rows_and_bounds_the_shor
 
 
 @pytest.mark.parametrize("seed", range(6))
-@pytest.mark.parametrize("measure", [measures.BalancedAccuracy(), measures.Cost(40, 2)])
+@pytest.mark.parametrize("measure", [BalancedAccuracy(), Cost(40, 2)])
 def test_exact_priced_loss_is_the_worst_tuple_with_each_flip_at_its_price(seed, measure):
     y, t = small_case(seed)
     prices = np.where(y, 40, 2) if measure.name == "cost" else np.where(y, 1 / y.sum(), 1 / (1 - y).sum())
@@ -113,9 +112,7 @@ def test_auroc_loss_is_the_mean_over_listed_pairs(smoothing, outlier):
     t[np.flatnonzero(y == 1)[0]] += outlier
     t = t.astype(np.float32).astype(float)
     expected = smooth_hinge(1 - (t[y == 1, None] - t[y == 0]), smoothing).mean()
-    assert (
-        expected - 1e-9 <= loss_at(measures.Auroc(), y, t, smoothing, shards=3) <= expected + smoothing / 2**18 + 1e-6
-    )
+    assert expected - 1e-9 <= loss_at(Auroc(), y, t, smoothing, shards=3) <= expected + smoothing / 2**18 + 1e-6
 
 
 def surveyed(measure, smoothing, shape, shards=1):
@@ -136,7 +133,7 @@ def surveyed(measure, smoothing, shape, shards=1):
 
 @pytest.mark.parametrize(
     ("measure", "smoothing", "step", "slack"),
-    [(measures.F1(), 4, 1e-6, 1e-7), (measures.F1(), 0, 1e-8, 1e-5), (measures.Auroc(), 2, 1e-2, 2e-4)],
+    [(F1(), 4, 1e-6, 1e-7), (F1(), 0, 1e-8, 1e-5), (Auroc(), 2, 1e-2, 2e-4)],
 )
 @pytest.mark.parametrize("shape", ["hinges", "segments"])
 def test_gradient_matches_finite_differences(measure, smoothing, step, slack, shape):
@@ -146,7 +143,7 @@ def test_gradient_matches_finite_differences(measure, smoothing, step, slack, sh
     np.testing.assert_allclose(survey(weights).slopes.gradient, expected, atol=slack)
 
 
-@pytest.mark.parametrize(("measure", "smoothing", "slack"), [(measures.F1(), 4, 1e-5), (measures.Auroc(), 2, 0.03)])
+@pytest.mark.parametrize(("measure", "smoothing", "slack"), [(F1(), 4, 1e-5), (Auroc(), 2, 0.03)])
 def test_hessian_matches_finite_differences(measure, smoothing, slack):
     survey, weights = surveyed(measure, smoothing, "hinges")
     nudges = 1e-7 * np.eye(len(weights))
@@ -156,7 +153,7 @@ def test_hessian_matches_finite_differences(measure, smoothing, slack):
     assert np.linalg.norm(survey(weights).hessian - expected) <= slack * np.linalg.norm(expected)
 
 
-@pytest.mark.parametrize(("measure", "smoothing"), [(measures.F1(), 4), (measures.F1(), 0), (measures.Auroc(), 2)])
+@pytest.mark.parametrize(("measure", "smoothing"), [(F1(), 4), (F1(), 0), (Auroc(), 2)])
 def test_a_plane_touches_the_loss_and_lies_below_it_elsewhere(measure, smoothing):
     survey, weights = surveyed(measure, smoothing, "hinges")
     slopes = survey(weights).slopes
@@ -165,7 +162,7 @@ def test_a_plane_touches_the_loss_and_lies_below_it_elsewhere(measure, smoothing
         assert slopes.offset(smoothing) + slopes.gradient @ other <= survey(other).value + 1e-12
 
 
-@pytest.mark.parametrize(("measure", "smoothing"), [(measures.F1(), 4), (measures.F1(), 0), (measures.Auroc(), 2)])
+@pytest.mark.parametrize(("measure", "smoothing"), [(F1(), 4), (F1(), 0), (Auroc(), 2)])
 def test_many_shards_give_the_survey_of_one(measure, smoothing):
     (one, weights), (many, _) = (surveyed(measure, smoothing, "hinges", shards) for shards in (1, 7))
     assert many(weights).value == pytest.approx(one(weights).value, rel=1e-12)

@@ -24,7 +24,7 @@ from measurefit.learn.ranking import Ranking
 from measurefit.learn.shards import BinaryProblem, Shard
 from measurefit.model.summary import Explanation
 from measurefit.specification.lp_mkl_params import LpMklParams
-from measurefit.training.learner import CandidateResult, FinishedFit, TrainingSetup
+from measurefit.training.learner import CandidateResult, FinishedFit, Judgement, TrainingSetup
 from measurefit.training.lp_mkl.bank import NamedBank, bank_of, most_matrices
 from measurefit.training.lp_mkl.explanation import Path, kernel_weights, params_used, path_warnings, solver_report
 from measurefit.training.lp_mkl.packing import scorer_of
@@ -96,8 +96,8 @@ class KernelLearner:
     def choose(self, history: History) -> KernelCandidate:
         return self.search.choose(history)
 
-    def quality(self, ranking: Ranking, candidate: KernelCandidate) -> float:
-        return ranking_quality(ranking.positives, ranking.negatives, self.search.measure)
+    def judge(self, ranking: Ranking, candidate: KernelCandidate) -> Judgement:
+        return Judgement(ranking_quality(ranking.positives, ranking.negatives, self.search.measure))
 
     def fit(
         self,

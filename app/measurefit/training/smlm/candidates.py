@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from measurefit.learn.measures import Measure
+from measurefit.learn.measures.base import Measure
 from measurefit.learn.smlm.knots import Shape
 from measurefit.learn.smlm.losses.of_measure import default_smoothing
 from measurefit.specification.params import choices

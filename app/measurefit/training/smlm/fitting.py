@@ -7,7 +7,7 @@ import numpy as np
 from measurefit.arrays import Flags, Floats, Integers
 from measurefit.learn.class_counts import class_counts
 from measurefit.learn.executor import Executor
-from measurefit.learn.measures import Measure
+from measurefit.learn.measures.base import Measure
 from measurefit.learn.shards import BinaryProblem
 from measurefit.learn.smlm.basis import Basis, Linear
 from measurefit.learn.smlm.intercept import with_intercept

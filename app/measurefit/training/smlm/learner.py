@@ -9,7 +9,7 @@ from measurefit.arrays import Floats, Integers
 from measurefit.encoding.layout import FeatureLayout
 from measurefit.learn.class_counts import class_counts
 from measurefit.learn.executor import Executor, concatenate
-from measurefit.learn.measures import Auroc
+from measurefit.learn.measures.ranks import Auroc
 from measurefit.learn.ranking import Ranking, middle_spread
 from measurefit.learn.shards import BinaryProblem
 from measurefit.learn.smlm.basis import linear_basis, shard_scores
@@ -19,7 +19,7 @@ from measurefit.model.scorers.linear import LinearScorer
 from measurefit.model.summary import Explanation, SolverReport
 from measurefit.specification.params import choices
 from measurefit.specification.smlm_params import SmlmParams
-from measurefit.training.learner import CandidateResult, FinishedFit, TrainingSetup
+from measurefit.training.learner import CandidateResult, FinishedFit, Judgement, TrainingSetup
 from measurefit.training.smlm.candidates import Judged, Path, SmlmCandidate, price_grid, recipes_of
 from measurefit.training.smlm.fitting import Fit, Trainer
 from measurefit.training.smlm.shared_columns import with_panels
@@ -49,12 +49,12 @@ class SmlmLearner:
     def choose(self, history: Sequence[tuple[SmlmCandidate, float]]) -> SmlmCandidate:
         return max(history, key=lambda trial: trial[1])[0]
 
-    def quality(self, ranking: Ranking, candidate: SmlmCandidate) -> float:
+    def judge(self, ranking: Ranking, candidate: SmlmCandidate) -> Judgement:
         """The measure, less its smoothed loss. The measure alone is flat or erratic along much of a path."""
         measure, positives, negatives = self.trainer.measure, ranking.positives, ranking.negatives
-        gain = ranking.best_gain(measure) / measure.worst()
+        gain = measure.best_gain(ranking)
         if isinstance(self.trainer.params.smoothing, list):
-            return gain  # each smoothing has its own scale of scores, and so of loss
+            return Judgement(gain / measure.worst(), gain)  # each smoothing has its own scale of scores, and so of loss
         # A drifting base rate would swamp any loss but AUROC's, which no shift of the scores moves.
         loss = loss_of(Auroc() if self.in_time else measure, len(positives), len(negatives), candidate.recipe.smoothing)
         # Outliers are pulled in, or one extreme held-out row would outweigh all the others. The bounds grow with the
@@ -62,7 +62,8 @@ class SmlmLearner:
         middles = positives[len(positives) // 2], negatives[len(negatives) // 2]
         reach = 1 + OUTLIER_SPREADS * max(middle_spread(positives), middle_spread(negatives))
         low, high = min(middles) - reach, max(middles) + reach
-        return gain - loss.value_of(positives.clip(min=low), negatives.clip(max=high))
+        held_out_loss = loss.value_of(positives.clip(min=low), negatives.clip(max=high))
+        return Judgement(gain / measure.worst() - held_out_loss, gain)
 
     def fit(
         self, executor: Executor, rows: BinaryProblem, candidate: SmlmCandidate, start: Fit | None, *, final: bool

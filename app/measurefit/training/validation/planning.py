@@ -8,7 +8,6 @@ import numpy as np
 from measurefit.arrays import Floats, Integers
 from measurefit.evaluation.duplicates import merged
 from measurefit.learn.shards import inside
-from measurefit.metrics.held_out import FEWEST_CLASS_ROWS
 from measurefit.metrics.metric import PERIODS
 from measurefit.problems import InputError, Notice
 from measurefit.training.request import Validation
@@ -28,6 +27,8 @@ from measurefit.training.validation.plan import (
 
 TRAINING, VALIDATION, TEST = range(3)
 UNUSED_PART = 127
+FEWEST_CLASS_ROWS = 3
+"""One to train on, one to tune on and one to test on."""
 SMALL_TABLE = 2_000
 LARGE_CLASS = 5_000
 """A fifth of so many rows measures a class to about ±0.03, so one split does as well as folds."""
@@ -55,6 +56,9 @@ class Population:
 
     def counts(self) -> Integers:
         return np.bincount(self.labels[self.sources == TRAINING], minlength=len(self.names))
+
+    def tiny_classes(self) -> tuple[int, ...]:
+        return tuple(np.flatnonzero(self.counts() < FEWEST_CLASS_ROWS).tolist())
 
     def described(self) -> str:
         counts = self.counts()
@@ -110,7 +114,7 @@ def plan_of(validation: Validation, population: Population, seed: int) -> Plan:
     else:
         plan = held_out(validation, population, sources, limiting, seed, tested=method == "holdout")
     check_plan(plan, population, validation)
-    if len(tiny := np.flatnonzero(counts < FEWEST_CLASS_ROWS)):
+    if tiny := population.tiny_classes():
         names = ", ".join(population.names[label] for label in tiny[:10])
         message = f"There are fewer than {FEWEST_CLASS_ROWS} rows of {names}: too few to tune on, or to measure."
         plan = replace(plan, warnings=[*plan.warnings, Notice(code="rare_class", message=message)])

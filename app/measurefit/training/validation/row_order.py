@@ -5,9 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from measurefit.learn.measures import Auroc
+from measurefit.learn.measures.ranks import Auroc
 from measurefit.metrics.estimate import spelled
 from measurefit.metrics.held_out import HeldOut
+from measurefit.metrics.metric import metrics_of
 from measurefit.problems import Notice
 
 STRETCHES, FEWEST_ROWS = 5, 50
@@ -29,7 +30,9 @@ def order_warnings(held: HeldOut) -> list[Notice]:
     hits = np.diff(np.append(0, whole.positive.cumsum())[edges]).reshape(-1, STRETCHES).sum(axis=0)
     if hits.sum() < FEWEST_ROWS or hits.var() / hits.mean() * STRETCHES < LEAST_SURPRISE * (1 - whole.positive.mean()):
         return []
-    overall, within = (each.figures([Auroc()])["auroc"] for each in (whole, replace(whole, fold_edges=edges)))
+    overall, within = (
+        metrics_of(each, [Auroc()], held.units, None)["auroc"] for each in (whole, replace(whole, fold_edges=edges))
+    )
     # In a table that was sorted by class, hardly any stretch has rows of both.
     if within.support < FEWEST_ROWS or overall.less(within, held.units).low < LEAST_FALL:
         return []

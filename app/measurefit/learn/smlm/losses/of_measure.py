@@ -1,6 +1,6 @@
 """Which loss a measure trains on."""
 
-from measurefit.learn.measures import Measure
+from measurefit.learn.measures.base import Measure
 from measurefit.learn.smlm.losses.pair_hinge import PairHinge
 from measurefit.learn.smlm.losses.row_hinge import RowHinge
 from measurefit.learn.smlm.losses.worst_tuple import WorstTuple
@@ -17,5 +17,5 @@ def loss_of(measure: Measure, positives: int, negatives: int, smoothing: float) 
         return PairHinge(positives, negatives, max(smoothing, SHARPEST))
     if measure.exact_loss == "tuples" and smoothing == 0:
         return WorstTuple(measure, positives, negatives)
-    scale, (miss, alarm) = measure.scale(positives, negatives), measure.prices(positives, negatives)
+    scale, (miss, alarm) = measure.scale(positives, negatives), measure.class_weights(positives, negatives)
     return RowHinge(miss / scale, alarm / scale, positives, negatives, max(smoothing, SHARPEST))

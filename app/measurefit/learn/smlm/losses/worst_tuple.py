@@ -13,7 +13,8 @@ import numpy as np
 from measurefit.arrays import Floats, Integers
 from measurefit.learn.compiled import compiled
 from measurefit.learn.executor import Executor, add, concatenate
-from measurefit.learn.measures import FBeta, Measure
+from measurefit.learn.measures.base import Measure
+from measurefit.learn.measures.counts import FBeta
 from measurefit.learn.shards import BinaryProblem, Shard
 from measurefit.learn.smlm.basis import Basis, Linear
 from measurefit.learn.smlm.curvature import Sampling
