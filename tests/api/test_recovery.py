@@ -12,7 +12,7 @@ ROWS = [{"tenure": 5, "plan": "basic", "spend": 20}]
 
 
 def hold_a_job(server, dataset):
-    children = server.children("running.child")
+    children = server.children("runner.child")
     for child in children:
         child.suspend()
     job = server.submit(dataset)

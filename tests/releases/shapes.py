@@ -16,12 +16,12 @@ from measurefit.model.algorithms import ALGORITHMS
 from measurefit.model.monitoring import profiles
 from measurefit.model.scorers.protocol import Scorer
 from measurefit.model.trained import Model
-from measurefit.service.aliases import Alias
 from measurefit.service.database.migration import MIGRATIONS
 from measurefit.service.database.schema import metadata
-from measurefit.service.datasets import Dataset
-from measurefit.service.jobs import REQUESTS, BatchResult, JobError
-from measurefit.service.models import ModelRecord
+from measurefit.service.resources.aliases import Alias
+from measurefit.service.resources.datasets import Dataset
+from measurefit.service.resources.jobs import REQUESTS, BatchResult, JobError
+from measurefit.service.resources.models import ModelRecord
 from measurefit.tables.cells.words import TRUTH, USUAL_MISSING
 from measurefit.tables.dataset import stored
 from measurefit.tables.dataset.number_styles import Style

@@ -6,8 +6,8 @@ import tomllib
 from pathlib import Path
 
 from measurefit.service.database.schema import metadata
-from measurefit.service.jobs import JobError, JobRequest
-from measurefit.service.running.leases import Leases
+from measurefit.service.resources.jobs import JobError, JobRequest
+from measurefit.service.runner.leases import Leases
 from measurefit.service.service import open_service
 from measurefit.service.settings import Settings
 from tests.manual import ROOT
@@ -87,7 +87,7 @@ class Recording:
 
     def end_two_jobs_early(self, service):
         cancelled, failed = service.jobs.cancel(self.submit(service)).id, self.submit(service)
-        leases = Leases(service.database, service.signals, seconds=60)
+        leases = Leases(service.database, service.notifications, seconds=60)
         assert leases.fail(leases.claim(), JobError(code="out_of_memory", message="The job ran out of memory."))
         self.stored += [get(f"/v1/jobs/{job_id}") for job_id in (cancelled, failed)]
 

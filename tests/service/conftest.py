@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from measurefit.service.jobs import JobRequest
+from measurefit.service.resources.jobs import JobRequest
 from measurefit.service.service import open_service
 from measurefit.service.settings import Settings
 from measurefit.tables.schema import ReadOptions, SourceFile

@@ -6,7 +6,7 @@ from sqlalchemy import update
 from measurefit.service.database.rows import PageRequest
 from measurefit.service.database.schema import loose_files
 from measurefit.service.errors import NotFound, Unavailable
-from measurefit.service.running.failures import failure_of
+from measurefit.service.runner.failures import failure_of
 from measurefit.service.scratch import Scratch
 from measurefit.service.service import open_service
 from measurefit.service.settings import Settings

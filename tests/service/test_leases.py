@@ -6,8 +6,8 @@ from sqlalchemy import update
 
 from measurefit.service.database.schema import jobs
 from measurefit.service.errors import Conflict, QueueFull
-from measurefit.service.jobs import JobError, Progress
-from measurefit.service.running.leases import MAX_TRIES, Leases
+from measurefit.service.resources.jobs import JobError, Progress
+from measurefit.service.runner.leases import MAX_TRIES, Leases
 
 LEASE_SECONDS = 3600
 """So that no lease ends by itself, however slow the machine is."""
@@ -15,7 +15,7 @@ LEASE_SECONDS = 3600
 
 @pytest.fixture
 def leases(service):
-    return Leases(service.database, service.signals, LEASE_SECONDS)
+    return Leases(service.database, service.notifications, LEASE_SECONDS)
 
 
 def let_leases_end(service):

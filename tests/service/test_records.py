@@ -7,9 +7,9 @@ from sqlalchemy import select, update
 from measurefit.service.database.records import restore
 from measurefit.service.database.rows import PageRequest
 from measurefit.service.database.schema import jobs
-from measurefit.service.datasets import Dataset
-from measurefit.service.jobs import JobRequest
-from measurefit.service.running.leases import Leases
+from measurefit.service.resources.datasets import Dataset
+from measurefit.service.resources.jobs import JobRequest
+from measurefit.service.runner.leases import Leases
 
 
 def test_a_record_keeps_refused_values_drops_lost_fields_and_fills_new_ones(service, upload):
@@ -33,4 +33,4 @@ def test_a_request_that_todays_checks_refuse_blocks_neither_the_list_nor_the_que
     [listed] = service.jobs.page(PageRequest()).items
     assert listed.request.params.kernels[0].gamma == -1
     assert listed.model_dump(mode="json", by_alias=True)["request"] == written
-    assert Leases(service.database, service.signals, 10).claim().job.id == old
+    assert Leases(service.database, service.notifications, 10).claim().job.id == old

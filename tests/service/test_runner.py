@@ -1,10 +1,12 @@
+import os
+
 import psutil
 import pytest
 
 from measurefit.limits import MIB
-from measurefit.service.jobs import BatchRequest, JobRequest
-from measurefit.service.running.leases import Leases
-from measurefit.service.running.runner import Runner
+from measurefit.service.resources.jobs import BatchRequest, JobRequest
+from measurefit.service.runner.leases import Leases
+from measurefit.service.runner.runner import Runner
 from measurefit.service.service import open_service
 from measurefit.service.settings import Settings
 from tests.servers import FIRST_START_SECONDS, eventually
@@ -16,7 +18,7 @@ def service(tmp_path_factory, pytestconfig):
     """With one runner, which must come through every test's trouble."""
     settings = Settings.model_construct(data_dir=tmp_path_factory.mktemp("runner"), max_job_memory_bytes=700 * MIB)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PYTHONPATH", str(pytestconfig.rootpath))
+        patch.setenv("PYTHONPATH", str(pytestconfig.rootpath), prepend=os.pathsep)
         with open_service(settings) as opened, Runner(opened, troubled.troubled):
             yield opened
 
@@ -49,7 +51,7 @@ def test_large_jobs_leave_a_slot_for_small_ones_and_a_cancelled_one_keeps_its_wa
 
 
 def test_long_jobs_on_small_tables_do_not_starve_a_short_one(service, submit, monkeypatch):
-    monkeypatch.setattr("measurefit.service.running.runner.SMALL_JOB_SECONDS", 0.2)
+    monkeypatch.setattr("measurefit.service.runner.runner.SMALL_JOB_SECONDS", 0.2)
     first = submit(troubled.OBEDIENT)
     process_of(service, first)
     second = submit(troubled.OBEDIENT)

@@ -4,24 +4,24 @@ import errno
 import os
 import time
 
-from measurefit.service.running.tasks import on_threads
+from measurefit.service.runner.embedded import on_threads
 
 DEAF, OBEDIENT, GREEDY, CRASHING, DISK_FULL = range(101, 106)
 LARGE_AND_OBEDIENT = 500_001
 
 
-def troubled(tables, place):
+def troubled(tables, context):
     trouble = tables.train.info.rows
-    place.monitor.report(f"process {os.getpid()}", 0.5)
+    context.monitor.report(f"process {os.getpid()}", 0.5)
     while trouble in (DEAF, OBEDIENT, LARGE_AND_OBEDIENT):
         time.sleep(0.01)
         if trouble != DEAF:
-            place.monitor.check()
+            context.monitor.check()
     if trouble == GREEDY:
-        hoard = b"x" * place.settings.max_job_memory_bytes
+        hoard = b"x" * context.settings.max_job_memory_bytes
         time.sleep(len(hoard))
     if trouble == CRASHING:
         os._exit(7)
     if trouble == DISK_FULL:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-    return on_threads(tables, place)
+    return on_threads(tables, context)

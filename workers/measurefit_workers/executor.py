@@ -11,8 +11,7 @@ import structlog
 
 from measurefit.learn.executor import ByShard, Executor, Monitor
 from measurefit.learn.shards import Shard
-from measurefit.service.running.subtasks import Site
-from measurefit.service.running.tasks import Workplace
+from measurefit.service.runner.context import JobContext, SubtaskContext
 from measurefit.training.problem import Tables
 from measurefit.training.sharding import OpenExecutor, ShardRecipe, StoredRows
 from measurefit_workers.journal import Journal, question
@@ -109,7 +108,7 @@ class ChordExecutor:
             self.journal.keep(asked, result)
 
 
-def on_cluster(tables: Tables, place: Workplace) -> OpenExecutor:
+def on_cluster(tables: Tables, place: JobContext) -> OpenExecutor:
     @contextmanager
     def open_executor(recipes: Sequence[ShardRecipe], monitor: Monitor) -> Iterator[Executor]:
         stored = tables.by_role().values() if isinstance(recipes[0].rows, StoredRows) else ()
@@ -127,7 +126,9 @@ def on_cluster(tables: Tables, place: Workplace) -> OpenExecutor:
     return open_executor
 
 
-def errands_on_cluster(place: Workplace, errand: Callable[[Site, A], R], arguments: Sequence[A]) -> Iterator[R]:
+def subtasks_on_cluster(
+    place: JobContext, errand: Callable[[SubtaskContext, A], R], arguments: Sequence[A]
+) -> Iterator[R]:
     with Rounds(place, place.monitor) as rounds:
         while wave := arguments[: rounds.threads()]:
             arguments = arguments[len(wave) :]

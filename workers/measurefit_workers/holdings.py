@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from measurefit.learn.shards import Shard
-from measurefit.service.running.subtasks import Site
+from measurefit.service.runner.context import SubtaskContext
 from measurefit.tables.dataset.stored import StoredTable
 from measurefit.tables.schema import TableInfo
 from measurefit.training.sharding import ShardRecipe, StoredRows, open_shard, write_features
@@ -34,7 +34,11 @@ class Holdings:
         self._lock = threading.Lock()
 
     def shard(
-        self, job_id: str, digest: str, fetch: Callable[[], tuple[ShardRecipe, Mapping[str, TableInfo]]], site: Site
+        self,
+        job_id: str,
+        digest: str,
+        fetch: Callable[[], tuple[ShardRecipe, Mapping[str, TableInfo]]],
+        site: SubtaskContext,
     ) -> Shard:
         with self._lock:
             if (held := self._held.get((job_id, digest))) is None:
@@ -65,7 +69,7 @@ class Holdings:
             shutil.rmtree(held.folder, ignore_errors=True)
 
 
-def _build(recipe: ShardRecipe, infos: Mapping[str, TableInfo], folder: Path, site: Site) -> Shard:
+def _build(recipe: ShardRecipe, infos: Mapping[str, TableInfo], folder: Path, site: SubtaskContext) -> Shard:
     tables = {key: StoredTable(key, info, partial(site.storage.open, key)) for key, info in infos.items()}
     try:
         if isinstance(recipe.rows, StoredRows):

@@ -11,14 +11,13 @@ import structlog
 from redis import RedisError
 
 from measurefit.service.broker import connect
-from measurefit.service.jobs import JobError
-from measurefit.service.processes.child_process import ChildDied, ChildProcess
-from measurefit.service.running.failures import over_memory
-from measurefit.service.running.messages import ChildReady
-from measurefit.service.running.runner import Runner
+from measurefit.service.processes.child_process import ChildDied, ChildProcess, ChildReady
+from measurefit.service.processes.memory import MemoryLimitExceeded, enforce_memory_limit
+from measurefit.service.resources.jobs import JobError
+from measurefit.service.runner.runner import Runner
 from measurefit.service.service import Service, repeat
 from measurefit_workers import keys
-from measurefit_workers.executor import errands_on_cluster, on_cluster
+from measurefit_workers.executor import on_cluster, subtasks_on_cluster
 from measurefit_workers.roster import Roster, Worker
 
 log = structlog.get_logger()
@@ -75,9 +74,10 @@ class Node(threading.Thread):
             while not self._leaving.is_set():
                 if isinstance(child.receive(TICK_SECONDS), ChildReady):
                     self.has_worker = True
-                if child.memory() > settings.max_job_memory_bytes:
-                    log.warning("worker process ended", cause="It passed MEASUREFIT_MAX_JOB_MEMORY_BYTES.")
-                    return over_memory(settings.max_job_memory_bytes)
+                enforce_memory_limit(child, settings.max_job_memory_bytes)
+        except MemoryLimitExceeded as excess:
+            log.warning("worker process ended", cause="It passed MEASUREFIT_MAX_JOB_MEMORY_BYTES.")
+            return JobError(code="out_of_memory", message=str(excess))
         except ChildDied as death:
             log.warning("worker process ended" if self.has_worker else "worker process did not start", cause=str(death))
             return JobError(code="interrupted", message=f"The job brought down a worker again and again. {death}")
@@ -94,7 +94,7 @@ def open_node(service: Service) -> Iterator[tuple[Node, Runner]]:
     node.start()
     repeat(node.sweep, SWEEP_SECONDS, service.closing)
     try:
-        with Runner(service, on_cluster, errands_on_cluster) as runner:
+        with Runner(service, on_cluster, subtasks_on_cluster) as runner:
             yield node, runner
     finally:
         node.leave()

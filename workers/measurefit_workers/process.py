@@ -18,8 +18,8 @@ from celery.worker.consumer import Consumer
 from redis import RedisError
 
 from measurefit.service.broker import connect
-from measurefit.service.running.child import prepare
-from measurefit.service.running.messages import ChildReady
+from measurefit.service.processes.child_process import ChildReady
+from measurefit.service.runner.child import prepare_to_train
 from measurefit.service.settings import Settings
 from measurefit_workers.app import MAP, REDUCE, create_app, queue_of
 from measurefit_workers.roster import Roster, Worker
@@ -48,7 +48,7 @@ def work(node: Connection, inbox: SimpleQueue[bytes]) -> None:
     settings: Settings
     settings, worker = pickle.loads(inbox.get())
     assert settings.broker_url is not None
-    prepare()
+    prepare_to_train()
     _log_celery()
     redis, app = connect(settings.broker_url), create_app(settings.broker_url)
     tasks = Tasks(settings, redis, Path(tempfile.gettempdir()))

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from measurefit.service.jobs import JobError
+from measurefit.service.resources.jobs import JobError
 from measurefit_workers import keys
 
 

@@ -18,8 +18,8 @@ from measurefit.learn.executor import Monitor
 from measurefit.limits import MIB
 from measurefit.service.broker import OUTAGES, connect
 from measurefit.service.errors import Unavailable
-from measurefit.service.running.failures import Failed
-from measurefit.service.running.tasks import Workplace
+from measurefit.service.runner.context import JobContext
+from measurefit.service.runner.failures import RemoteFailure
 from measurefit_workers import keys
 from measurefit_workers.app import MAP, REDUCE, create_app
 from measurefit_workers.desk import Closed, Desk, alone_field, pulse_field, result_field
@@ -67,7 +67,7 @@ class _Lost(Exception):
 class Rounds:
     """One round at a time. While Redis is down, or no worker is up, a round waits."""
 
-    def __init__(self, place: Workplace, monitor: Monitor) -> None:
+    def __init__(self, place: JobContext, monitor: Monitor) -> None:
         assert place.settings.broker_url is not None
         self._job_id, self._monitor, self._lease = place.job_id, monitor, place.settings.lease_seconds
         self._app, self.redis = _app(place.settings.broker_url), connect(place.settings.broker_url)
@@ -114,7 +114,7 @@ class Rounds:
                 raise Unavailable(f"The broker refused the job's data: {str(error)[-200:]}") from error
         self._stale_fields += [str(number), pulse_field(number), *(result_field(number, i) for i in range(len(works)))]
         if not isinstance(results := self.wire.unpack(reply), list):
-            raise Failed(results)
+            raise RemoteFailure(results)
         return results
 
     def _attempt(
@@ -130,7 +130,7 @@ class Rounds:
                     attempts.alone = True
                     attempts.kills += self._was_alone_on(worker, len(works))
                     if attempts.kills >= MAX_KILLS:
-                        raise Failed(cause) from None
+                        raise RemoteFailure(cause) from None
             if attempts.lost >= MAX_LAUNCHES:
                 raise Unavailable(f"A round was launched {attempts.lost} times in vain. {loss}") from None
             return None

@@ -12,8 +12,8 @@ from measurefit.learn.executor import Cancelled
 from measurefit.learn.threads import ThreadExecutor
 from measurefit.service.broker import OUTAGES
 from measurefit.service.errors import Unavailable
-from measurefit.service.running.failures import failure_of
-from measurefit.service.running.subtasks import Site
+from measurefit.service.runner.context import SubtaskContext
+from measurefit.service.runner.failures import failure_of
 from measurefit.service.settings import Settings
 from measurefit.service.storage import Storage
 from measurefit_workers.cores import Cores
@@ -56,7 +56,7 @@ class Tasks:
         self._cores.forget(job_id)
 
     def _results(self, visit: Visit, order: Order) -> list[bytes]:
-        subject: Any = Site(self._storage, visit)
+        subject: Any = SubtaskContext(self._storage, visit)
         if (digest := order.shard) is not None:
             shard = self._holdings.shard(visit.round.job_id, digest, lambda: visit.values([digest])[0], subject)
             subject = shard if order.kind == "step" else ThreadExecutor([shard], visit)

@@ -8,8 +8,8 @@ from fastapi.openapi.models import Example
 from measurefit.api.parameters import EXAMPLE_EARLIER_MODEL, EXAMPLE_MODEL, Paging, TheService, example
 from measurefit.api.routing import strict_router
 from measurefit.problems import Record
-from measurefit.service.aliases import Alias
 from measurefit.service.database.rows import Page
+from measurefit.service.resources.aliases import Alias
 
 router = strict_router("/v1/aliases", "aliases")
 

@@ -9,7 +9,7 @@ from fastapi.responses import StreamingResponse
 from measurefit.api.parameters import EXAMPLE_DATASET, IdempotencyKey, JobId, ModelId, TheService, WaitSeconds, example
 from measurefit.api.routing import strict_router
 from measurefit.api.watching import JOB_ANSWERS, submitted
-from measurefit.service.jobs import BatchRequest
+from measurefit.service.resources.jobs import BatchRequest
 
 router = strict_router("/v1", "batch predictions")
 

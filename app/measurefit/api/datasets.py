@@ -18,8 +18,8 @@ from measurefit.api.parameters import (
 from measurefit.api.routing import strict_router
 from measurefit.api.uploads import RawBody, upload_body, uploaded
 from measurefit.service.database.rows import Page
-from measurefit.service.datasets import Dataset
 from measurefit.service.example import example_csv
+from measurefit.service.resources.datasets import Dataset
 from measurefit.tables.schema import ReadOptions
 
 router = strict_router("/v1/datasets", "datasets")

@@ -12,7 +12,7 @@ from measurefit.api.routing import strict_router
 from measurefit.model.summary import Goal
 from measurefit.report.page import render_report
 from measurefit.service.evaluations import Evaluation, EvaluationRequest, evaluate_model
-from measurefit.service.models import ModelRecord
+from measurefit.service.resources.models import ModelRecord
 
 router = strict_router("/v1/models", "models")
 

@@ -10,7 +10,7 @@ from pydantic_core import from_json
 
 from measurefit.api.tensors import Attachment, InputTensor, columns_of, outputs_of
 from measurefit.problems import InputError
-from measurefit.service.model_cache import LoadedModel
+from measurefit.service.resources.model_cache import LoadedModel
 from measurefit.service.validation_messages import validated
 from measurefit.specification.predict_options import PredictOptions
 

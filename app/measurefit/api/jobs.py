@@ -15,7 +15,7 @@ from measurefit.api.routing import strict_router
 from measurefit.api.watching import JOB_ANSWERS, submitted, wait_for, watch
 from measurefit.service.database.rows import Page, PageRequest
 from measurefit.service.errors import Unavailable
-from measurefit.service.jobs import Job, JobRequest, Status
+from measurefit.service.resources.jobs import Job, JobRequest, Status
 from measurefit.service.service import Service
 
 router = strict_router("/v1/jobs", "jobs")

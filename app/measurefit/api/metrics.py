@@ -14,7 +14,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from measurefit.service.errors import Unavailable
-from measurefit.service.jobs import Jobs, Status
+from measurefit.service.resources.jobs import Jobs, Status
 from measurefit.service.settings import Settings
 
 log = structlog.get_logger()

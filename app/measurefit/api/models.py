@@ -9,7 +9,7 @@ from measurefit.api.routing import strict_router
 from measurefit.api.uploads import RawBody, upload_body, uploaded
 from measurefit.problems import InputError
 from measurefit.service.database.rows import Page
-from measurefit.service.models import ModelRecord
+from measurefit.service.resources.models import ModelRecord
 
 router = strict_router("/v1/models", "models")
 

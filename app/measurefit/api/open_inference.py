@@ -22,7 +22,7 @@ from measurefit.api.routing import strict_router
 from measurefit.api.tensors import InputTensor, OutputTensor, TensorMetadata, inputs_of, outputs_of
 from measurefit.problems import Record
 from measurefit.service.errors import NotFound
-from measurefit.service.model_cache import LoadedModel
+from measurefit.service.resources.model_cache import LoadedModel
 
 router = strict_router("/v2", "open inference")
 

@@ -7,8 +7,8 @@ from measurefit.api.parameters import TheService
 from measurefit.learn.measures import MEASURES
 from measurefit.report.rendering import render
 from measurefit.service.database.rows import PageRequest
-from measurefit.service.datasets import Dataset
 from measurefit.service.errors import NotFound
+from measurefit.service.resources.datasets import Dataset
 from measurefit.tables.schema import Column
 
 router = APIRouter(include_in_schema=False)

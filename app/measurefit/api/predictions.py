@@ -16,8 +16,8 @@ from measurefit.api.uploads import RawBody, upload_body, uploaded
 from measurefit.limits import MIB
 from measurefit.model.predictions import Prediction
 from measurefit.problems import InputError, Notice, Record
-from measurefit.service.batch_predictions import chunks_of
-from measurefit.service.model_cache import LoadedModel
+from measurefit.service.resources.batch_predictions import chunks_of
+from measurefit.service.resources.model_cache import LoadedModel
 from measurefit.specification.predict_options import PredictOptions
 from measurefit.tables.schema import ReadOptions
 
@@ -109,7 +109,7 @@ async def aside(work: Callable[[], T]) -> T:
 
 async def elsewhere(request: Request, size: int, function: Callable[..., T], *arguments: object) -> T:
     """As `aside`, in another process."""
-    return await to_thread.run_sync(service_of(request).offload.run, size, function, *arguments, limiter=_WAITERS)
+    return await to_thread.run_sync(service_of(request).request_pool.run, size, function, *arguments, limiter=_WAITERS)
 
 
 async def _offloaded(

@@ -12,7 +12,7 @@ from measurefit.api.json_text import parse_json
 from measurefit.limits import Limits
 from measurefit.model.predictions import Predictions
 from measurefit.problems import InputError, Record
-from measurefit.service.model_cache import LoadedModel
+from measurefit.service.resources.model_cache import LoadedModel
 from measurefit.service.validation_messages import validated
 from measurefit.specification.predict_options import PredictOptions
 from measurefit.tables.schema import ReadOptions, SourceFile

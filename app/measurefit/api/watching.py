@@ -13,7 +13,7 @@ from fastapi import Response
 from measurefit.api.answers import record_response
 from measurefit.service.database.notifications import job_changed, job_ended
 from measurefit.service.errors import Unavailable
-from measurefit.service.jobs import Job
+from measurefit.service.resources.jobs import Job
 from measurefit.service.service import Service
 
 POLL_SECONDS = 1.0
@@ -32,7 +32,7 @@ async def watch(service: Service, job_id: str, seconds: float, *, each_step: boo
     wake = partial(loop.call_soon_threadsafe, changed.set)
     with ExitStack() as stack:
         for topic in (job_ended, job_changed) if each_step else (job_ended,):
-            stack.enter_context(service.signals.listening(topic(job_id), wake))
+            stack.enter_context(service.notifications.listening(topic(job_id), wake))
         while True:
             changed.clear()
             job = await to_thread.run_sync(service.jobs.get, job_id)

@@ -21,7 +21,7 @@ from measurefit.commands.serve import listen, open_server, url_of
 from measurefit.model.algorithms import AlgorithmName
 from measurefit.problems import InputError
 from measurefit.service.logs import configure_logs
-from measurefit.service.models import ModelRecord
+from measurefit.service.resources.models import ModelRecord
 from measurefit.service.settings import Settings
 
 FILE, TARGET = "biopsies.csv", "diagnosis"

@@ -12,7 +12,7 @@ import structlog
 
 from measurefit.problems import InputError
 from measurefit.service.logs import configure_logs
-from measurefit.service.running.runner import Runner
+from measurefit.service.runner.runner import Runner
 from measurefit.service.service import open_service
 from measurefit.service.settings import Settings, is_loopback, read_settings
 
@@ -39,7 +39,7 @@ def open_server(settings: Settings) -> Iterator["Server"]:
         service = stack.enter_context(open_service(settings))
         if settings.broker_url is None:
             service.checks["runner"] = stack.enter_context(Runner(service)).check
-        service.offload.start()
+        service.request_pool.start()
         # Only now, so that the child processes load their libraries while this one loads FastAPI.
         from measurefit.api.server import Server
 

@@ -9,10 +9,10 @@ from measurefit.evaluation.trained_rows import TrainedRows
 from measurefit.limits import Limits
 from measurefit.model.trained import Model
 from measurefit.problems import Notice, Record
-from measurefit.service.datasets import Dataset
 from measurefit.service.errors import NotFound
-from measurefit.service.jobs import JobRequest
-from measurefit.service.model_cache import LoadedModel
+from measurefit.service.resources.datasets import Dataset
+from measurefit.service.resources.jobs import JobRequest
+from measurefit.service.resources.model_cache import LoadedModel
 from measurefit.service.service import Service
 from measurefit.service.storage import Storage
 from measurefit.specification.as_of import DateText

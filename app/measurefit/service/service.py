@@ -7,19 +7,19 @@ from functools import partial
 
 import structlog
 
-from measurefit.service.aliases import Aliases
-from measurefit.service.batch_predictions import BatchPredictions
 from measurefit.service.broker import check_broker
 from measurefit.service.database.connection import Database
 from measurefit.service.database.migration import migrate
 from measurefit.service.database.notifications import DATASET_DELETED, MODELS_CHANGED, Notifications
-from measurefit.service.datasets import Datasets
 from measurefit.service.errors import Unavailable
 from measurefit.service.files import Files
-from measurefit.service.jobs import Jobs
-from measurefit.service.model_cache import REFRESH_SECONDS, ModelCache
-from measurefit.service.models import Models
 from measurefit.service.processes.request_pool import RequestPool
+from measurefit.service.resources.aliases import Aliases
+from measurefit.service.resources.batch_predictions import BatchPredictions
+from measurefit.service.resources.datasets import Datasets
+from measurefit.service.resources.jobs import Jobs
+from measurefit.service.resources.model_cache import REFRESH_SECONDS, ModelCache
+from measurefit.service.resources.models import Models
 from measurefit.service.scratch import Scratch
 from measurefit.service.settings import Settings
 from measurefit.service.storage import Storage
@@ -38,20 +38,22 @@ class Service:
         self.storage = Storage(settings)
         self.files = Files(self.database, self.storage)
         self.scratch = Scratch(settings.data_dir.resolve() / "scratch")
-        self.signals = Notifications(self.database)
-        self.offload = RequestPool(self.scratch, settings.max_job_memory_bytes)
-        self.datasets = Datasets(self.database, self.signals, self.storage, self.scratch, self.offload, settings.limits)
-        self.jobs = Jobs(self.database, self.signals, self.storage, self.datasets, settings)
-        self.models = Models(self.database, self.signals, settings.limits)
+        self.notifications = Notifications(self.database)
+        self.request_pool = RequestPool(self.scratch, settings.max_job_memory_bytes)
+        self.datasets = Datasets(
+            self.database, self.notifications, self.storage, self.scratch, self.request_pool, settings.limits
+        )
+        self.jobs = Jobs(self.database, self.notifications, self.storage, self.datasets, settings)
+        self.models = Models(self.database, self.notifications, settings.limits)
         self.model_cache = ModelCache(self.database, self.models, settings)
-        self.aliases = Aliases(self.database, self.signals, self.model_cache)
+        self.aliases = Aliases(self.database, self.notifications, self.model_cache)
         self.batch_predictions = BatchPredictions(
             self.database, self.storage, self.jobs, self.datasets, self.model_cache
         )
         self.checks: dict[str, Callable[[], None]] = {"database": self.database.check, "storage": self.storage.check}
         """What must hold for the process to be ready. Each raises `Unavailable` where it does not."""
         self.checks["broker"] = partial(check_broker, settings.broker_url)
-        self.checks["readers"] = self.offload.check
+        self.checks["readers"] = self.request_pool.check
         self.closing = threading.Event()
         """Set when the process begins to shut down: long waits should end."""
 
@@ -73,16 +75,16 @@ def open_service(settings: Settings) -> Iterator[Service]:
         repeat(service.sweep, SWEEP_SECONDS, service.closing)
         repeat(service.model_cache.refresh, REFRESH_SECONDS, service.closing)
         if service.database.is_postgres:
-            repeat(lambda: service.signals.receive(service.closing), RECONNECT_SECONDS, service.closing)
+            repeat(lambda: service.notifications.receive(service.closing), RECONNECT_SECONDS, service.closing)
         with (
-            service.signals.listening(MODELS_CHANGED, service.model_cache.refresh),
-            service.signals.listening(MODELS_CHANGED, service.batch_predictions.sweep),
-            service.signals.listening(DATASET_DELETED, service.batch_predictions.sweep),
+            service.notifications.listening(MODELS_CHANGED, service.model_cache.refresh),
+            service.notifications.listening(MODELS_CHANGED, service.batch_predictions.sweep),
+            service.notifications.listening(DATASET_DELETED, service.batch_predictions.sweep),
         ):
             yield service
     finally:
         service.closing.set()
-        service.offload.close()
+        service.request_pool.close()
         service.scratch.close()
         service.database.engine.dispose()
 

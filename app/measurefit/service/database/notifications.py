@@ -53,7 +53,7 @@ class Notifications:
                 connection.execute(select(func.pg_notify(CHANNEL, f"{self._sender} {topic}")))
 
     def receive(self, stop: threading.Event) -> None:
-        """Pass on other processes' signals until `stop` is set or the connection is lost. Postgres only."""
+        """Pass on other processes' notifications until `stop` is set or the connection is lost. Postgres only."""
         import psycopg
 
         options = self._database.engine.dialect.create_connect_args(self._database.engine.url)[1]

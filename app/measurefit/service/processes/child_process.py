@@ -7,10 +7,12 @@ import sys
 from multiprocessing import Pipe
 from pathlib import Path
 
-import psutil
-
 NICENESS = 5
 """Enough for predictions to come first, and not so much that any busy program starves a child."""
+
+
+class ChildReady:
+    """A child's message that it has nothing left to import or compile."""
 
 
 class ChildDied(Exception):
@@ -25,8 +27,12 @@ class ChildProcess:
         env = {"MALLOC_ARENA_MAX": str(os.cpu_count() or 1)} | os.environ | {"TMPDIR": str(folder)}
         with theirs:
             # -P keeps the working directory, which may hold anything, off the import path.
-            command = [sys.executable, "-P", "-m", "measurefit.service.running", str(theirs.fileno()), module]
+            command = [sys.executable, "-P", "-m", "measurefit.service.processes", str(theirs.fileno()), module]
             self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()], env=env)
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
 
     @property
     def alive(self) -> bool:
@@ -44,14 +50,6 @@ class ChildProcess:
             return self._socket.recv() if self._socket.poll(seconds) else None
         except (EOFError, OSError):
             raise self._death() from None
-
-    def memory(self) -> int:
-        """Resident bytes, without memory-mapped files: the system can take those back."""
-        try:
-            usage = psutil.Process(self._process.pid).memory_info()
-        except psutil.NoSuchProcess:
-            return 0
-        return int(usage.rss - getattr(usage, "shared", 0))
 
     def kill(self) -> None:
         self._process.kill()

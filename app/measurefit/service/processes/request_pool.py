@@ -13,6 +13,7 @@ from measurefit.limits import MIB
 from measurefit.problems import LimitError
 from measurefit.service.errors import Unavailable
 from measurefit.service.processes.child_process import ChildDied, ChildProcess
+from measurefit.service.processes.memory import MemoryLimitExceeded, enforce_memory_limit, resident_bytes
 from measurefit.service.scratch import Scratch
 
 T = TypeVar("T")
@@ -73,25 +74,20 @@ class RequestPool:
         try:
             child.send((function, arguments))
             while not isinstance(reply := child.receive(TICK_SECONDS), Reply):
-                if child.memory() > self._max_memory:
-                    return Reply(error=self._over_memory())
+                enforce_memory_limit(child, self._max_memory, "request")
             return reply
+        except MemoryLimitExceeded as excess:
+            return Reply(error=LimitError(str(excess)))
         except ChildDied as death:
             if child not in self._endings:
                 return Reply(error=Unavailable("The service is shutting down. Try again."))
             log.warning("request process ended", cause=str(death))
             return Reply(error=Unavailable(f"The request could not be carried out. {death}"))
         finally:
-            if reply is not None and child.memory() <= MOST_IDLE_BYTES:
+            if reply is not None and resident_bytes(child) <= MOST_IDLE_BYTES:
                 self._idle.put(child)
             else:
                 self._end(child)
-
-    def _over_memory(self) -> LimitError:
-        return LimitError(
-            f"The request needed more than the {self._max_memory:,} bytes of memory that one may use. "
-            "MEASUREFIT_MAX_JOB_MEMORY_BYTES raises the limit."
-        )
 
     def _take(self) -> ChildProcess:
         with suppress(Empty):

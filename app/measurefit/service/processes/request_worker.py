@@ -13,10 +13,10 @@ from measurefit.limits import Limits
 from measurefit.problems import InputError, LimitError
 from measurefit.service.errors import Unavailable
 from measurefit.service.example import example_csv
-from measurefit.service.jobs import JobRequest
 from measurefit.service.logs import configure_logs
 from measurefit.service.processes.child_process import NICENESS
 from measurefit.service.processes.request_pool import Reply
+from measurefit.service.resources.jobs import JobRequest
 from measurefit.service.warm_up import finish_warm_up
 from measurefit.tables.dataset.ingest import ingest
 from measurefit.tables.dataset.stored import StoredTable

@@ -11,7 +11,7 @@ from sqlalchemy import Connection, case, func, select, update
 from measurefit.service.database.connection import Database
 from measurefit.service.database.notifications import QUEUE_GREW, Notifications, job_changed, job_ended
 from measurefit.service.database.schema import UNFINISHED, jobs
-from measurefit.service.jobs import Job, JobError, Progress, read_job
+from measurefit.service.resources.jobs import Job, JobError, Progress, read_job
 
 RETRY_PAUSE_SECONDS = 2.0
 PATIENCE_SECONDS = 2.0
@@ -36,8 +36,8 @@ class Claim:
 class Leases:
     """Each write answers False, and changes nothing, once the job has been cancelled or claimed by another."""
 
-    def __init__(self, database: Database, signals: Notifications, seconds: float) -> None:
-        self._database, self._signals, self.seconds = database, signals, seconds
+    def __init__(self, database: Database, notifications: Notifications, seconds: float) -> None:
+        self._database, self._notifications, self.seconds = database, notifications, seconds
 
     def claim(self, *, small_only: bool = False) -> Claim | None:
         """The oldest job that is queued, or whose runner has stopped renewing it."""
@@ -93,7 +93,7 @@ class Leases:
 
     def _requeue(self, claim: Claim, **values: Any) -> bool:
         held = self._write(claim, {"status": "queued", "stage": "queued", "fencing_token": None, **values})
-        self._signals.send(QUEUE_GREW)
+        self._notifications.send(QUEUE_GREW)
         return held
 
     def _ending(self) -> dict[str, Any]:
@@ -114,7 +114,7 @@ class Leases:
             if held and also is not None:
                 also(connection)
         if held and "finished_at" in values:
-            self._signals.send(job_ended(claim.job.id))
+            self._notifications.send(job_ended(claim.job.id))
         elif held and "stage" in values:
-            self._signals.send(job_changed(claim.job.id))
+            self._notifications.send(job_changed(claim.job.id))
         return held

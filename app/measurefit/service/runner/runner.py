@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import Self
 
 from measurefit.service.errors import Unavailable
-from measurefit.service.running.leases import Claim
-from measurefit.service.running.messages import Setup
-from measurefit.service.running.slot import Slot
-from measurefit.service.running.subtasks import RunErrands, errands_on_threads
-from measurefit.service.running.supervision import TICK_SECONDS
-from measurefit.service.running.tasks import ChooseExecutor, on_threads
+from measurefit.service.runner.context import ChooseExecutor, RunSubtasks
+from measurefit.service.runner.embedded import on_threads, subtasks_on_threads
+from measurefit.service.runner.leases import Claim
+from measurefit.service.runner.messages import Setup
+from measurefit.service.runner.slot import Slot
+from measurefit.service.runner.supervision import TICK_SECONDS
 from measurefit.service.service import Service
 
 SMALL_JOB_SECONDS = 10.0
@@ -23,9 +23,12 @@ class Runner:
     """
 
     def __init__(
-        self, service: Service, open_executor: ChooseExecutor = on_threads, run_errands: RunErrands = errands_on_threads
+        self,
+        service: Service,
+        open_executor: ChooseExecutor = on_threads,
+        run_subtasks: RunSubtasks = subtasks_on_threads,
     ) -> None:
-        setup = Setup(service.settings, open_executor, run_errands)
+        setup = Setup(service.settings, open_executor, run_subtasks)
         self._regular = [Slot(service, setup) for _ in range(service.settings.job_slots)]
         self._slots = [*self._regular, _SpareSlot(service, setup, self._regular)]
 

@@ -10,13 +10,16 @@ import structlog
 from measurefit.limits import GIB
 from measurefit.service.database.notifications import QUEUE_GREW, job_ended
 from measurefit.service.errors import Unavailable
-from measurefit.service.jobs import JobError
-from measurefit.service.processes.child_process import ChildDied, ChildProcess
-from measurefit.service.running.failures import failure_of
-from measurefit.service.running.leases import MAX_TRIES, Claim, Leases
-from measurefit.service.running.messages import Assignment, ChildReady, Interrupted, Outcome, Setup, Stopped, Succeeded
-from measurefit.service.running.supervision import TICK_SECONDS, Supervision
-from measurefit.service.running.tasks import TASKS
+from measurefit.service.processes.child_process import ChildDied, ChildProcess, ChildReady
+from measurefit.service.processes.memory import resident_bytes
+from measurefit.service.resources.jobs import Job, JobError, Kind
+from measurefit.service.runner.batch_prediction import BatchPredictionTask
+from measurefit.service.runner.failures import failure_of
+from measurefit.service.runner.leases import MAX_TRIES, Claim, Leases
+from measurefit.service.runner.messages import Assignment, Interrupted, Outcome, Setup, Stopped, Succeeded
+from measurefit.service.runner.supervision import TICK_SECONDS, Supervision
+from measurefit.service.runner.tasks import Task
+from measurefit.service.runner.training import TrainingTask
 from measurefit.service.service import Service
 
 log = structlog.get_logger()
@@ -25,12 +28,17 @@ POLL_SECONDS = 1.0
 MOST_IDLE_BYTES = GIB
 """Allocators hold on to what a large job has freed, so a child that is left with more than this is replaced."""
 
+PREPARE_TASK: dict[Kind, Callable[[Job, Service], Task]] = {
+    "training": TrainingTask.prepare,
+    "batch_prediction": BatchPredictionTask.prepare,
+}
+
 
 class Slot(threading.Thread):
     def __init__(self, service: Service, setup: Setup) -> None:
         super().__init__(daemon=True)
         self._service, self._setup = service, setup
-        self._leases = Leases(service.database, service.signals, service.settings.lease_seconds)
+        self._leases = Leases(service.database, service.notifications, service.settings.lease_seconds)
         self._leaving, self._wake = threading.Event(), threading.Event()
         self.warmed, self.idle = threading.Event(), False
         self.on_busy: Callable[[], None] = lambda: None
@@ -40,11 +48,11 @@ class Slot(threading.Thread):
         self._wake.set()
 
     def run(self) -> None:
-        with self._service.signals.listening(QUEUE_GREW, self._wake.set):
+        with self._service.notifications.listening(QUEUE_GREW, self._wake.set):
             while not self._leaving.is_set():
                 try:
                     with self._service.scratch.folder() as folder:
-                        self._use(ChildProcess(folder, "measurefit.service.running.child"))
+                        self._use(ChildProcess(folder, "measurefit.service.runner.child"))
                 except ChildDied as death:
                     log.error("job process did not start", cause=str(death))
                     self._leaving.wait(POLL_SECONDS)
@@ -68,7 +76,7 @@ class Slot(threading.Thread):
                     self.on_busy()
                     with ExitStack() as afterwards:
                         self._conclude(claim, self._attempt(claim, child, afterwards))
-                    if child.alive and child.memory() > MOST_IDLE_BYTES:
+                    if child.alive and resident_bytes(child) > MOST_IDLE_BYTES:
                         return
         finally:
             self.idle = False
@@ -97,10 +105,10 @@ class Slot(threading.Thread):
         supervision = Supervision(child, self._leases, claim, service.settings.max_job_memory_bytes)
         try:
             with (
-                service.signals.listening(job_ended(job.id), supervision.cancelled.set),
+                service.notifications.listening(job_ended(job.id), supervision.cancelled.set),
                 service.scratch.folder() as folder,
             ):
-                task = TASKS[job.kind](job, service)
+                task = PREPARE_TASK[job.kind](job, service)
                 afterwards.callback(task.clean_up, service)
                 assignment = Assignment(job.id, task, folder, time.time() + self._seconds_for(claim, task.time_limit))
                 return supervision.run(assignment, lambda: self._must_yield(claim))

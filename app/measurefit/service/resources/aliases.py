@@ -13,8 +13,8 @@ from measurefit.service.database.records import restore
 from measurefit.service.database.rows import ID, Page, PageRequest, find, newest_first
 from measurefit.service.database.schema import aliases
 from measurefit.service.errors import Conflict, NotFound
-from measurefit.service.model_cache import ModelCache
-from measurefit.service.models import ALIASES_LOCK, MODEL_PREFIX, resolve
+from measurefit.service.resources.model_cache import ModelCache
+from measurefit.service.resources.models import ALIASES_LOCK, MODEL_PREFIX, resolve
 
 MOVES_KEPT = 1000
 
@@ -33,8 +33,8 @@ class Alias(Record):
 
 
 class Aliases:
-    def __init__(self, database: Database, signals: Notifications, cache: ModelCache) -> None:
-        self._database, self._signals, self._models = database, signals, cache
+    def __init__(self, database: Database, notifications: Notifications, cache: ModelCache) -> None:
+        self._database, self._notifications, self._models = database, notifications, cache
 
     def point(self, name: str, model: str, *, force: bool = False) -> Alias:
         """Create the alias or move it, if that breaks no caller. Pointing it where it points changes nothing."""
@@ -46,7 +46,7 @@ class Aliases:
         # Models are compared outside the lock, since loading one takes time. Another move meanwhile means another try.
         while (alias := self._try_to_point(name, model, force=force)) is None:
             pass
-        self._signals.send(MODELS_CHANGED)
+        self._notifications.send(MODELS_CHANGED)
         return alias
 
     def _try_to_point(self, name: str, model: str, *, force: bool) -> Alias | None:
@@ -86,7 +86,7 @@ class Aliases:
                 ) from None
             history[current] = history[current].model_copy(update={"rolled_back_at": datetime.now(UTC)})
             alias = _save(connection, name, history)
-        self._signals.send(MODELS_CHANGED)
+        self._notifications.send(MODELS_CHANGED)
         return alias
 
     def get(self, name: str) -> Alias:
@@ -101,7 +101,7 @@ class Aliases:
         with self._database.write(lock=ALIASES_LOCK) as connection:
             _find(connection, name)
             connection.execute(delete(aliases).where(aliases.c.id == name))
-        self._signals.send(MODELS_CHANGED)
+        self._notifications.send(MODELS_CHANGED)
 
 
 def _save(connection: Connection, name: str, history: list[Move]) -> Alias:

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from measurefit.service.errors import Unavailable
-from measurefit.service.jobs import JobError, Progress
 from measurefit.service.processes.child_process import ChildDied, ChildProcess
-from measurefit.service.running.failures import over_memory
-from measurefit.service.running.leases import Claim, Leases
-from measurefit.service.running.messages import Assignment, Interrupted, Outcome, Stop, Stopped
+from measurefit.service.processes.memory import enforce_memory_limit
+from measurefit.service.resources.jobs import JobError, Progress
+from measurefit.service.runner.leases import Claim, Leases
+from measurefit.service.runner.messages import Assignment, Interrupted, Outcome, Stop, Stopped
 
 TICK_SECONDS = 0.1
 HEARTBEATS_PER_LEASE = 10
@@ -30,16 +30,18 @@ class Supervision:
         self.cancelled = threading.Event()
 
     def run(self, assignment: Assignment, must_yield: Callable[[], bool]) -> Outcome:
-        """The task's outcome. The child is then either idle or dead."""
+        """Return the task's outcome, or raise `MemoryLimitExceeded`. The child is then either idle or dead."""
         stuck_at = assignment.deadline + max(LEAST_OVERRUN_SECONDS, assignment.task.time_limit)
         try:
             self._child.send(assignment)
             while (outcome := self._listen(TICK_SECONDS)) is None:
                 if self.cancelled.is_set() or not self._goes_on(must_yield):
                     return self._stop()
-                if error := self._excess(stuck_at):
+                enforce_memory_limit(self._child, self._max_memory)
+                if time.time() > stuck_at:
                     self._child.kill()
-                    return error
+                    message = "The job had no model long after its time_limit. Raise the limit."
+                    return JobError(code="overdue", message=message)
         except ChildDied as death:
             return Interrupted(str(death))
         return outcome
@@ -70,13 +72,6 @@ class Supervision:
             return True
         progress, self._unwritten, self._renewed_at = self._unwritten, None, time.monotonic()
         return self._leases.renew(self._claim, progress)
-
-    def _excess(self, stuck_at: float) -> JobError | None:
-        if self._child.memory() > self._max_memory:
-            return over_memory(self._max_memory)
-        if time.time() > stuck_at:
-            return JobError(code="overdue", message="The job had no model long after its time_limit. Raise the limit.")
-        return None
 
     def _stop(self) -> Outcome:
         with suppress(ChildDied):

@@ -8,12 +8,12 @@ from multiprocessing.connection import Connection
 from queue import SimpleQueue
 
 from measurefit.learn.executor import Cancelled, Monitor
-from measurefit.service.jobs import Progress
 from measurefit.service.logs import configure_logs
-from measurefit.service.processes.child_process import NICENESS
-from measurefit.service.running.failures import failure_of
-from measurefit.service.running.messages import Assignment, ChildReady, Outcome, Setup, Stopped, Succeeded
-from measurefit.service.running.tasks import Workplace
+from measurefit.service.processes.child_process import NICENESS, ChildReady
+from measurefit.service.resources.jobs import Progress
+from measurefit.service.runner.context import JobContext
+from measurefit.service.runner.failures import failure_of
+from measurefit.service.runner.messages import Assignment, Outcome, Setup, Stopped, Succeeded
 from measurefit.service.storage import Storage
 from measurefit.service.warm_up import finish_warm_up
 from measurefit.training.warm_up import warm_up
@@ -40,7 +40,7 @@ class _Reporter(Monitor):
                 self._runner.send(Progress(stage=stage, fraction=min(max(fraction, 0), 1)))
 
 
-def prepare() -> None:
+def prepare_to_train() -> None:
     configure_logs()
     warm_up()
     finish_warm_up()
@@ -49,28 +49,28 @@ def prepare() -> None:
 
 def work(runner: Connection, inbox: SimpleQueue[bytes]) -> None:
     setup: Setup = pickle.loads(inbox.get())
-    prepare()
+    prepare_to_train()
     storage = Storage(setup.settings)
     runner.send(ChildReady())
     while True:
         # A `Stop` may have crossed the outcome of its task, and then means nothing.
         if isinstance(assignment := pickle.loads(inbox.get()), Assignment):
             monitor = _Reporter(assignment.deadline, runner, inbox)
-            place = Workplace(
+            context = JobContext(
                 assignment.job_id,
                 setup.settings,
                 storage,
                 assignment.folder,
                 monitor,
                 setup.open_executor,
-                setup.run_errands,
+                setup.run_subtasks,
             )
-            runner.send(_perform(assignment, place))
+            runner.send(_perform(assignment, context))
 
 
-def _perform(assignment: Assignment, place: Workplace) -> Outcome:
+def _perform(assignment: Assignment, context: JobContext) -> Outcome:
     try:
-        return Succeeded(assignment.task.perform(place))
+        return Succeeded(assignment.task.perform(context))
     except Cancelled:
         return Stopped()
     except Exception as error:

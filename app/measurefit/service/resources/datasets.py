@@ -47,14 +47,14 @@ class Datasets:
     def __init__(
         self,
         database: Database,
-        signals: Notifications,
+        notifications: Notifications,
         storage: Storage,
         scratch: Scratch,
-        offload: RequestPool,
+        request_pool: RequestPool,
         limits: Limits,
     ) -> None:
         self._database, self._storage, self._scratch, self._limits = database, storage, scratch, limits
-        self._signals, self._files, self._offload = signals, Files(database, storage), offload
+        self._notifications, self._files, self._request_pool = notifications, Files(database, storage), request_pool
 
     def create(
         self, sources: Sequence[SourceFile], options: ReadOptions, name: str | None, idempotency_key: str | None = None
@@ -86,7 +86,7 @@ class Datasets:
         size = sum(max(dataset.stored_bytes, 8 * dataset.rows) for dataset in used)
         try:
             with unless_deleted(lambda: [self.get(dataset.id) for dataset in used]):
-                return self._offload.run(size, function, *arguments)
+                return self._request_pool.run(size, function, *arguments)
         except LimitError as error:
             # It is the stored table that is past a limit: this request is not too large.
             raise InputError(str(error)) from error
@@ -100,14 +100,14 @@ class Datasets:
             connection.execute(delete(datasets).where(datasets.c.id == dataset_id))
             self._files.abandon(connection, _key(dataset_id))
         self._files.discard(_key(dataset_id))
-        self._signals.send(DATASET_DELETED)
+        self._notifications.send(DATASET_DELETED)
 
     def _store(self, sources: Sequence[SourceFile], options: ReadOptions, name: str, stamp: Stamp) -> str:
         dataset_id = new_id("ds")
         with self._scratch.folder() as folder:
             typed = folder / "table.parquet"
             sent = sum(source.path.stat().st_size for source in sources)
-            info = self._offload.run(sent, _ingest, sources, options, self._limits, typed)
+            info = self._request_pool.run(sent, _ingest, sources, options, self._limits, typed)
             size = typed.stat().st_size
             dataset = Dataset(id=dataset_id, name=name, created_at=datetime.now(UTC), stored_bytes=size, **dict(info))
             try:

@@ -15,8 +15,8 @@ from measurefit.service.database.notifications import QUEUE_GREW, Notifications,
 from measurefit.service.database.records import restore
 from measurefit.service.database.rows import Page, PageRequest, find, new_id, newest_first
 from measurefit.service.database.schema import UNFINISHED, datasets, job_datasets, jobs
-from measurefit.service.datasets import USES_LOCK, Dataset, Datasets
 from measurefit.service.errors import NotFound, QueueFull
+from measurefit.service.resources.datasets import USES_LOCK, Dataset, Datasets
 from measurefit.service.settings import Settings
 from measurefit.service.storage import Storage
 from measurefit.specification.predict_options import PredictOptions
@@ -108,9 +108,9 @@ REQUESTS: dict[Kind, type[JobRequest | BatchRequest]] = {"training": JobRequest,
 
 class Jobs:
     def __init__(
-        self, database: Database, signals: Notifications, storage: Storage, store: Datasets, settings: Settings
+        self, database: Database, notifications: Notifications, storage: Storage, store: Datasets, settings: Settings
     ) -> None:
-        self._database, self._signals, self._storage = database, signals, storage
+        self._database, self._notifications, self._storage = database, notifications, storage
         self._datasets, self._limits, self._broker_url = store, settings.limits, settings.broker_url
 
     def submit(self, request: JobRequest, idempotency_key: str | None = None) -> str:
@@ -144,7 +144,7 @@ class Jobs:
                 )
             connection.execute(insert(jobs).values(created_at=self._database.now), {**row, **stamp})
             connection.execute(insert(job_datasets), [{"job_id": job_id, "dataset_id": each} for each in used_ids])
-        self._signals.send(QUEUE_GREW)
+        self._notifications.send(QUEUE_GREW)
         return job_id
 
     def get(self, job_id: str) -> Job:
@@ -164,7 +164,7 @@ class Jobs:
                 connection.execute(
                     ending.values(status="cancelled", fencing_token=None, finished_at=self._database.now)
                 )
-            self._signals.send(job_ended(job_id))
+            self._notifications.send(job_ended(job_id))
         return self.get(job_id)
 
     def ended_among(self, job_ids: set[str]) -> set[str]:

@@ -6,13 +6,14 @@ import structlog
 
 from measurefit.problems import InputError
 from measurefit.service.errors import NotFound, StorageFull, Unavailable
-from measurefit.service.jobs import JobError
-from measurefit.service.running.messages import Interrupted
+from measurefit.service.processes.memory import MemoryLimitExceeded
+from measurefit.service.resources.jobs import JobError
+from measurefit.service.runner.messages import Interrupted
 
 log = structlog.get_logger()
 
 
-class Failed(Exception):
+class RemoteFailure(Exception):
     """A failure that was met in another process."""
 
     def __init__(self, failure: JobError | Interrupted) -> None:
@@ -22,7 +23,7 @@ class Failed(Exception):
 
 def failure_of(error: Exception, job_id: str) -> JobError | Interrupted:
     match error:
-        case Failed():
+        case RemoteFailure():
             return error.failure
         case InputError() | NotFound():
             return JobError(code="invalid_input", message=str(error))
@@ -30,6 +31,8 @@ def failure_of(error: Exception, job_id: str) -> JobError | Interrupted:
             return JobError(code="out_of_disk", message=str(error))
         case Unavailable():
             return Interrupted(str(error))
+        case MemoryLimitExceeded():
+            return JobError(code="out_of_memory", message=str(error))
         case MemoryError():
             message = "The job ran out of memory. Use fewer columns, or more shards."
             return JobError(code="out_of_memory", message=message)
@@ -40,11 +43,3 @@ def failure_of(error: Exception, job_id: str) -> JobError | Interrupted:
     log.error("job crashed", job_id=job_id, exc_info=error)
     message = f"The job hit a fault in measurefit ({type(error).__name__}). The service's log has the details."
     return JobError(code="internal", message=message)
-
-
-def over_memory(max_bytes: int) -> JobError:
-    message = (
-        f"The job needed more than the {max_bytes:,} bytes of memory that a job may use. "
-        "MEASUREFIT_MAX_JOB_MEMORY_BYTES raises the limit."
-    )
-    return JobError(code="out_of_memory", message=message)

@@ -1,4 +1,4 @@
-"""The job that scores a dataset: its spans are errands, and their rows go into one Parquet file in order."""
+"""The job that scores a dataset: its spans are subtasks, and their rows go into one Parquet file in order."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from itertools import count
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,15 +19,12 @@ from measurefit.model.batch_scoring import BatchScorer, Span, shares_of_top
 from measurefit.model.file import read_model
 from measurefit.model.monitoring.tally import Tally
 from measurefit.model.trained import Model
-from measurefit.service.batch_predictions import PredictionFile
-from measurefit.service.datasets import Dataset
-from measurefit.service.jobs import BatchRequest, BatchResult, Job
-from measurefit.service.running.subtasks import Errand, Site
+from measurefit.service.resources.batch_predictions import PredictionFile
+from measurefit.service.resources.datasets import Dataset
+from measurefit.service.resources.jobs import BatchRequest, BatchResult, Job
+from measurefit.service.runner.context import JobContext, Subtask, SubtaskContext
+from measurefit.service.service import Service
 from measurefit.specification.predict_options import PredictOptions
-
-if TYPE_CHECKING:
-    from measurefit.service.running.tasks import Workplace
-    from measurefit.service.service import Service
 
 TIME_LIMIT_SECONDS = 24 * 3600.0
 """Scoring has no best result so far to stop at. This only bounds a job that is stuck."""
@@ -51,8 +48,8 @@ class BatchSpan(NamedTuple):
     span: Span
     rule: PredictOptions
 
-    def bulk(self, site: Site) -> BatchScorer:
-        return BatchScorer(self.subject.model, self.subject.dataset.table(site.storage), self.rule)
+    def bulk(self, context: SubtaskContext) -> BatchScorer:
+        return BatchScorer(self.subject.model, self.subject.dataset.table(context.storage), self.rule)
 
 
 @dataclass(frozen=True)
@@ -69,7 +66,7 @@ class BatchOutput:
 
 
 @dataclass(frozen=True)
-class Scoring:
+class BatchPredictionTask:
     subject: Subject
     rule: PredictOptions
     file: PredictionFile
@@ -78,24 +75,24 @@ class Scoring:
     time_limit: float = TIME_LIMIT_SECONDS
 
     @classmethod
-    def prepare(cls, job: Job, service: "Service") -> "Scoring":
+    def prepare(cls, job: Job, service: Service) -> "BatchPredictionTask":
         assert isinstance(job.request, BatchRequest)
         assert job.model_id is not None
         dataset, (_, model_file) = service.datasets.get(job.request.dataset_id), service.models.file(job.model_id)
         file = service.batch_predictions.reserve(job.id, job.model_id, dataset.id, 2 * TIME_LIMIT_SECONDS)
         return cls(Subject(model_file, dataset, service.settings.limits), job.request.rule(), file, job.created_at)
 
-    def perform(self, place: "Workplace") -> BatchOutput:
-        dataset, top_k, path = self.subject.dataset, self.rule.top_k, place.folder / "predictions.parquet"
+    def perform(self, context: JobContext) -> BatchOutput:
+        dataset, top_k, path = self.subject.dataset, self.rule.top_k, context.folder / "predictions.parquet"
         model = self.subject.model
         rule = self.rule.model_copy(update={"as_of": model.pinned_as_of(self.rule.as_of, self.posted_at)})
-        spans = BatchScorer(model, dataset.table(place.storage), rule).spans()
+        spans = BatchScorer(model, dataset.table(context.storage), rule).spans()
         parts, done = [BatchSpan(self.subject, span, rule) for span in spans], count(1)
 
-        def each(stage: str, errand: Errand) -> Iterator[Any]:
-            for result in place.run_errands(place, errand, parts):
+        def each(stage: str, subtask: Subtask) -> Iterator[Any]:
+            for result in context.run_subtasks(context, subtask, parts):
                 yield result
-                place.monitor.report(stage, 0.95 * next(done) / (len(spans) * passes))
+                context.monitor.report(stage, 0.95 * next(done) / (len(spans) * passes))
 
         passes = 2 if top_k is not None and len(spans) > 1 else 1
         if top_k is not None and passes == 2:
@@ -111,27 +108,27 @@ class Scoring:
                 writer = writer or stack.enter_context(pq.ParquetWriter(path, rows.schema, use_dictionary=["label"]))
                 writer.write_table(rows)
                 tally += counted
-        place.monitor.check()
-        place.storage.put(self.file.key, path)
-        return BatchOutput(self.file, BatchResult.of(place.job_id, dataset.rows, rule.as_of, model.warnings(tally)))
+        context.monitor.check()
+        context.storage.put(self.file.key, path)
+        return BatchOutput(self.file, BatchResult.of(context.job_id, dataset.rows, rule.as_of, model.warnings(tally)))
 
-    def clean_up(self, service: "Service") -> None:
+    def clean_up(self, service: Service) -> None:
         service.batch_predictions.release(self.file)
 
 
-def top_scores(site: Site, part: BatchSpan) -> Floats:
+def top_scores(context: SubtaskContext, part: BatchSpan) -> Floats:
     scores = (
-        replace(part.bulk(site), rule=PredictOptions(as_of=part.rule.as_of))
-        .predictions(part.span, site.monitor)
+        replace(part.bulk(context), rule=PredictOptions(as_of=part.rule.as_of))
+        .predictions(part.span, context.monitor)
         .scores[0]
     )
     return np.sort(scores)[::-1][: part.rule.top_k]
 
 
-def score_part(site: Site, part: BatchSpan) -> tuple[bytes, Tally]:
+def score_part(context: SubtaskContext, part: BatchSpan) -> tuple[bytes, Tally]:
     """The span's rows as an Arrow stream, and their tally."""
-    bulk = part.bulk(site)
-    predictions = bulk.predictions(part.span, site.monitor)
+    bulk = part.bulk(context)
+    predictions = bulk.predictions(part.span, context.monitor)
     rows, stream = bulk.arrow(predictions), pa.BufferOutputStream()
     with pa.ipc.new_stream(stream, rows.schema) as writer:
         writer.write_batch(rows)

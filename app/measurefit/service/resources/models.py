@@ -75,8 +75,8 @@ class NewModel:
 
 
 class Models:
-    def __init__(self, database: Database, signals: Notifications, limits: Limits) -> None:
-        self._database, self._signals, self._limits = database, signals, limits
+    def __init__(self, database: Database, notifications: Notifications, limits: Limits) -> None:
+        self._database, self._notifications, self._limits = database, notifications, limits
 
     def add(self, model: NewModel, stamp: Stamp) -> str:
         with self._database.write(lock=ALIASES_LOCK) as connection:
@@ -129,7 +129,7 @@ class Models:
             connection.execute(delete(models).where(models.c.id == model_id))
             is_needed = exists().where(models.c.trained_rows_id == hashes_id)
             connection.execute(delete(trained_rows).where(trained_rows.c.id == hashes_id, ~is_needed))
-        self._signals.send(MODELS_CHANGED)
+        self._notifications.send(MODELS_CHANGED)
 
 
 def resolve(connection: Connection, name: str) -> str:

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from measurefit.service.jobs import JobError
-from measurefit.service.running.subtasks import RunErrands
-from measurefit.service.running.tasks import ChooseExecutor, Task, TaskResult
+from measurefit.service.resources.jobs import JobError
+from measurefit.service.runner.context import ChooseExecutor, RunSubtasks
+from measurefit.service.runner.tasks import Task, TaskResult
 from measurefit.service.settings import Settings
 
 
@@ -15,11 +15,7 @@ class Setup:
 
     settings: Settings
     open_executor: ChooseExecutor
-    run_errands: RunErrands
-
-
-class ChildReady:
-    pass
+    run_subtasks: RunSubtasks
 
 
 @dataclass(frozen=True)

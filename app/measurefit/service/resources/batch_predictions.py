@@ -21,11 +21,11 @@ from measurefit.model.csv_cells import FORMULA_SIGN, cell_text
 from measurefit.service.database.connection import Database
 from measurefit.service.database.idempotency import Stamp, create_once
 from measurefit.service.database.schema import datasets, jobs, models, prediction_files
-from measurefit.service.datasets import Datasets
 from measurefit.service.errors import Conflict, NotFound, Unavailable, unless_deleted
 from measurefit.service.files import Files
-from measurefit.service.jobs import BatchRequest, BatchResult, Jobs
-from measurefit.service.model_cache import LoadedModel, ModelCache
+from measurefit.service.resources.datasets import Datasets
+from measurefit.service.resources.jobs import BatchRequest, BatchResult, Jobs
+from measurefit.service.resources.model_cache import LoadedModel, ModelCache
 from measurefit.service.storage import Storage
 from measurefit.specification.predict_options import PredictOptions
 from measurefit.tables.dataset.stored import StoredTable

@@ -11,7 +11,7 @@ from measurefit.model.file import read_model
 from measurefit.service.database.connection import Database
 from measurefit.service.database.schema import aliases, models
 from measurefit.service.errors import Unavailable
-from measurefit.service.models import Models, resolve
+from measurefit.service.resources.models import Models, resolve
 from measurefit.service.settings import Settings
 
 REFRESH_SECONDS = 0.5
