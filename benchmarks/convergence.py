@@ -44,11 +44,11 @@ class Watched(Objective):
     exact: bool = False
     visits: Curve = field(default_factory=list)
 
-    def survey(self, executor: Executor, weights: np.ndarray, sampling: Any = None) -> LossEvaluation:
-        survey = super().survey(executor, weights, sampling)
-        loss = survey.sharp_value if self.exact else survey.value
+    def evaluate(self, executor: Executor, weights: np.ndarray, sampling: Any = None) -> LossEvaluation:
+        evaluation = super().evaluate(executor, weights, sampling)
+        loss = evaluation.exact_value if self.exact else evaluation.value
         self.visits.append((time.perf_counter(), loss + self.penalty(weights)))
-        return survey
+        return evaluation
 
     def value(self, executor: Executor, weights: np.ndarray) -> float:
         value = super().value(executor, weights)
@@ -66,7 +66,7 @@ def smlm_curves(rows: Encoded, measure: str, smoothing: float) -> dict[str, Curv
     ours, start = smooth_newton if smoothing else continuation, empty_model(objective)
     optimum = ours(ThreadExecutor(shards), objective, start, FLOOR / 5).lower_bound
     fista(ThreadExecutor(shards), objective, start, FLOOR, 1)  # loads its compiled code, and builds every row
-    for name, solve in (("Newton", ours), ("FISTA", partial(fista, most_rounds=10**6))):
+    for name, solve in (("Newton", ours), ("FISTA", partial(fista, max_rounds=10**6))):
         watched, began = Watched(**vars(objective), exact=not smoothing), time.perf_counter()
         solve(ThreadExecutor(shards, Monitor(time.time() + SECONDS)), watched, start, FLOOR)
         curves[name] = [(moment - began, 1 - optimum / value) for moment, value in watched.visits]

@@ -52,8 +52,8 @@ def shards_of(rows: Encoded) -> list[Shard]:
 def linear_objective(rows: Encoded, sample: Features, measure: str, smoothing: float = 0.0) -> Objective:
     basis = linear_basis(sample, centred=True)
     loss = loss_of(MEASURES[measure](), rows.positives, len(rows.numbers) - rows.positives, smoothing)
-    prices = np.append(0.0 if loss.has_intercept else np.inf, np.full(len(basis) - 1, PRICE))
-    return Objective(loss, BinaryProblem(1, (0,)), basis, prices)
+    lambdas = np.append(0.0 if loss.has_intercept else np.inf, np.full(len(basis) - 1, PRICE))
+    return Objective(loss, BinaryProblem(1, (0,)), basis, lambdas)
 
 
 def empty_model(objective: Objective) -> np.ndarray:

@@ -13,7 +13,7 @@ from measurefit.learn.smlm.knots import ClassSamples, Extremes, Units
 from measurefit.learn.smlm.losses.of_measure import loss_of
 from tests.problems import executor_of, features_of, noisy_problem
 
-ROWS = BinaryProblem(1, (0,))
+PROBLEM = BinaryProblem(1, (0,))
 
 
 def loss_at(measure, y, t, smoothing, shards=1):
@@ -23,7 +23,7 @@ def loss_at(measure, y, t, smoothing, shards=1):
         linear_basis(features_of(t[:, None]), centred=False),
     )
     loss = loss_of(measure, int(y.sum()), int((1 - y).sum()), smoothing)
-    return loss.value(executor, ROWS, basis.linear(np.array([0.0, 1.0])))
+    return loss.value(executor, PROBLEM, basis.linear(np.array([0.0, 1.0])))
 
 
 def small_case(seed):
@@ -90,11 +90,11 @@ def test_exact_loss_at_k_is_the_worst_swap_of_at_most_k_rows_and_bounds_the_shor
 
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("measure", [BalancedAccuracy(), Cost(40, 2)])
-def test_exact_priced_loss_is_the_worst_tuple_with_each_flip_at_its_price(seed, measure):
+def test_exact_weighted_loss_is_the_worst_tuple_with_each_flip_at_its_cost(seed, measure):
     y, t = small_case(seed)
-    prices = np.where(y, 40, 2) if measure.name == "cost" else np.where(y, 1 / y.sum(), 1 / (1 - y).sum())
+    costs = np.where(y, 40, 2) if measure.name == "cost" else np.where(y, 1 / y.sum(), 1 / (1 - y).sum())
     flips = np.array(list(product((0, 1), repeat=8)))
-    expected = (flips @ (prices / prices.sum() * (1 - (2 * y - 1) * t))).max()
+    expected = (flips @ (costs / costs.sum() * (1 - (2 * y - 1) * t))).max()
     assert loss_at(measure, y, t, 0) == pytest.approx(expected, abs=1e-6)
 
 
@@ -115,20 +115,20 @@ def test_auroc_loss_is_the_mean_over_listed_pairs(smoothing, outlier):
     assert expected - 1e-9 <= loss_at(Auroc(), y, t, smoothing, shards=3) <= expected + smoothing / 2**18 + 1e-6
 
 
-def surveyed(measure, smoothing, shape, shards=1):
+def evaluator(measure, smoothing, shape, shards=1):
     X, y = noisy_problem(240, 3, sparse=4)
     counts, executor = (int(y.sum()), int((1 - y).sum())), executor_of(X, y, 4, shards)
-    lines, extremes = linear_basis(features_of(X, 4), centred=True), Extremes.of(executor, ROWS.parts)
-    basis = ClassSamples.of(executor, ROWS, counts, np.arange(3), Units(np.zeros(3), np.ones(3))).bent(
+    lines, extremes = linear_basis(features_of(X, 4), centred=True), Extremes.of(executor, PROBLEM.parts)
+    basis = ClassSamples.of(executor, PROBLEM, counts, np.arange(3), Units(np.zeros(3), np.ones(3))).bent(
         lines, shape, extremes
     )
     loss = loss_of(measure, *counts, smoothing)
     weights = np.random.default_rng(1).normal(size=len(basis)) / 4
 
-    def survey(weights):
-        return loss.survey(executor, ROWS, basis, basis.linear(weights), Sampling(np.arange(len(basis)), 1e30))
+    def evaluate(weights):
+        return loss.evaluate(executor, PROBLEM, basis, basis.linear(weights), Sampling(np.arange(len(basis)), 1e30))
 
-    return survey, weights
+    return evaluate, weights
 
 
 @pytest.mark.parametrize(
@@ -137,33 +137,31 @@ def surveyed(measure, smoothing, shape, shards=1):
 )
 @pytest.mark.parametrize("shape", ["hinges", "segments"])
 def test_gradient_matches_finite_differences(measure, smoothing, step, slack, shape):
-    survey, weights = surveyed(measure, smoothing, shape)
+    evaluate, weights = evaluator(measure, smoothing, shape)
     nudges = step * np.eye(len(weights))
-    expected = [(survey(weights + nudge).value - survey(weights - nudge).value) / (2 * step) for nudge in nudges]
-    np.testing.assert_allclose(survey(weights).slopes.gradient, expected, atol=slack)
+    expected = [(evaluate(weights + nudge).value - evaluate(weights - nudge).value) / (2 * step) for nudge in nudges]
+    np.testing.assert_allclose(evaluate(weights).gradient, expected, atol=slack)
 
 
 @pytest.mark.parametrize(("measure", "smoothing", "slack"), [(F1(), 4, 1e-5), (Auroc(), 2, 0.03)])
 def test_hessian_matches_finite_differences(measure, smoothing, slack):
-    survey, weights = surveyed(measure, smoothing, "hinges")
+    evaluate, weights = evaluator(measure, smoothing, "hinges")
     nudges = 1e-7 * np.eye(len(weights))
-    expected = (
-        np.array([survey(weights + n).slopes.gradient - survey(weights - n).slopes.gradient for n in nudges]) / 2e-7
-    )
-    assert np.linalg.norm(survey(weights).hessian - expected) <= slack * np.linalg.norm(expected)
+    expected = np.array([evaluate(weights + n).gradient - evaluate(weights - n).gradient for n in nudges]) / 2e-7
+    assert np.linalg.norm(evaluate(weights).hessian - expected) <= slack * np.linalg.norm(expected)
 
 
 @pytest.mark.parametrize(("measure", "smoothing"), [(F1(), 4), (F1(), 0), (Auroc(), 2)])
-def test_a_plane_touches_the_loss_and_lies_below_it_elsewhere(measure, smoothing):
-    survey, weights = surveyed(measure, smoothing, "hinges")
-    slopes = survey(weights).slopes
-    assert slopes.offset(smoothing) + slopes.gradient @ weights == pytest.approx(survey(weights).value, rel=1e-4)
+def test_a_tangent_touches_the_loss_and_lies_below_it_elsewhere(measure, smoothing):
+    evaluate, weights = evaluator(measure, smoothing, "hinges")
+    tangent = evaluate(weights).tangent
+    assert tangent.offset(smoothing) + tangent.gradient @ weights == pytest.approx(evaluate(weights).value, rel=1e-4)
     for other in weights + np.random.default_rng(2).normal(size=(20, len(weights))) / 50:
-        assert slopes.offset(smoothing) + slopes.gradient @ other <= survey(other).value + 1e-12
+        assert tangent.offset(smoothing) + tangent.gradient @ other <= evaluate(other).value + 1e-12
 
 
 @pytest.mark.parametrize(("measure", "smoothing"), [(F1(), 4), (F1(), 0), (Auroc(), 2)])
-def test_many_shards_give_the_survey_of_one(measure, smoothing):
-    (one, weights), (many, _) = (surveyed(measure, smoothing, "hinges", shards) for shards in (1, 7))
+def test_many_shards_give_the_evaluation_of_one(measure, smoothing):
+    (one, weights), (many, _) = (evaluator(measure, smoothing, "hinges", shards) for shards in (1, 7))
     assert many(weights).value == pytest.approx(one(weights).value, rel=1e-12)
-    np.testing.assert_allclose(many(weights).slopes.gradient, one(weights).slopes.gradient, atol=1e-12)
+    np.testing.assert_allclose(many(weights).gradient, one(weights).gradient, atol=1e-12)

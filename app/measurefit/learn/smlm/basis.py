@@ -99,10 +99,10 @@ class Basis:
 def linear_basis(sample: Features, *, centred: bool) -> Basis:
     """Each feature as it is. It reads no label.
 
-    Features keep the encoder's scale. Standardising a sparse one would make a rare level cheap, and it would overfit.
+    Features keep the encoder's scale. Standardised, a rare level would be penalised too little, and would overfit.
     """
-    far = np.full(len(sample.dense), np.inf)
-    lines = Ramps.single(np.arange(len(far)), -far, far, np.zeros(len(far)))
+    infinite = np.full(len(sample.dense), np.inf)
+    lines = Ramps.single(np.arange(len(infinite)), -infinite, infinite, np.zeros(len(infinite)))
     means, variances = loops.ramp_moments(sample.dense, lines.features, lines.bounds)
     centres = means if centred else np.zeros_like(means)
     squares, sparse = variances + (means - centres) ** 2, sample.sparse
@@ -110,4 +110,4 @@ def linear_basis(sample: Features, *, centred: bool) -> Basis:
     totals = np.bincount(sparse.indices, np.square(sparse.values, dtype=float), sparse.width)
     sparse_squares = np.where(totals > 0, totals, 1.0) / len(sample)
     squares = np.where(squares > 0, squares, 1 / len(sample))
-    return Basis(centred, sparse_squares, lines, centres, np.ones(len(far)), squares)
+    return Basis(centred, sparse_squares, lines, centres, np.ones(len(infinite)), squares)

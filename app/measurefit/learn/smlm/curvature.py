@@ -1,7 +1,7 @@
 """The Hessian of a working set of terms, from a sample of the rows where the loss is curved.
 
-The Hessian only steers; the gradient and the gap are exact, so sampling costs steps and never accuracy.
-Rows are drawn by their leverage, so the few that carry a rare level or an extreme value are always in.
+The Hessian only sets the direction. The gradient and the duality gap are exact, so sampling costs steps, never
+accuracy. Rows are drawn by their leverage, so the few that carry a rare level or an extreme value are always in.
 """
 
 from typing import NamedTuple
@@ -16,11 +16,11 @@ from measurefit.learn.smlm.basis import Basis
 from measurefit.learn.smlm.ramps import ORIGIN
 
 CELLS_AT_ONCE = 2**18
-BENDS = 3.0
-"""A number feature counts for this many, since its bends come with it."""
-MOST_LEVERAGE = 200
+NUMBER_WEIGHT = 3.0
+"""In the leverage, a number feature counts for this many terms, since its bends come with it."""
+MAX_LEVERAGE = 200
 """Times a typical row's. A row is drawn once at most, so more would only take the others' chances away."""
-MOST_PRECISE = 100
+MAX_FLOAT64_TERMS = 100
 """With more terms than this, the product dominates a round, and float32 halves it."""
 
 
@@ -31,15 +31,19 @@ class Sampling(NamedTuple):
     """Ascending, and starting with the constant."""
     rate: float
     """A row is drawn with the chance rate · curvature · leverage."""
-    rough: bool = False
-    """Whether float32 will do, as it does under a ridge."""
+    ridge: float = 0.0
 
     @property
-    def precise(self) -> bool:
-        return not self.rough and len(self.terms) <= MOST_PRECISE
+    def dtype(self) -> type[np.floating]:
+        return hessian_dtype(self.terms, self.ridge)
 
 
-class Drawn(NamedTuple):
+def hessian_dtype(terms: Integers, ridge: float) -> type[np.floating]:
+    """The precision of the Hessian's products. A ridge outweighs float32's rounding."""
+    return np.float64 if len(terms) <= MAX_FLOAT64_TERMS and not ridge else np.float32
+
+
+class RowSample(NamedTuple):
     places: Integers
     """Among the rows that were offered."""
     weights: Floats
@@ -49,7 +53,7 @@ class Drawn(NamedTuple):
 
 
 def sample_size(terms: int, rows: int) -> float:
-    """Enough rows to steer by, and more where they cost little beside the pass over all of them."""
+    """Enough rows for a good direction, and more where they cost little beside the pass over all of them."""
     return max(18 * max(terms, 40), min(rows / 40, 300 * terms))
 
 
@@ -64,30 +68,43 @@ def leverage(shard: Shard, basis: Basis) -> Floats:
         # A term's square is its product with itself.
         twice, bounds = singles.ramps.features[:, [0, 0]].copy(), singles.ramps.bounds[:, [0, 0]].copy()
         bounds[..., ORIGIN] += singles.centres[:, None]
-        loops.add_ramps(features.dense, rows, twice, bounds, BENDS / singles.ramp_squares, out)
-        return np.minimum(out, MOST_LEVERAGE * (basis.first_ramp + BENDS * len(singles.ramps))).astype(np.float32)
+        loops.add_ramps(features.dense, rows, twice, bounds, NUMBER_WEIGHT / singles.ramp_squares, out)
+        return np.minimum(out, MAX_LEVERAGE * (basis.first_ramp + NUMBER_WEIGHT * len(singles.ramps))).astype(
+            np.float32
+        )
 
     return shard.cached(("leverage", basis.centred), compute)
 
 
-def draw(shard: Shard, basis: Basis, rows: Integers, curvatures: Floats, sampling: Sampling | None) -> Drawn:
+def draw(shard: Shard, basis: Basis, rows: Integers, curvatures: Floats, sampling: Sampling | None) -> RowSample:
     rate = 0.0 if sampling is None else sampling.rate
-    return Drawn(*draw_rows(rows, curvatures, leverage(shard, basis), rate, shard.first_row))
+    return RowSample(*draw_rows(rows, curvatures, leverage(shard, basis), rate, shard.first_row))
 
 
-def gram(shard: Shard, basis: Basis, sampling: Sampling, rows: Integers, weights: Floats) -> Floats:
-    """Σ over `rows` of weight · z zᵀ, where z holds the sampling's terms."""
-    terms = sampling.terms
+def sampled_hessian(
+    shard: Shard, basis: Basis, rows: Integers, curvatures: Floats, sampling: Sampling | None
+) -> tuple[Floats, float]:
+    """An estimate of Σ curvature · z zᵀ, which is empty without a `sampling`, and the rows' importance."""
+    places, weights, importance = draw(shard, basis, rows, curvatures, sampling)
+    if sampling is None:
+        return np.empty(0), importance
+    return gram(shard, basis, sampling.terms, rows[places], curvatures[places] * weights, sampling.dtype), importance
+
+
+def gram(
+    shard: Shard, basis: Basis, terms: Integers, rows: Integers, weights: Floats, dtype: type[np.floating]
+) -> Floats:
+    """Σ over `rows` of weight · z zᵀ, where z holds the `terms`."""
     sparse_terms, ramp_terms = basis.split(terms)
     chosen, sparse, out = basis.with_ramps(ramp_terms), shard.features.sparse, np.zeros((len(terms), len(terms)))
     dense = np.concatenate([[0], np.arange(1 + len(sparse_terms), len(terms))])
     places = np.full(sparse.width, -1, np.int32)
     places[sparse_terms] = np.arange(len(sparse_terms))
     products, cross = np.zeros((len(dense), len(dense))), np.zeros((len(sparse_terms), len(dense)))
-    stride = max(CELLS_AT_ONCE // len(dense), loops.BLOCK)
-    for start in range(0, len(rows), stride):
-        block, roots = rows[start : start + stride], np.sqrt(weights[start : start + stride])
-        values = np.empty((len(dense), len(block)), np.float64 if sampling.precise else np.float32)
+    block_rows = max(CELLS_AT_ONCE // len(dense), loops.BLOCK)
+    for start in range(0, len(rows), block_rows):
+        block, roots = rows[start : start + block_rows], np.sqrt(weights[start : start + block_rows])
+        values = np.empty((len(dense), len(block)), dtype)
         values[0] = roots
         chosen.fill(shard.features, block, roots, values[1:])
         products += values @ values.T
@@ -105,9 +122,9 @@ def group_sums(
     chosen, sparse, out = basis.with_ramps(ramp_terms), shard.features.sparse, np.zeros((count, len(terms)))
     places = np.full(sparse.width, -1, np.int32)
     places[sparse_terms] = np.arange(len(sparse_terms))
-    stride = max(CELLS_AT_ONCE // len(terms), loops.BLOCK)
-    for start in range(0, len(rows), stride):
-        block, weight, group = rows[start : start + stride], weights[start : start + stride], groups[start:]
+    block_rows = max(CELLS_AT_ONCE // len(terms), loops.BLOCK)
+    for start in range(0, len(rows), block_rows):
+        block, weight, group = rows[start : start + block_rows], weights[start : start + block_rows], groups[start:]
         values = np.empty((len(ramp_terms), len(block)))
         chosen.fill(shard.features, block, weight, values)
         add_to_groups(sparse.starts, sparse.indices, sparse.values, places, block, weight, values, group, out)
@@ -115,10 +132,10 @@ def group_sums(
 
 
 @compiled
-def add_leverage(starts: Integers, indices: Integers, values: Floats, rarity: Floats, out: Floats) -> None:
+def add_leverage(starts: Integers, indices: Integers, values: Floats, inverse_squares: Floats, out: Floats) -> None:
     for row in range(len(out)):
         for entry in range(starts[row], starts[row + 1]):
-            out[row] += rarity[indices[entry]] * values[entry] * values[entry]
+            out[row] += inverse_squares[indices[entry]] * values[entry] * values[entry]
 
 
 @compiled
@@ -126,12 +143,12 @@ def draw_rows(
     rows: Integers, curvatures: Floats, leverages: Floats, rate: float, first_row: int
 ) -> tuple[Integers, Floats, float]:
     places, weights = np.empty(len(rows) + 1, np.int32), np.empty(len(rows) + 1)
-    count, importance, lots = 0, 0.0, loops.lots(rows, first_row)
+    count, importance, uniforms = 0, 0.0, loops.row_uniforms(rows, first_row)
     for i in range(len(rows)):
         share = curvatures[i] * leverages[np.uint32(rows[i])]
         importance += share
         places[count], weights[count] = i, share * rate
-        count += lots[i] < share * rate
+        count += uniforms[i] < share * rate
     for i in range(count):
         weights[i] = 1 / min(weights[i], 1.0)
     return places[:count], weights[:count], importance

@@ -21,13 +21,13 @@ from measurefit.privacy import FEWEST_ROWS, neighbours, roundest
 Shape = Literal["linear", "hinges", "segments"]
 KNOT_SHARES = np.array([0.2, 0.4, 0.6, 0.8])
 FLOAT32_ERROR = 2.0**-23
-MOST_BENT, MOST_PAIRED = 200, 50
+MAX_BENT, MAX_PAIRED = 200, 50
 """Other features stay straight lines, or join no pair. Screening for pairs is quadratic in their number."""
-SAMPLE_ROWS, LEAST_SAMPLE_ROWS, SAMPLE_CELLS = 1_000, 100, 2**19
+SAMPLE_ROWS, MIN_SAMPLE_ROWS, SAMPLE_CELLS = 1_000, 100, 2**19
 """Of each class."""
 
 
-class Classes(NamedTuple):
+class ClassRows(NamedTuple):
     positives: Floats
     """Rows × features, as are the negatives."""
     negatives: Floats
@@ -67,22 +67,24 @@ class ClassSamples:
 
     @classmethod
     def of(
-        cls, executor: Executor, rows: BinaryProblem, counts: tuple[int, int], features: Integers, units: Units
+        cls, executor: Executor, problem: BinaryProblem, counts: tuple[int, int], features: Integers, units: Units
     ) -> Self:
-        size = min(max(SAMPLE_CELLS // max(len(features), 1), LEAST_SAMPLE_ROWS), SAMPLE_ROWS)
-        classes = executor.map_reduce(shard_classes, (rows, features, size / counts[0], size / counts[1]), concatenate)
-        up, down = (np.ascontiguousarray(sample.T) for sample in classes)
-        up.sort()
-        down.sort()
-        picks = min(max(up.shape[1], down.shape[1]), size // 2)
+        size = min(max(SAMPLE_CELLS // max(len(features), 1), MIN_SAMPLE_ROWS), SAMPLE_ROWS)
+        chances = size / counts[0], size / counts[1]
+        classes = executor.map_reduce(shard_classes, (problem, features, *chances), concatenate)
+        positives, negatives = (np.ascontiguousarray(sample.T) for sample in classes)
+        positives.sort()
+        negatives.sort()
+        picks = min(max(positives.shape[1], negatives.shape[1]), size // 2)
         shares = (np.arange(picks) + 0.5) / picks
-        mixture = np.hstack([sample[:, (shares * sample.shape[1]).astype(int)] for sample in (up, down)])
+        mixture = np.hstack([sample[:, (shares * sample.shape[1]).astype(int)] for sample in (positives, negatives)])
         mixture.sort()
-        return cls(features, up, down, mixture, counts[0] / sum(counts), units).strongest(MOST_BENT)
+        return cls(features, positives, negatives, mixture, counts[0] / sum(counts), units).strongest(MAX_BENT)
 
-    def strongest(self, most: int) -> Self:
+    def strongest(self, count: int) -> Self:
+        """The `count` features that best separate the classes."""
         cuts = self.mixture.take((np.linspace(0.1, 0.9, 9) * self.mixture.shape[1]).astype(int), axis=1)
-        kept = np.sort(np.argsort(-separations(self.positives, self.negatives, cuts), kind="stable")[:most])
+        kept = np.sort(np.argsort(-separations(self.positives, self.negatives, cuts), kind="stable")[:count])
         samples = self.positives[kept], self.negatives[kept], self.mixture[kept]
         return type(self)(self.features[kept], *samples, self.positive_share, self.units)
 
@@ -109,11 +111,12 @@ class ClassSamples:
     def bent(self, lines: Basis, shape: Shape, extremes: Extremes) -> Basis:
         """The `lines`, and standardised bends at the knots."""
         bends, share = bends_at(self.knots(), shape), self.positive_share
-        (up, up_variances), (down, down_variances) = (
+        (positive_means, positive_variances), (negative_means, negative_variances) = (
             loops.ramp_moments(sample, bends.features, bends.bounds) for sample in (self.positives, self.negatives)
         )
-        means = share * up + (1 - share) * down
-        variances = share * up_variances + (1 - share) * (down_variances + share * (up - down) ** 2)
+        means = share * positive_means + (1 - share) * negative_means
+        between = share * (positive_means - negative_means) ** 2
+        variances = share * positive_variances + (1 - share) * (negative_variances + between)
         # The sample can miss an outlier, which would then outweigh every other row.
         bends = self.renumbered(bends)
         furthest = np.abs(bends.values(extremes.values) - means[:, None]).max(axis=1)
@@ -124,7 +127,7 @@ class ClassSamples:
 
     def conditions(self) -> Ramps:
         """What pair terms are made of: a ramp over the lower half of a feature's values, and one over the upper."""
-        paired = self.strongest(MOST_PAIRED)
+        paired = self.strongest(MAX_PAIRED)
         ordered = paired.mixture
         tail = ordered.shape[1] // 50
         middle = inner_quantiles(ordered, np.array([0.5]))[:, 0]
@@ -150,12 +153,12 @@ def shard_extremes(shard: Shard, parts: tuple[int, ...]) -> Extremes:
     return Extremes(np.column_stack(ends).astype(float), rows)
 
 
-def shard_classes(shard: Shard, argument: tuple[BinaryProblem, Integers, float, float]) -> Classes:
+def shard_classes(shard: Shard, argument: tuple[BinaryProblem, Integers, float, float]) -> ClassRows:
     """Each class's rows, drawn at its own chance."""
-    rows, features, *chances = argument
-    classes = zip(loops.split_rows(shard.members(rows.parts), shard.labels, rows.positive), chances, strict=True)
-    drawn = (members[loops.lots(members, shard.first_row) < chance] for members, chance in classes)
-    return Classes(*(shard.features.dense.take(members, axis=1)[features].T for members in drawn))
+    problem, features, *chances = argument
+    classes = zip(loops.split_rows(shard.members(problem.parts), shard.labels, problem.positive), chances, strict=True)
+    drawn = (members[loops.row_uniforms(members, shard.first_row) < chance] for members, chance in classes)
+    return ClassRows(*(shard.features.dense.take(members, axis=1)[features].T for members in drawn))
 
 
 def inner_quantiles(ordered: Floats, shares: Floats) -> Floats:
@@ -167,30 +170,28 @@ def inner_quantiles(ordered: Floats, shares: Floats) -> Floats:
 
 
 def bends_at(knots: Floats, shape: Shape) -> Ramps:
-    far = np.full((len(knots), 1), np.inf)
+    infinite = np.full((len(knots), 1), np.inf)
     if shape == "hinges":
-        every = np.broadcast_to(far, knots.shape)
+        every = np.broadcast_to(infinite, knots.shape)
         low, high = np.hstack([knots, -every]), np.hstack([every, knots])
     else:
-        low = np.hstack([np.where(np.isnan(knots[:, :1]), np.nan, -far), knots])
-        high = np.hstack([np.where(np.isnan(knots), np.inf, knots), far])
+        low = np.hstack([np.where(np.isnan(knots[:, :1]), np.nan, -infinite), knots])
+        high = np.hstack([np.where(np.isnan(knots), np.inf, knots), infinite])
     places, slots = np.nonzero(~np.isnan(low) & ~np.isnan(high))
     low, high = low[places, slots], high[places, slots]
     return Ramps.single(places, low, high, np.where(np.isfinite(low), low, high))
 
 
 @compiled
-def separations(up: Floats, down: Floats, cuts: Floats) -> Floats:
+def separations(positives: Floats, negatives: Floats, cuts: Floats) -> Floats:
     """For each sorted feature, how much more of one class than of the other lies in some range between its cuts."""
     out = np.empty(len(cuts))
     for j in range(len(cuts)):
+        pos, neg = positives[j], negatives[j]
         least = most = 0.0
         for cut in cuts[j]:
-            below = np.searchsorted(up[j], cut) / up.shape[1] - np.searchsorted(down[j], cut) / down.shape[1]
-            through = (
-                np.searchsorted(up[j], cut, "right") / up.shape[1]
-                - np.searchsorted(down[j], cut, "right") / down.shape[1]
-            )
+            below = np.searchsorted(pos, cut) / len(pos) - np.searchsorted(neg, cut) / len(neg)
+            through = np.searchsorted(pos, cut, "right") / len(pos) - np.searchsorted(neg, cut, "right") / len(neg)
             least, most = min(least, below, through), max(most, below, through)
         out[j] = most - least
     return out

@@ -18,11 +18,11 @@ def ramp(x: float, low: float, high: float, origin: float) -> float:
 
 
 @borrowing
-def fetch(dense: Floats, feature: int, rows: Integers, held: Floats, tags: Integers, slot: int) -> None:
+def fetch(dense: Floats, feature: int, rows: Integers, cache: Floats, tags: Integers, slot: int) -> None:
     if feature >= 0 and tags[slot] != feature:
         tags[slot] = feature
         for i in range(len(rows)):
-            held[slot, i] = dense[feature, np.uint32(rows[i])]  # unsigned, or numba tests each for a wrap-around
+            cache[slot, i] = dense[feature, np.uint32(rows[i])]  # unsigned, or numba tests each for a wrap-around
 
 
 @compiled
@@ -119,7 +119,7 @@ def ramp_moments(dense: Floats, features: Integers, bounds: Floats) -> tuple[Flo
 
 
 @compiled
-def lots(rows: Integers, first_row: int) -> Floats:
+def row_uniforms(rows: Integers, first_row: int) -> Floats:
     """A number in [0, 1) for each row: a hash of its place in the table, so that no draw depends on the sharding."""
     out = np.empty(len(rows))
     for i in range(len(rows)):
@@ -155,9 +155,9 @@ def sum_sparse(
 @compiled
 def split_rows(members: Integers, labels: Integers, positive: int) -> tuple[Integers, Integers]:
     """The positive members and the negative ones."""
-    up, down = np.empty(len(members) + 1, np.int32), np.empty(len(members) + 1, np.int32)
+    positives, negatives = np.empty(len(members) + 1, np.int32), np.empty(len(members) + 1, np.int32)
     p = 0
     for i in range(len(members)):
-        up[p] = down[i - p] = members[i]
+        positives[p] = negatives[i - p] = members[i]
         p += labels[np.uint32(members[i])] == positive
-    return up[:p], down[: len(members) - p]
+    return positives[:p], negatives[: len(members) - p]

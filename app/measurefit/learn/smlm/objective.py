@@ -1,6 +1,10 @@
-"""SMLM's objective in margin units, R(t) + Σ price·|weight|, and what solvers learn about it in a round.
+"""SMLM's objective in margin units, and what a solver learns about it in a round.
 
-The paper's objective, ½‖w‖₁ + C·R, is C times this one, with weights S·w and a price of λ = 1/(2CS) on each.
+With scores t = Σ w_j·(term j) and a loss R:
+
+    minimise over w    R(t) + Σ λ_j·|w_j| + ridge/2·‖w‖²
+
+The paper's objective, ½‖w‖₁ + C·R, is C times this one, with weights S·w and λ = 1/(2CS) for every term.
 """
 
 from dataclasses import dataclass
@@ -15,35 +19,45 @@ from measurefit.learn.smlm import loops
 from measurefit.learn.smlm.basis import Basis, Linear
 from measurefit.learn.smlm.curvature import Sampling
 
-SHARPEST = 1e-7
+MIN_SMOOTHING = 1e-7
 """The smoothing that stands for none where a solver wants a subgradient."""
 
 
-class Gradient(NamedTuple):
-    """The slopes u of the hinges at a point, in sum. For each a in [0, 1], they give a plane below the loss:
+class Tangent(NamedTuple):
+    """The loss's tangent at a point, from the dual variables there: each hinge's derivative u, in [0, 1].
 
-    R(t) ≥ a·mass + μ/2·(a·mass − a²·squares) + a·gradient·weights
+    Scaling every u by a `scale` in [0, 1] gives a lower bound too: R(t) ≥ offset(μ, scale) + scale·gradient·w.
     """
 
     gradient: Floats
-    mass: float
-    squares: float
+    dual_sum: float
+    """Σ u, with each hinge at its weight in the loss."""
+    dual_squares: float
+    """Σ u², likewise."""
 
-    def offset(self, smoothing: float, share: float = 1.0) -> float:
-        return share * self.mass + smoothing / 2 * (share * self.mass - share**2 * self.squares)
+    def scaled(self, scale: float) -> "Tangent":
+        return Tangent(scale * self.gradient, scale * self.dual_sum, scale * scale * self.dual_squares)
+
+    def offset(self, smoothing: float, scale: float = 1.0) -> float:
+        return scale * self.dual_sum + smoothing / 2 * (scale * self.dual_sum - scale**2 * self.dual_squares)
 
 
 class LossEvaluation(NamedTuple):
     """The loss at one point."""
 
     value: float
-    sharp_value: float
+    exact_value: float
     """Without smoothing."""
-    slopes: Gradient
-    balanced: Gradient
-    """Scaled so that both classes have the same mass: only then does the plane hold for every intercept."""
+    tangent: Tangent
+    balanced: Tangent
+    """Scaled so that both classes have the same dual sum: only then does the bound hold for every intercept."""
     hessian: Floats | None = None
     importance: float = 0.0
+    """As in `RowSample`. It sets the sampling rate of the next Hessian."""
+
+    @property
+    def gradient(self) -> Floats:
+        return self.tangent.gradient
 
 
 class Derivatives(Protocol):
@@ -54,6 +68,8 @@ class Derivatives(Protocol):
 
 
 class Loss(Protocol):
+    """R(t). Its methods that take an executor cost a round or two."""
+
     @property
     def smoothing(self) -> float: ...
 
@@ -66,27 +82,27 @@ class Loss(Protocol):
     def best_constant(self) -> float:
         """The best score for all rows alike."""
 
-    def row_prices(self) -> tuple[float, float]:
+    def curvature_weights(self) -> tuple[float, float]:
         """Weights for a positive and a negative row such that Σ weight · z zᵀ / μ bounds the Hessian."""
 
-    def value(self, executor: Executor, rows: BinaryProblem, model: Linear) -> float: ...
+    def value(self, executor: Executor, problem: BinaryProblem, model: Linear) -> float: ...
 
     def value_of(self, positives: Floats, negatives: Floats) -> float:
         """The loss of scores that are at hand."""
 
-    def derivatives(self, executor: Executor, rows: BinaryProblem, model: Linear) -> Derivatives: ...
+    def derivatives(self, executor: Executor, problem: BinaryProblem, model: Linear) -> Derivatives: ...
 
-    def survey(
-        self, executor: Executor, rows: BinaryProblem, basis: Basis, model: Linear, sampling: Sampling | None
+    def evaluate(
+        self, executor: Executor, problem: BinaryProblem, basis: Basis, model: Linear, sampling: Sampling | None
     ) -> LossEvaluation: ...
 
 
 @dataclass(frozen=True)
 class Objective:
     loss: Loss
-    rows: BinaryProblem
+    problem: BinaryProblem
     basis: Basis
-    prices: Floats
+    lambdas: Floats
     """For each term: λ, or 0 for a free intercept, or infinity for a term that must stay out."""
     ridge: float = 0.0
     """Adds ridge/2 · weight² for each term but the constant. Only Newton's solver takes one."""
@@ -94,25 +110,28 @@ class Objective:
     def penalty(self, weights: Floats) -> float:
         used = np.flatnonzero(weights)
         sizes = np.abs(weights[used])
-        return float(self.prices[used] @ sizes + self.ridge / 2 * (sizes @ (sizes * (used > 0))))
+        return float(self.lambdas[used] @ sizes + self.ridge / 2 * (sizes @ (sizes * (used > 0))))
 
-    def survey(self, executor: Executor, weights: Floats, sampling: Sampling | None = None) -> LossEvaluation:
-        return self.loss.survey(executor, self.rows, self.basis, self.basis.linear(weights), sampling)
+    def evaluate(self, executor: Executor, weights: Floats, sampling: Sampling | None = None) -> LossEvaluation:
+        return self.loss.evaluate(executor, self.problem, self.basis, self.basis.linear(weights), sampling)
 
     def loss_at(self, executor: Executor, weights: Floats) -> float:
-        return self.loss.value(executor, self.rows, self.basis.linear(weights))
+        return self.loss.value(executor, self.problem, self.basis.linear(weights))
 
     def value(self, executor: Executor, weights: Floats) -> float:
         return self.loss_at(executor, weights) + self.penalty(weights)
 
-    def lower_bound(self, survey: LossEvaluation, smoothing: float) -> float:
-        """A value that the optimum at this smoothing cannot be below: the plane, flattened until no term pays."""
-        slopes = survey.balanced if self.prices[0] == 0 else survey.slopes
-        pulls, prices = np.abs(slopes.gradient[1:]), self.prices[1:]
-        bound = slopes.offset(smoothing, 1 / np.max(pulls / prices, initial=1.0))
+    def lower_bound(self, evaluation: LossEvaluation, smoothing: float) -> float:
+        """Dual bound on the optimum at this smoothing: scale the gradient until every |g_j| ≤ λ_j.
+
+        With a ridge, the whole gradient gives a bound too, less the conjugate Σ max(|g_j| − λ_j, 0)²/(2·ridge).
+        """
+        tangent = evaluation.balanced if self.lambdas[0] == 0 else evaluation.tangent
+        sizes, lambdas = np.abs(tangent.gradient[1:]), self.lambdas[1:]
+        bound = tangent.offset(smoothing, 1 / np.max(sizes / lambdas, initial=1.0))
         if self.ridge:
-            excess = np.maximum(pulls - prices, 0)
-            bound = max(bound, slopes.offset(smoothing) - float(excess @ excess) / (2 * self.ridge))
+            excess = np.maximum(sizes - lambdas, 0)
+            bound = max(bound, tangent.offset(smoothing) - float(excess @ excess) / (2 * self.ridge))
         return bound
 
 
@@ -124,6 +143,7 @@ class Solution(NamedTuple):
 
     @property
     def gap(self) -> float:
+        """The relative duality gap."""
         return max(1 - self.lower_bound / self.objective, 0.0) if self.objective > 0 else 0.0
 
 
@@ -132,7 +152,7 @@ class ScoredClass(NamedTuple):
     scores: Floats
 
 
-def scored_classes(shard: Shard, rows: BinaryProblem, model: Linear) -> tuple[ScoredClass, ScoredClass]:
+def scored_classes(shard: Shard, problem: BinaryProblem, model: Linear) -> list[ScoredClass]:
     """A shard's positive rows and its negative ones, with their scores."""
-    up, down = loops.split_rows(shard.members(rows.parts), shard.labels, rows.positive)
-    return ScoredClass(up, model.scores(shard.features, up)), ScoredClass(down, model.scores(shard.features, down))
+    classes = loops.split_rows(shard.members(problem.parts), shard.labels, problem.positive)
+    return [ScoredClass(rows, model.scores(shard.features, rows)) for rows in classes]

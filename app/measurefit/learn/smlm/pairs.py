@@ -13,14 +13,14 @@ from measurefit.arrays import Floats, Integers
 from measurefit.learn.executor import Executor, add
 from measurefit.learn.shards import Shard
 from measurefit.learn.smlm.basis import Basis
-from measurefit.learn.smlm.curvature import Sampling, draw_rows, gram
+from measurefit.learn.smlm.curvature import draw_rows, gram
 from measurefit.learn.smlm.objective import Derivatives, Objective
 from measurefit.learn.smlm.ramps import HIGH, LOW, ORIGIN, Ramps
 from measurefit.learn.smlm.solvers.newton import Iterate
 
 PAIR_SCALE = 2.0
-"""A pair's value runs from 0 to this, which makes it a little dearer than a standardised term."""
-NEWCOMERS = 30
+"""A pair's value runs from 0 to this, so it is penalised a little more than a standardised term."""
+MAX_NEW_PAIRS = 30
 SCREENING_FLOPS = 5e7
 TYPICAL_SQUARE = 0.25
 
@@ -45,15 +45,17 @@ class Pairs:
     def none(cls, basis: Basis, conditions: Ramps) -> Self:
         return cls(basis, conditions, np.empty((0, 2), np.int64))
 
-    def renewed(self, executor: Executor, objective: Objective, at: Iterate, price: float) -> tuple[Self, Iterate]:
-        """Take in pairs that are worth this price, and let go of those that are not."""
+    def renewed(
+        self, executor: Executor, objective: Objective, iterate: Iterate, lambda_: float
+    ) -> tuple[Self, Iterate]:
+        """Add pairs whose gradient exceeds λ, and drop unused ones whose gradient does not."""
         # At the empty model single terms have not had their turn.
-        if len(self.conditions) < 2 or not at.weights[1:].any():
-            return self, at
-        if not len(found := self.promising(executor, objective, at, price)):
-            return self, at
-        first = len(at.weights) - len(self.chosen)
-        kept = (np.abs(at.survey.slopes.gradient) > price) | (at.weights != 0)
+        if len(self.conditions) < 2 or not iterate.weights[1:].any():
+            return self, iterate
+        if not len(found := self.promising(executor, objective, iterate, lambda_)):
+            return self, iterate
+        first = len(iterate.weights) - len(self.chosen)
+        kept = (np.abs(iterate.evaluation.gradient) > lambda_) | (iterate.weights != 0)
         kept[:first] = True
         falling, sources = np.divmod(found, len(self.conditions))
         bounds = self.conditions.bounds[sources, 0]
@@ -63,23 +65,26 @@ class Pairs:
         basis = self.basis.with_ramps(kept[self.basis.first_ramp :].nonzero()[0])
         basis = basis.extended(ramps, np.zeros(len(found)), scales, squares)
         chosen = np.concatenate([self.chosen[kept[first:]], found])
-        return type(self)(basis, self.conditions, chosen), at.with_terms(kept, len(found))
+        return type(self)(basis, self.conditions, chosen), iterate.with_terms(kept, len(found))
 
-    def promising(self, executor: Executor, objective: Objective, at: Iterate, price: float) -> Integers:
+    def promising(self, executor: Executor, objective: Objective, iterate: Iterate, lambda_: float) -> Integers:
         count, features = len(self.conditions), np.tile(self.conditions.features[:, 0], 2)
-        rate = min(max(SCREENING_FLOPS / count**2, 2_000), 10_000) / max(2 * at.survey.slopes.mass, 1e-100)
-        derivatives = objective.loss.derivatives(executor, objective.rows, objective.basis.linear(at.weights))
+        rate = min(max(SCREENING_FLOPS / count**2, 2_000), 10_000) / max(
+            2 * iterate.evaluation.tangent.dual_sum, 1e-100
+        )
+        derivatives = objective.loss.derivatives(executor, objective.problem, objective.basis.linear(iterate.weights))
         sums = executor.map_reduce(shard_products, (derivatives, as_basis(self.conditions), rate), add)
         for _ in range(2):  # a reversed condition is one less the condition, so its products follow from the same sums
             sums = np.concatenate([sums[1:], sums[:1] - sums[1:]]).T
-        pull = (PAIR_SCALE * np.abs(sums) * (features[:, None] != features)).astype(np.float32)
-        pull[self.chosen, self.chosen[:, ::-1]] = 0
+        gradients = (PAIR_SCALE * np.abs(sums) * (features[:, None] != features)).astype(np.float32)
+        gradients[self.chosen, self.chosen[:, ::-1]] = 0
         # One partner for each condition, or near-copies of the strongest pair would take every place.
-        best = pull.max(axis=1)
-        first = np.argsort(-best, kind="stable")[:NEWCOMERS]
-        first = first[best[first] > price]
+        best = gradients.max(axis=1)
+        first = np.argsort(-best, kind="stable")[:MAX_NEW_PAIRS]
+        first = first[best[first] > lambda_]
         found = {
-            (min(pair), max(pair)) for pair in zip(first.tolist(), pull[first].argmax(axis=1).tolist(), strict=True)
+            (min(pair), max(pair))
+            for pair in zip(first.tolist(), gradients[first].argmax(axis=1).tolist(), strict=True)
         }
         return np.array(sorted(found), np.int64).reshape(-1, 2)
 
@@ -87,17 +92,10 @@ class Pairs:
 def shard_products(shard: Shard, argument: tuple[Derivatives, Basis, float]) -> Floats:
     """Σ derivative · z zᵀ over the conditions z, from rows drawn at the chance rate · |derivative|."""
     derivatives, basis, rate = argument
-    alike, sums = shard.cached("ones", lambda: np.ones(len(shard), np.float32)), []
+    leverages, grams = shard.cached("ones", lambda: np.ones(len(shard), np.float32)), []
     for rows, values in derivatives.by_class(shard):
-        places, weights, _ = draw_rows(rows, np.abs(values), alike, rate, shard.first_row)
-        sums.append(
-            gram(
-                shard,
-                basis,
-                Sampling(np.arange(len(basis)), rate, rough=True),
-                rows[places],
-                np.abs(values[places]) * weights,
-            )
-        )
-    difference: Floats = sums[1] - sums[0]
-    return difference
+        places, weights, _ = draw_rows(rows, np.abs(values), leverages, rate, shard.first_row)
+        weights *= np.abs(values[places])
+        grams.append(gram(shard, basis, np.arange(len(basis)), rows[places], weights, np.float32))
+    of_positives, of_negatives = grams
+    return of_negatives - of_positives

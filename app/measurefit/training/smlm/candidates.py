@@ -11,10 +11,10 @@ from measurefit.learn.smlm.losses.of_measure import default_smoothing
 from measurefit.specification.params import choices
 from measurefit.specification.smlm_params import SmlmParams
 
-STRIDE, PATH_LENGTH = 3.0, 10
+PATH_RATIO, PATH_LENGTH = 3.0, 10
 """Each λ of a path is a third of the last."""
-LEAST_GAIN, CLEAR_FALL, FAST_FALL = 0.002, 0.01, 0.005
-LARGE = 300
+MIN_GAIN, CLEAR_FALL, FAST_FALL = 0.002, 0.01, 0.005
+MANY_FEATURES = 300
 RIDGE, AUROC_RIDGE, PRUNE = 1.0, 3.0, 0.01
 
 
@@ -40,11 +40,11 @@ class Recipe(NamedTuple):
 class SmlmCandidate(NamedTuple):
     recipe: Recipe
     C: float
-    price: float
-    """λ: what C comes to on all training rows. Folds share it, so that their scores are on the final model's scale."""
+    lambda_: float
+    """What C comes to on all training rows. Folds share it, so that their scores are on the final model's scale."""
 
 
-class Judged(NamedTuple):
+class HeldOutResult(NamedTuple):
     """A candidate on held-out rows."""
 
     quality: float
@@ -52,21 +52,21 @@ class Judged(NamedTuple):
     features: int
 
 
-class Path(NamedTuple):
+class RegularisationPath(NamedTuple):
     """Candidates from the sparsest on."""
 
     candidates: list[SmlmCandidate]
     exhaustive: bool
     """Whether all are tried. Otherwise the search ends once they stop getting better."""
 
-    def following(self, known: dict[SmlmCandidate, Judged]) -> SmlmCandidate | None:
+    def next_candidate(self, known: dict[SmlmCandidate, HeldOutResult]) -> SmlmCandidate | None:
         tried = [known[candidate] for candidate in self.candidates if candidate in known]
-        if len(tried) < len(self.candidates) and (self.exhaustive or worth_going_on(tried)):
+        if len(tried) < len(self.candidates) and (self.exhaustive or should_continue(tried)):
             return self.candidates[len(tried)]
         return None
 
 
-def worth_going_on(tried: list[Judged]) -> bool:
+def should_continue(tried: list[HeldOutResult]) -> bool:
     """The last candidates cost the most, so one clear fall ends a path. So do two steps that gain next to nothing.
 
     While the loss still falls fast the model is too small, and its measure can dip on the way up. Once it is large,
@@ -75,12 +75,12 @@ def worth_going_on(tried: list[Judged]) -> bool:
     if len(tried) < 3:
         return True
     qualities = [each.quality for each in tried]
-    if tried[-1].features > LARGE and qualities[-1] - qualities[-2] < (qualities[-2] - qualities[-3]) / 3:
+    if tried[-1].features > MANY_FEATURES and qualities[-1] - qualities[-2] < (qualities[-2] - qualities[-3]) / 3:
         return False
     if tried[-1].loss < min(earlier.loss for earlier in tried[:-1]) - FAST_FALL:
         return True
     best = max(qualities)
-    return qualities[-1] > best - CLEAR_FALL and (len(qualities) < 4 or best > max(qualities[:-2]) + LEAST_GAIN)
+    return qualities[-1] > best - CLEAR_FALL and (len(qualities) < 4 or best > max(qualities[:-2]) + MIN_GAIN)
 
 
 def recipes_of(params: SmlmParams, measure: Measure) -> list[Recipe]:
@@ -99,10 +99,10 @@ def recipes_of(params: SmlmParams, measure: Measure) -> list[Recipe]:
     return list(dict.fromkeys(recipes))
 
 
-def price_grid(entry_price: float) -> list[float]:
-    """A price that leaves every fold's model empty, then a path down from the one at which the first term enters.
+def lambda_grid(lambda_max: float) -> list[float]:
+    """A λ that leaves every fold's model empty, then a path down from `lambda_max`, at which the first term enters.
 
-    They are powers of the stride, so the labels of held-out rows cannot shift a candidate, only the path's ends.
+    They are powers of the ratio, so the labels of held-out rows cannot shift a candidate, only the path's ends.
     """
-    top = int(np.floor(np.log(entry_price / 1.5) / np.log(STRIDE)))
-    return [STRIDE ** (top + 8), *(STRIDE ** (top - step) for step in range(PATH_LENGTH))]
+    top = int(np.floor(np.log(lambda_max / 1.5) / np.log(PATH_RATIO)))
+    return [PATH_RATIO ** (top + 8), *(PATH_RATIO ** (top - step) for step in range(PATH_LENGTH))]

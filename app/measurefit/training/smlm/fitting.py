@@ -1,4 +1,4 @@
-"""One SMLM fit: the objective for a candidate, the walk down to its price, and the limit on columns."""
+"""One SMLM fit: the objective for a candidate, the warm starts down to its λ, and the limit on columns."""
 
 from dataclasses import dataclass, replace
 
@@ -15,38 +15,38 @@ from measurefit.learn.smlm.knots import ClassSamples, Extremes, Units
 from measurefit.learn.smlm.losses.of_measure import default_smoothing, loss_of
 from measurefit.learn.smlm.objective import Objective, Solution
 from measurefit.learn.smlm.pairs import Pairs
-from measurefit.learn.smlm.pruning import Reliance, best_columns, pruned
+from measurefit.learn.smlm.pruning import ColumnSaliency, best_columns, pruned
 from measurefit.learn.smlm.solvers.continuation import continuation
 from measurefit.learn.smlm.solvers.cutting_plane import cutting_plane
 from measurefit.learn.smlm.solvers.fista import fista
 from measurefit.learn.smlm.solvers.newton import Iterate, iterate_at, newton
 from measurefit.specification.smlm_params import SmlmParams
-from measurefit.training.smlm.candidates import STRIDE, Recipe, SmlmCandidate
+from measurefit.training.smlm.candidates import PATH_RATIO, Recipe, SmlmCandidate
 from measurefit.training.validation.plan import Parts
 
 SMOOTH_TUNING_TOL, EXACT_TUNING_TOL = 4e-3, 3e-2
 FISTA_ROUNDS, FISTA_TUNING_ROUNDS = 3000, 150
-MOST_STOPS = 8
+MAX_WARM_STARTS = 8
 WIDEST_IN_PAIR = 1e145
 """A pair's weight is divided by both columns' spreads, and must remain a float."""
 
 
 @dataclass(frozen=True)
-class Fit:
+class SmlmFit:
     candidate: SmlmCandidate
-    rows: BinaryProblem
+    problem: BinaryProblem
     counts: tuple[int, int]
     """Of the positive rows and of the negative ones."""
     pairs: Pairs
     weights: Floats
-    """Where a path goes on from, as is the position: the solution before any limit on columns."""
-    position: Iterate | None
+    """Where a path goes on from, as is the iterate: the solution before any limit on columns."""
+    iterate: Iterate | None
     solution: Solution
     model: Linear
 
 
 @dataclass(frozen=True)
-class Trainer:
+class SmlmTrainer:
     params: SmlmParams
     measure: Measure
     lines: Basis
@@ -54,7 +54,7 @@ class Trainer:
     units: Units
     feature_inputs: Integers
     dense_width: int
-    panels: tuple[tuple[Parts, Integers], ...] = ()
+    shared_columns: tuple[tuple[Parts, Integers], ...] = ()
     """Where classes share a limit on columns: for each set of training parts, the columns that all may read."""
 
     def columns_of(self, basis: Basis) -> Integers:
@@ -65,91 +65,103 @@ class Trainer:
         return columns
 
     def objective(
-        self, rows: BinaryProblem, counts: tuple[int, int], basis: Basis, recipe: Recipe, price: float
+        self, problem: BinaryProblem, counts: tuple[int, int], basis: Basis, recipe: Recipe, lambda_: float
     ) -> Objective:
-        loss, prices = loss_of(self.measure, *counts, recipe.smoothing), np.full(len(basis), price)
+        loss, lambdas = loss_of(self.measure, *counts, recipe.smoothing), np.full(len(basis), lambda_)
         # A ranking measure's hinge needs an intercept to be that measure's loss, even where the model keeps none.
-        prices[0] = 0.0 if (self.params.fit_intercept or self.measure.ranks) and loss.has_intercept else np.inf
-        if self.panels:
-            prices[~reads_only(self.columns_of(basis), dict(self.panels)[rows.parts])] = np.inf
-        return Objective(loss, rows, basis, prices, recipe.ridge * price)
+        lambdas[0] = 0.0 if (self.params.fit_intercept or self.measure.ranks) and loss.has_intercept else np.inf
+        if self.shared_columns:
+            lambdas[~reads_only(self.columns_of(basis), dict(self.shared_columns)[problem.parts])] = np.inf
+        return Objective(loss, problem, basis, lambdas, recipe.ridge * lambda_)
 
-    def objective_of(self, fit: Fit, recipe: Recipe, price: float) -> Objective:
-        return self.objective(fit.rows, fit.counts, fit.pairs.basis, recipe, price)
+    def objective_of(self, fit: SmlmFit, recipe: Recipe, lambda_: float) -> Objective:
+        return self.objective(fit.problem, fit.counts, fit.pairs.basis, recipe, lambda_)
 
-    def first_terms(self, executor: Executor, rows: BinaryProblem, counts: tuple[int, int], recipe: Recipe) -> Pairs:
+    def first_terms(self, executor: Executor, problem: BinaryProblem, counts: tuple[int, int], recipe: Recipe) -> Pairs:
+        """The basis that a fit starts with, and the conditions that its pairs may be made of."""
         features = np.arange(self.dense_width)
-        if self.panels:
-            features = features[reads_only(self.feature_inputs[features], dict(self.panels)[rows.parts])]
+        if self.shared_columns:
+            features = features[reads_only(self.feature_inputs[features], dict(self.shared_columns)[problem.parts])]
+        no_conditions = self.lines.ramps.take(features[:0])
         if recipe.shape == "linear" or not len(features):
-            return Pairs.none(self.lines, self.lines.ramps.take(features[:0]))
-        spread = ClassSamples.of(executor, rows, counts, features, self.units)
-        conditions = spread.conditions()
+            return Pairs.none(self.lines, no_conditions)
+        samples = ClassSamples.of(executor, problem, counts, features, self.units)
+        conditions = samples.conditions() if recipe.pairs else no_conditions
         spans = self.units.spans[conditions.features[:, 0]]
-        paired = np.flatnonzero((spans > 1 / WIDEST_IN_PAIR) & (spans < WIDEST_IN_PAIR) & recipe.pairs)
-        return Pairs.none(spread.bent(self.lines, recipe.shape, self.extremes), conditions.take(paired))
+        pairable = np.flatnonzero((spans > 1 / WIDEST_IN_PAIR) & (spans < WIDEST_IN_PAIR))
+        return Pairs.none(samples.bent(self.lines, recipe.shape, self.extremes), conditions.take(pairable))
 
-    def smooth(self, recipe: Recipe) -> Recipe:
+    def smoothed(self, recipe: Recipe) -> Recipe:
         return recipe._replace(smoothing=recipe.smoothing or default_smoothing(self.measure) / 2)
 
-    def empty(self, executor: Executor, rows: BinaryProblem, recipe: Recipe) -> Fit:
-        """The best model with no terms, as the fit at the least price that keeps it so."""
-        [counts] = class_counts(executor, rows.parts, [rows.positive])
-        pairs = self.first_terms(executor, rows, counts, recipe)
-        objective = self.objective(rows, counts, pairs.basis, self.smooth(recipe), 1.0)
+    def empty_fit(self, executor: Executor, problem: BinaryProblem, recipe: Recipe) -> SmlmFit:
+        """The best model with no terms, as the fit at the least λ that keeps it so."""
+        [counts] = class_counts(executor, problem.parts, [problem.positive])
+        pairs = self.first_terms(executor, problem, counts, recipe)
+        objective = self.objective(problem, counts, pairs.basis, self.smoothed(recipe), 1.0)
         weights = np.zeros(len(pairs.basis))
-        if self.objective(rows, counts, pairs.basis, recipe, 1.0).prices[0] == 0:
+        if self.objective(problem, counts, pairs.basis, recipe, 1.0).lambdas[0] == 0:
             weights[0] = objective.loss.best_constant()
-        survey = objective.survey(executor, weights)
-        pulls = np.abs(survey.slopes.gradient) * np.isfinite(objective.prices)
-        candidate = SmlmCandidate(recipe, 0.0, float(pulls[1:].max(initial=1e-30)))
-        position, solution = Iterate(weights, survey, np.zeros(1, int)), Solution(weights, survey.value, 0.0, 1)
-        return Fit(candidate, rows, counts, pairs, weights, position, solution, pairs.basis.linear(weights))
+        evaluation = objective.evaluate(executor, weights)
+        gradients = np.abs(evaluation.gradient) * np.isfinite(objective.lambdas)
+        candidate = SmlmCandidate(recipe, 0.0, float(gradients[1:].max(initial=1e-30)))
+        iterate = Iterate(weights, evaluation, np.zeros(1, int))
+        solution = Solution(weights, evaluation.value, 0.0, 1)
+        return SmlmFit(candidate, problem, counts, pairs, weights, iterate, solution, pairs.basis.linear(weights))
 
-    def final_fit(self, executor: Executor, rows: BinaryProblem, candidate: SmlmCandidate, tuned: Fit | None) -> Fit:
+    def final_fit(
+        self, executor: Executor, problem: BinaryProblem, candidate: SmlmCandidate, tuned: SmlmFit | None
+    ) -> SmlmFit:
         """It starts afresh, so that the model's params alone give it again. Out of time, a fold's fit may be better."""
-        fit = self.fit(executor, rows, candidate, None, final=True)
+        fit = self.fit(executor, problem, candidate, None, final=True)
         if tuned is not None and executor.monitor.out_of_time():
-            tuned = replace(tuned, rows=rows, counts=fit.counts)
-            objective = self.objective_of(tuned, candidate.recipe, candidate.price)
+            tuned = replace(tuned, problem=problem, counts=fit.counts)
+            objective = self.objective_of(tuned, candidate.recipe, candidate.lambda_)
             if (value := objective.value(executor, tuned.solution.weights)) < fit.solution.objective:
                 return replace(tuned, solution=tuned.solution._replace(objective=value, lower_bound=0.0))
         return fit
 
     def fit(
-        self, executor: Executor, rows: BinaryProblem, candidate: SmlmCandidate, start: Fit | None, *, final: bool
-    ) -> Fit:
+        self,
+        executor: Executor,
+        problem: BinaryProblem,
+        candidate: SmlmCandidate,
+        start: SmlmFit | None,
+        *,
+        final: bool,
+    ) -> SmlmFit:
         recipe = candidate.recipe
-        fit = start if start is not None and start.candidate.recipe == recipe else self.empty(executor, rows, recipe)
-        prices = [candidate.price]
-        if recipe.is_smooth_newton:
-            # Newton is at its best from a near start, and pairs are found on the way down.
-            stops = int(np.log(fit.candidate.price / candidate.price) / np.log(STRIDE) - 0.4)
-            prices = [candidate.price * STRIDE**stop for stop in range(min(max(stops, 0), MOST_STOPS), -1, -1)]
-        pairs, weights, position, rounds = fit.pairs, fit.weights, fit.position, 0
-        for price in prices:
-            objective = self.objective(rows, fit.counts, pairs.basis, recipe, price)
-            if recipe.pairs and position is not None:
-                pairs, position = pairs.renewed(executor, objective, position, price)
-                objective, weights = self.objective(rows, fit.counts, pairs.basis, recipe, price), position.weights
-            solution, position = self.solve(
-                executor, objective, recipe, weights, position, final and price == prices[-1]
-            )
+        if start is None or start.candidate.recipe != recipe:
+            start = self.empty_fit(executor, problem, recipe)
+        counts, pairs, weights, iterate, rounds = start.counts, start.pairs, start.weights, start.iterate, 0
+        for lambda_ in lambdas_between(start.candidate, candidate):
+            objective = self.objective(problem, counts, pairs.basis, recipe, lambda_)
+            if recipe.pairs and iterate is not None:
+                pairs, iterate = pairs.renewed(executor, objective, iterate, lambda_)
+                objective, weights = self.objective(problem, counts, pairs.basis, recipe, lambda_), iterate.weights
+            is_last = final and lambda_ == candidate.lambda_
+            solution, iterate = self.solve(executor, objective, recipe, weights, iterate, is_last)
             weights, rounds = solution.weights, rounds + solution.rounds
-        if (allowed := self.allowed_terms(executor, objective, fit.counts, recipe, weights)) is not None:
-            limited = replace(objective, prices=np.where(allowed, objective.prices, np.inf))
+        if (allowed := self.allowed_terms(executor, objective, counts, recipe, weights)) is not None:
+            limited = replace(objective, lambdas=np.where(allowed, objective.lambdas, np.inf))
             solution, _ = self.solve(executor, limited, recipe, weights * allowed, None, final)
             rounds += solution.rounds
         model = self.model_of(executor, objective, solution.weights)
-        return Fit(candidate, rows, fit.counts, pairs, weights, position, solution._replace(rounds=rounds), model)
+        return SmlmFit(candidate, problem, counts, pairs, weights, iterate, solution._replace(rounds=rounds), model)
 
     def solve(
-        self, executor: Executor, objective: Objective, recipe: Recipe, start: Floats, at: Iterate | None, final: bool
+        self,
+        executor: Executor,
+        objective: Objective,
+        recipe: Recipe,
+        start: Floats,
+        iterate: Iterate | None,
+        final: bool,
     ) -> tuple[Solution, Iterate | None]:
         loose = SMOOTH_TUNING_TOL if recipe.is_smooth_newton else EXACT_TUNING_TOL
         tol = self.params.tol if final else max(self.params.tol, loose)
         if recipe.is_smooth_newton:
-            return newton(executor, objective, at or iterate_at(executor, objective, start), tol, prove=final)
+            return newton(executor, objective, iterate or iterate_at(executor, objective, start), tol, certify=final)
         if recipe.solver == "newton":
             return continuation(executor, objective, start, tol), None
         if recipe.solver == "fista":
@@ -160,19 +172,19 @@ class Trainer:
         self, executor: Executor, objective: Objective, counts: tuple[int, int], recipe: Recipe, weights: Floats
     ) -> Flags | None:
         """The terms of the columns that matter most, if the weights read more columns than they may."""
-        if (most := self.params.max_columns) is None:
+        if (limit := self.params.max_columns) is None:
             return None
         columns = self.columns_of(objective.basis)
-        if len(np.setdiff1d(columns[weights != 0], [-1])) <= most:
+        if len(np.setdiff1d(columns[weights != 0], [-1])) <= limit:
             return None
-        smooth = replace(objective, loss=loss_of(self.measure, *counts, self.smooth(recipe).smoothing))
-        return reads_only(columns, best_columns([Reliance.of(executor, smooth, weights, columns)], most))
+        smoothed = replace(objective, loss=loss_of(self.measure, *counts, self.smoothed(recipe).smoothing))
+        return reads_only(columns, best_columns([ColumnSaliency.of(executor, smoothed, weights, columns)], limit))
 
-    def simplified(self, executor: Executor, fit: Fit) -> Fit:
+    def simplified(self, executor: Executor, fit: SmlmFit) -> SmlmFit:
         recipe = fit.candidate.recipe
         if not recipe.prune:
             return fit
-        objective = self.objective_of(fit, self.smooth(recipe), fit.candidate.price)
+        objective = self.objective_of(fit, self.smoothed(recipe), fit.candidate.lambda_)
         weights = pruned(executor, objective, fit.solution.weights, recipe.prune * fit.solution.objective)
         return replace(fit, model=self.model_of(executor, objective, weights))
 
@@ -180,7 +192,15 @@ class Trainer:
         model = objective.basis.linear(weights)
         if not self.params.fit_intercept:
             return model._replace(intercept=0.0)
-        return model if objective.loss.has_intercept else with_intercept(executor, objective.rows, model)
+        return model if objective.loss.has_intercept else with_intercept(executor, objective.problem, model)
+
+
+def lambdas_between(start: SmlmCandidate, end: SmlmCandidate) -> list[float]:
+    """Those to solve in turn, ending with `end`'s. Newton is best from a near start, and pairs are found on the way."""
+    if not end.recipe.is_smooth_newton:
+        return [end.lambda_]
+    stops = int(np.log(start.lambda_ / end.lambda_) / np.log(PATH_RATIO) - 0.4)
+    return [end.lambda_ * PATH_RATIO**stop for stop in range(min(max(stops, 0), MAX_WARM_STARTS), -1, -1)]
 
 
 def reads_only(columns: Integers, allowed: Integers) -> Flags:

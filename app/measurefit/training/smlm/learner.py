@@ -1,4 +1,4 @@
-"""SMLM as the search sees it: a path of falling prices λ for each recipe, each fit starting from the last."""
+"""SMLM as the search sees it: a path of falling penalties λ for each recipe, each fit starting from the last."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,17 +20,23 @@ from measurefit.model.summary import Explanation, SolverReport
 from measurefit.specification.params import choices
 from measurefit.specification.smlm_params import SmlmParams
 from measurefit.training.learner import CandidateResult, FinishedFit, Judgement, TrainingSetup
-from measurefit.training.smlm.candidates import Judged, Path, SmlmCandidate, price_grid, recipes_of
-from measurefit.training.smlm.fitting import Fit, Trainer
-from measurefit.training.smlm.shared_columns import with_panels
+from measurefit.training.smlm.candidates import (
+    HeldOutResult,
+    RegularisationPath,
+    SmlmCandidate,
+    lambda_grid,
+    recipes_of,
+)
+from measurefit.training.smlm.fitting import SmlmFit, SmlmTrainer
+from measurefit.training.smlm.shared_columns import with_shared_columns
 
 OUTLIER_SPREADS = 2.0
 
 
 @dataclass(frozen=True)
 class SmlmLearner:
-    trainer: Trainer
-    paths: list[list[Path]]
+    trainer: SmlmTrainer
+    paths: list[list[RegularisationPath]]
     """By class; empty for one that is not trained."""
     in_time: bool
 
@@ -41,10 +47,10 @@ class SmlmLearner:
     def propose(self, positive: int, history: Sequence[CandidateResult]) -> SmlmCandidate | None:
         worst = self.trainer.measure.worst()
         known = {
-            candidate: Judged(quality, gain / worst - quality, max(map(len, features), default=0))
+            candidate: HeldOutResult(quality, gain / worst - quality, max(map(len, features), default=0))
             for candidate, quality, gain, features in history
         }
-        return next(filter(None, (path.following(known) for path in self.paths[positive])), None)
+        return next(filter(None, (path.next_candidate(known) for path in self.paths[positive])), None)
 
     def choose(self, history: Sequence[tuple[SmlmCandidate, float]]) -> SmlmCandidate:
         return max(history, key=lambda trial: trial[1])[0]
@@ -60,31 +66,37 @@ class SmlmLearner:
         # Outliers are pulled in, or one extreme held-out row would outweigh all the others. The bounds grow with the
         # scores' spread, so that a model which is merely overconfident still pays in full.
         middles = positives[len(positives) // 2], negatives[len(negatives) // 2]
-        reach = 1 + OUTLIER_SPREADS * max(middle_spread(positives), middle_spread(negatives))
-        low, high = min(middles) - reach, max(middles) + reach
+        radius = 1 + OUTLIER_SPREADS * max(middle_spread(positives), middle_spread(negatives))
+        low, high = min(middles) - radius, max(middles) + radius
         held_out_loss = loss.value_of(positives.clip(min=low), negatives.clip(max=high))
         return Judgement(gain / measure.worst() - held_out_loss, gain)
 
     def fit(
-        self, executor: Executor, rows: BinaryProblem, candidate: SmlmCandidate, start: Fit | None, *, final: bool
-    ) -> Fit:
+        self,
+        executor: Executor,
+        problem: BinaryProblem,
+        candidate: SmlmCandidate,
+        start: SmlmFit | None,
+        *,
+        final: bool,
+    ) -> SmlmFit:
         if final:
-            return self.simplified(executor, self.trainer.final_fit(executor, rows, candidate, start))
-        return self.trainer.fit(executor, rows, candidate, start, final=False)
+            return self.simplified(executor, self.trainer.final_fit(executor, problem, candidate, start))
+        return self.trainer.fit(executor, problem, candidate, start, final=False)
 
-    def simplified(self, executor: Executor, fit: Fit) -> Fit:
+    def simplified(self, executor: Executor, fit: SmlmFit) -> SmlmFit:
         return self.trainer.simplified(executor, fit)
 
-    def scores(self, executor: Executor, fit: Fit, parts: tuple[int, ...]) -> Floats:
+    def scores(self, executor: Executor, fit: SmlmFit, parts: tuple[int, ...]) -> Floats:
         return executor.map_reduce(shard_scores, (fit.model, parts), concatenate)
 
-    def features_used(self, fit: Fit) -> Integers:
+    def features_used(self, fit: SmlmFit) -> Integers:
         return self.scorer(fit).features_used()
 
-    def scorer(self, fit: Fit) -> LinearScorer:
+    def scorer(self, fit: SmlmFit) -> LinearScorer:
         return LinearScorer(*fit.model, dense_width=self.trainer.dense_width)
 
-    def finish(self, executor: Executor, fit: Fit, layout: FeatureLayout) -> FinishedFit:
+    def finish(self, executor: Executor, fit: SmlmFit, layout: FeatureLayout) -> FinishedFit:
         params, candidate, scorer = self.trainer.params, fit.candidate, self.scorer(fit).rounded(layout)
         intercept, terms = scorer.terms(layout)
         report = SolverReport(
@@ -98,34 +110,34 @@ class SmlmLearner:
         return FinishedFit(scorer, Explanation(params=used, solver=report, intercept=intercept, terms=terms), [])
 
 
-def shard_count(params: SmlmParams, setting: TrainingSetup, requested: int | None, by_size: int) -> int:
+def shard_count(params: SmlmParams, setup: TrainingSetup, requested: int | None, by_size: int) -> int:
     return requested or by_size
 
 
-def prepare(params: SmlmParams, setting: TrainingSetup, executor: Executor, positives: Sequence[int]) -> SmlmLearner:
-    recipes, layout = recipes_of(params, setting.measure), setting.layout
-    lines = linear_basis(setting.sample, centred=params.fit_intercept)
+def prepare(params: SmlmParams, setup: TrainingSetup, executor: Executor, positives: Sequence[int]) -> SmlmLearner:
+    recipes, layout = recipes_of(params, setup.measure), setup.layout
+    lines = linear_basis(setup.sample, centred=params.fit_intercept)
     dense = [layout.feature(feature) for feature in range(layout.dense_width)]
     units = Units(np.array([each.origin for each in dense]), np.array([each.span for each in dense]))
-    extremes = Extremes.of(executor, setting.training_parts)
-    trainer = Trainer(params, setting.measure, lines, extremes, units, layout.feature_inputs(), layout.dense_width)
-    trainer = with_panels(executor, trainer, recipes[0], positives, setting.training_sets)
-    problems = [(trainer, BinaryProblem(positive, setting.training_parts), setting.in_time) for positive in positives]
+    extremes = Extremes.of(executor, setup.training_parts)
+    trainer = SmlmTrainer(params, setup.measure, lines, extremes, units, layout.feature_inputs(), layout.dense_width)
+    trainer = with_shared_columns(executor, trainer, recipes[0], positives, setup.training_sets)
+    problems = [(trainer, BinaryProblem(positive, setup.training_parts), setup.in_time) for positive in positives]
     by_class = dict(zip(positives, executor.run_fits(paths_of, problems), strict=True))
-    return SmlmLearner(trainer, [by_class.get(positive, []) for positive in range(max(positives) + 1)], setting.in_time)
+    return SmlmLearner(trainer, [by_class.get(positive, []) for positive in range(max(positives) + 1)], setup.in_time)
 
 
-def paths_of(executor: Executor, argument: tuple[Trainer, BinaryProblem, bool]) -> list[Path]:
-    trainer, rows, in_time = argument
-    [counts] = class_counts(executor, rows.parts, [rows.positive])
+def paths_of(executor: Executor, argument: tuple[SmlmTrainer, BinaryProblem, bool]) -> list[RegularisationPath]:
+    trainer, problem, in_time = argument
+    [counts] = class_counts(executor, problem.parts, [problem.positive])
     given, twice_scale, paths = trainer.params.C, 2 * trainer.measure.scale(*counts), []
     for recipe in recipes_of(trainer.params, trainer.measure):
         if given is None:
-            entry_price = trainer.empty(executor, rows, recipe).candidate.price
-            costs = [1 / (twice_scale * price) for price in price_grid(entry_price)]
+            lambda_max = trainer.empty_fit(executor, problem, recipe).candidate.lambda_
+            costs = [1 / (twice_scale * lambda_) for lambda_ in lambda_grid(lambda_max)]
         else:
             costs = sorted(choices(given))
         candidates = [SmlmCandidate(recipe, C, 1 / (twice_scale * C)) for C in costs]
         # The first terms to enter may be the very ones that drift, so in time order an early fall ends nothing.
-        paths.append(Path(candidates, exhaustive=given is not None or in_time))
+        paths.append(RegularisationPath(candidates, exhaustive=given is not None or in_time))
     return paths

@@ -12,7 +12,7 @@ from measurefit.arrays import Floats, Integers
 from measurefit.learn.smlm.losses.score_grid import Grid
 
 NODES_PER_BAND = 256
-WIDEST, MOST_FINE_BINS = 32, 512
+MAX_BIN_WIDTH, MAX_FINE_BINS = 32, 512
 
 
 class Bins(NamedTuple):
@@ -26,22 +26,22 @@ class Bins(NamedTuple):
     """-1 for a node that is in none."""
 
 
-def bins_of(up: Grid, down: Grid, smoothing: float) -> tuple[Bins, Bins]:
+def bins_of(positive: Grid, negative: Grid, smoothing: float) -> tuple[Bins, Bins]:
     """Coarse bins do for a wide band. In a narrow one a few pairs decide each step, so bins are as fine as is cheap."""
-    width = WIDEST if smoothing >= 0.5 else 1
+    width = MAX_BIN_WIDTH if smoothing >= 0.5 else 1
     while True:
-        both = binned(up, down, width)
-        if width == WIDEST or sum(len(bins.places) for bins in both) <= MOST_FINE_BINS:
+        both = binned(positive, negative, width)
+        if width == MAX_BIN_WIDTH or sum(len(bins.places) for bins in both) <= MAX_FINE_BINS:
             return both
-        width = min(4 * width, WIDEST)
+        width = min(4 * width, MAX_BIN_WIDTH)
 
 
-def binned(up: Grid, down: Grid, width: int) -> tuple[Bins, Bins]:
+def binned(positive: Grid, negative: Grid, width: int) -> tuple[Bins, Bins]:
     def every_bin(grid: Grid, offset: int) -> tuple[Integers, Floats, Integers]:
         places = (grid.nodes + offset) // width * width - offset
-        fresh = np.concatenate([[True], places[1:] != places[:-1]])
-        of_node = fresh.cumsum() - 1
-        return places[fresh], np.bincount(of_node, grid.masses).astype(float), of_node
+        is_first = np.concatenate([[True], places[1:] != places[:-1]])
+        of_node = is_first.cumsum() - 1
+        return places[is_first], np.bincount(of_node, grid.masses).astype(float), of_node
 
     def with_partners(places: Integers, masses: Floats, of_node: Integers, partners: Floats) -> Bins:
         kept = partners > 0
@@ -49,10 +49,10 @@ def binned(up: Grid, down: Grid, width: int) -> tuple[Bins, Bins]:
         return Bins(places[kept], partners[kept], numbers[of_node])
 
     # Half a bin apart, so that no two bins are exactly on the band's edge.
-    ups, downs = every_bin(up, 0), every_bin(down, width // 2)
+    positives, negatives = every_bin(positive, 0), every_bin(negative, width // 2)
     return (
-        with_partners(*ups, within_band(ups[0], downs[0], downs[1])),
-        with_partners(*downs, within_band(downs[0], ups[0], ups[1])),
+        with_partners(*positives, within_band(positives[0], negatives[0], negatives[1])),
+        with_partners(*negatives, within_band(negatives[0], positives[0], positives[1])),
     )
 
 
@@ -64,13 +64,18 @@ def within_band(places: Integers, others: Integers, values: Floats) -> Floats:
     return running[np.searchsorted(others, places + NODES_PER_BAND // 2, "left")] - running[first]
 
 
-def pair_hessian(up: Bins, down: Bins, up_sums: Floats, down_sums: Floats) -> Floats:
+def pair_hessian(positive: Bins, negative: Bins, positive_sums: Floats, negative_sums: Floats) -> Floats:
     """What to add to the rows' Gram matrix, weighted by partners. The sums' first column is the sampled mass."""
-    up_means, down_means = (sums / np.maximum(sums[:, :1], 1e-300) for sums in (up_sums, down_sums))
-    up_masses, down_masses = up_sums[:, 0], down_sums[:, 0]
-    up_weights = up_masses * within_band(up.places, down.places, down_masses) - up.partners * up_masses
-    down_weights = down_masses * within_band(down.places, up.places, up_masses) - down.partners * down_masses
-    met = within_band(up.places, down.places, down_means * down_masses[:, None])
-    half = up_means.T @ (up_means * up_weights[:, None] / 2 - met * up_masses[:, None])
-    half += down_means.T @ (down_means * down_weights[:, None] / 2)
+    positive_masses, negative_masses = positive_sums[:, :1], negative_sums[:, :1]
+    positive_means = positive_sums / np.maximum(positive_masses, 1e-300)
+    negative_means = negative_sums / np.maximum(negative_masses, 1e-300)
+
+    def own_part(bins: Bins, masses: Floats, means: Floats, others: Bins, other_masses: Floats) -> Floats:
+        weights = masses * within_band(bins.places, others.places, other_masses) - bins.partners[:, None] * masses
+        return means * weights / 2
+
+    partner_sums = within_band(positive.places, negative.places, negative_means * negative_masses)
+    of_positives = own_part(positive, positive_masses, positive_means, negative, negative_masses)
+    of_negatives = own_part(negative, negative_masses, negative_means, positive, positive_masses)
+    half = positive_means.T @ (of_positives - partner_sums * positive_masses) + negative_means.T @ of_negatives
     return half + half.T

@@ -11,7 +11,7 @@ import numpy as np
 from measurefit.arrays import Floats, Integers
 from measurefit.learn.compiled import compiled
 
-FARTHEST = 2.0**60
+MAX_NODE = 2.0**60
 
 
 class Grid(NamedTuple):
@@ -21,17 +21,17 @@ class Grid(NamedTuple):
 
 
 def grid_of(scores: Floats, spacing: float) -> Grid:
-    nodes, masses, ordered = spread(scores, 1 / spacing)
-    return Grid(nodes, masses) if ordered else tidied(nodes, masses)
+    nodes, masses, ordered = deposit(scores, 1 / spacing)
+    return Grid(nodes, masses) if ordered else summed_by_node(nodes, masses)
 
 
 def merge(grids: Sequence[Grid]) -> Grid:
     if len(grids) == 1:
         return grids[0]
-    return tidied(np.concatenate([g.nodes for g in grids]), np.concatenate([g.masses for g in grids]))
+    return summed_by_node(np.concatenate([g.nodes for g in grids]), np.concatenate([g.masses for g in grids]))
 
 
-def tidied(nodes: Integers, masses: Floats) -> Grid:
+def summed_by_node(nodes: Integers, masses: Floats) -> Grid:
     distinct, places = np.unique(nodes, return_inverse=True)
     return Grid(distinct, np.bincount(places, masses, len(distinct)).astype(float))
 
@@ -39,7 +39,7 @@ def tidied(nodes: Integers, masses: Floats) -> Grid:
 @compiled
 def cell_of(score: float, density: float) -> tuple[int, float]:
     """The node below a score, and the share of the way to the next."""
-    place = min(max(score * density, -FARTHEST), FARTHEST)
+    place = min(max(score * density, -MAX_NODE), MAX_NODE)
     return int(np.floor(place)), place - np.floor(place)
 
 
@@ -58,22 +58,22 @@ def window(scores: Floats, density: float) -> tuple[int, int]:
             middle, least = candidate, distance
     if probes == 0:
         return 0, 0
-    reach = min(2 * len(scores) + 4096, 2**20)
-    first = max(cell_of(low, density)[0], cell_of(middle, density)[0] - reach)
-    return first, min(cell_of(high, density)[0], cell_of(middle, density)[0] + reach) + 2 - first
+    radius = min(2 * len(scores) + 4096, 2**20)
+    first = max(cell_of(low, density)[0], cell_of(middle, density)[0] - radius)
+    return first, min(cell_of(high, density)[0], cell_of(middle, density)[0] + radius) + 2 - first
 
 
 @compiled
-def spread(scores: Floats, density: float) -> tuple[Integers, Floats, bool]:
+def deposit(scores: Floats, density: float) -> tuple[Integers, Floats, bool]:
     """Nodes and masses, and whether they are ascending and distinct, which they are if all fell in the window."""
     first, length = window(scores, density)
-    near, touched = np.zeros(length), np.zeros(length, np.bool_)
+    direct, touched = np.zeros(length), np.zeros(length, np.bool_)
     nodes, masses, count = np.empty(2 * len(scores), np.int64), np.empty(2 * len(scores)), 0
     for score in scores:
         cell, share = cell_of(score, density)
         if 0 <= cell - first < length - 1:
-            near[cell - first] += 1 - share
-            near[cell - first + 1] += share
+            direct[cell - first] += 1 - share
+            direct[cell - first + 1] += share
             touched[cell - first] = touched[cell - first + 1] = True
         else:
             nodes[count], nodes[count + 1], masses[count], masses[count + 1] = cell, cell + 1, 1 - share, share
@@ -81,7 +81,7 @@ def spread(scores: Floats, density: float) -> tuple[Integers, Floats, bool]:
     ordered = count == 0
     for i in range(length):
         if touched[i]:
-            nodes[count], masses[count] = first + i, near[i]
+            nodes[count], masses[count] = first + i, direct[i]
             count += 1
     return nodes[:count].copy(), masses[:count].copy(), ordered
 
@@ -90,14 +90,14 @@ def spread(scores: Floats, density: float) -> tuple[Integers, Floats, bool]:
 def interpolate(scores: Floats, density: float, nodes: Integers, values: Floats) -> tuple[Floats, Integers]:
     """The nodes' values at each score, and the place in `nodes` of the node below it."""
     first, length = window(scores, density)
-    near = np.full(length, -1, np.int32)
+    direct = np.full(length, -1, np.int32)
     for place in range(len(nodes)):
         if 0 <= nodes[place] - first < length:
-            near[nodes[place] - first] = place
+            direct[nodes[place] - first] = place
     out, places = np.empty(len(scores)), np.empty(len(scores), np.int32)
     for i in range(len(scores)):
         cell, share = cell_of(scores[i], density)
-        place = near[cell - first] if 0 <= cell - first < length else -1
+        place = direct[cell - first] if 0 <= cell - first < length else -1
         if place < 0:
             place = int(np.searchsorted(nodes, cell))
         place = min(place, len(nodes) - 2)

@@ -18,14 +18,14 @@ from measurefit.learn.measures.counts import FBeta
 from measurefit.learn.shards import BinaryProblem, Shard
 from measurefit.learn.smlm.basis import Basis, Linear
 from measurefit.learn.smlm.curvature import Sampling
-from measurefit.learn.smlm.objective import Gradient, LossEvaluation, scored_classes
+from measurefit.learn.smlm.objective import LossEvaluation, Tangent, scored_classes
 
 
 class Margins(NamedTuple):
     """y·t for each class."""
 
-    up: Floats
-    down: Floats
+    positives: Floats
+    negatives: Floats
 
 
 class Flip(NamedTuple):
@@ -36,14 +36,16 @@ class Flip(NamedTuple):
 
 
 class Flips(NamedTuple):
-    rows: BinaryProblem
+    problem: BinaryProblem
     model: Linear
     sides: tuple[Flip, Flip]
     scale: float
 
     def by_class(self, shard: Shard) -> list[tuple[Integers, Floats]]:
         found: list[tuple[Integers, Floats]] = []
-        for scored, sign, flip in zip(scored_classes(shard, self.rows, self.model), (1, -1), self.sides, strict=True):
+        for scored, sign, flip in zip(
+            scored_classes(shard, self.problem, self.model), (1, -1), self.sides, strict=True
+        ):
             margins = sign * scored.scores
             flipped = np.flatnonzero(margins <= flip.cut)
             shares = np.where(margins[flipped] < flip.cut, 1.0, flip.share)
@@ -66,7 +68,7 @@ class WorstTuple:
         """This loss has no smooth form."""
         return self
 
-    def row_prices(self) -> tuple[float, float]:
+    def curvature_weights(self) -> tuple[float, float]:
         return 1 / self.scale, 1 / self.scale
 
     @property
@@ -76,40 +78,40 @@ class WorstTuple:
     def best_constant(self) -> float:
         return -1.0
 
-    def worst(self, executor: Executor, rows: BinaryProblem, model: Linear) -> tuple[float, float, Flips]:
-        value, delta, sides = self.worst_of(executor.map_reduce(shard_margins, (rows, model), concatenate))
-        return value, delta, Flips(rows, model, sides, self.scale)
+    def worst(self, executor: Executor, problem: BinaryProblem, model: Linear) -> tuple[float, float, Flips]:
+        value, delta, sides = self.worst_of(executor.map_reduce(shard_margins, (problem, model), concatenate))
+        return value, delta, Flips(problem, model, sides, self.scale)
 
     def value_of(self, positives: Floats, negatives: Floats) -> float:
         return self.worst_of(Margins(positives, -negatives))[0]
 
     def worst_of(self, margins: Margins) -> tuple[float, float, tuple[Flip, Flip]]:
         """R, the worst tuple's Δ, and its flips in each class."""
-        up, down = map(np.sort, margins)
+        positives, negatives = map(np.sort, margins)
         if isinstance(self.measure, FBeta):
-            misses, alarms, delta = worst_f_tuple(up, down, self.measure.beta**2)
+            misses, false_alarms, delta = worst_f_tuple(positives, negatives, self.measure.beta**2)
         else:
             # Flagging exactly k ≠ P rows can never match the labels, and that loss has no minimum. So swap at most k.
-            most = min(self.measure.quota(len(up), len(down)) or 0, len(up), len(down))
-            misses = alarms = int(np.count_nonzero(up[:most] + down[:most] < 2))
+            most = min(self.measure.quota(len(positives), len(negatives)) or 0, len(positives), len(negatives))
+            misses = false_alarms = int(np.count_nonzero(positives[:most] + negatives[:most] < 2))
             delta = 2 * misses / self.scale
-        value = delta - (up[:misses].sum() + down[:alarms].sum()) / self.scale
-        return float(value), delta, (lowest(up, misses), lowest(down, alarms))
+        value = delta - (positives[:misses].sum() + negatives[:false_alarms].sum()) / self.scale
+        return float(value), delta, (lowest(positives, misses), lowest(negatives, false_alarms))
 
-    def value(self, executor: Executor, rows: BinaryProblem, model: Linear) -> float:
-        return self.worst(executor, rows, model)[0]
+    def value(self, executor: Executor, problem: BinaryProblem, model: Linear) -> float:
+        return self.worst(executor, problem, model)[0]
 
-    def derivatives(self, executor: Executor, rows: BinaryProblem, model: Linear) -> Flips:
-        return self.worst(executor, rows, model)[2]
+    def derivatives(self, executor: Executor, problem: BinaryProblem, model: Linear) -> Flips:
+        return self.worst(executor, problem, model)[2]
 
-    def survey(
-        self, executor: Executor, rows: BinaryProblem, basis: Basis, model: Linear, sampling: Sampling | None
+    def evaluate(
+        self, executor: Executor, problem: BinaryProblem, basis: Basis, model: Linear, sampling: Sampling | None
     ) -> LossEvaluation:
-        value, delta, flips = self.worst(executor, rows, model)
+        value, delta, flips = self.worst(executor, problem, model)
         gradient = executor.map_reduce(shard_gradient, (basis, flips), add)
-        slopes = Gradient(gradient, delta, delta)
-        # One tuple cannot be balanced, and the plane that always holds is R ≥ 0.
-        return LossEvaluation(value, value, slopes, Gradient(np.zeros_like(gradient), 0.0, 0.0))
+        tangent = Tangent(gradient, delta, delta)
+        # One tuple cannot be balanced, and the bound that always holds is R ≥ 0.
+        return LossEvaluation(value, value, tangent, Tangent(np.zeros_like(gradient), 0.0, 0.0))
 
 
 def lowest(ordered: Floats, count: int) -> Flip:
@@ -121,8 +123,8 @@ def lowest(ordered: Floats, count: int) -> Flip:
 
 
 def shard_margins(shard: Shard, argument: tuple[BinaryProblem, Linear]) -> Margins:
-    up, down = scored_classes(shard, *argument)
-    return Margins(up.scores, -down.scores)
+    positives, negatives = scored_classes(shard, *argument)
+    return Margins(positives.scores, -negatives.scores)
 
 
 def shard_gradient(shard: Shard, argument: tuple[Basis, Flips]) -> Floats:
@@ -131,24 +133,24 @@ def shard_gradient(shard: Shard, argument: tuple[Basis, Flips]) -> Floats:
 
 
 @compiled
-def worst_f_tuple(up: Floats, down: Floats, beta2: float) -> tuple[int, int, float]:
+def worst_f_tuple(positives: Floats, negatives: Floats, beta2: float) -> tuple[int, int, float]:
     """The m, f and Δ of the worst tuple for F-beta, from sorted margins.
 
     The value is concave in f, so for each m the best f is a short climb from the last one.
     """
-    scale = (1 + beta2) * len(up)
+    scale = (1 + beta2) * len(positives)
     best, best_value, flipped, f = (0, 0, 0.0), -np.inf, 0.0, 0
-    for m in range(len(up) + 1):
-        kept, base = (1 + beta2) * (len(up) - m), scale - m
-        while f < len(down) and kept / ((base + f) * (base + f + 1)) > down[f] / scale:
-            flipped += down[f]
+    for m in range(len(positives) + 1):
+        kept, base = (1 + beta2) * (len(positives) - m), scale - m
+        while f < len(negatives) and kept / ((base + f) * (base + f + 1)) > negatives[f] / scale:
+            flipped += negatives[f]
             f += 1
-        while f > 0 and kept / ((base + f - 1) * (base + f)) < down[f - 1] / scale:
+        while f > 0 and kept / ((base + f - 1) * (base + f)) < negatives[f - 1] / scale:
             f -= 1
-            flipped -= down[f]
+            flipped -= negatives[f]
         delta = 1 - kept / (base + f)
         if delta - flipped / scale > best_value:
             best, best_value = (m, f, delta), delta - flipped / scale
-        if m < len(up):
-            flipped += up[m]
+        if m < len(positives):
+            flipped += positives[m]
     return best

@@ -1,1 +1,1 @@
-"""The solvers of R(t) + Σ price·|weight|, one in each file."""
+"""The solvers of R(t) + Σ λ_j·|w_j|, and the subproblems that they solve on the way."""

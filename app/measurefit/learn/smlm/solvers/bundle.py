@@ -1,4 +1,7 @@
-"""Planes below the loss, and the linear programme that minimises their maximum plus the penalty."""
+"""The bundle: cutting planes below the loss, and the linear programme over them.
+
+It minimises r + Σ λ_j·|w_j| over w and r ≥ 0, subject to r ≥ offset_k + gradient_k·w for each cutting plane k.
+"""
 
 from typing import Any
 
@@ -12,11 +15,12 @@ OPTIONS: dict[str, Any] = {"output_flag": False, "presolve": "off", "solver": "s
 
 
 class Bundle:
-    """The programme keeps its basis between solves, takes in terms as they become worth their price, and forgets
-    planes that have long been slack. Variable 0 is the loss; each term has a positive and a negative part."""
+    """The programme keeps its simplex basis between solves, adds a term once its gradient exceeds its λ, and drops
+    cutting planes that have long been slack. Variable 0 is r; each term has a positive and a negative part.
+    """
 
-    def __init__(self, prices: Floats) -> None:
-        self.prices = prices
+    def __init__(self, lambdas: Floats) -> None:
+        self.lambdas = lambdas
         self.terms = np.empty(0, np.int64)
         self.gradients: list[Floats] = []
         self.offsets, self.idle = np.empty(0), np.empty(0, np.int64)
@@ -24,7 +28,7 @@ class Bundle:
         for option, value in OPTIONS.items():
             self.programme.setOptionValue(option, value)
         self.programme.addCol(1.0, 0.0, np.inf, 0, np.empty(0, np.int32), np.empty(0))
-        self._admit(np.flatnonzero(prices == 0))
+        self._add_terms(np.flatnonzero(lambdas == 0))
 
     def add(self, offset: float, gradient: Floats) -> None:
         """loss ≥ offset + gradient · weights."""
@@ -34,34 +38,36 @@ class Bundle:
         self.offsets, self.idle = np.append(self.offsets, offset), np.append(self.idle, 0)
 
     def solve(self) -> tuple[Floats, float]:
-        """The weights that the planes favour, and a lower bound on the objective."""
+        """The programme's weights, and a dual bound on the objective."""
         while True:
             self.programme.run()
             solution = self.programme.getSolution()
-            mix = np.maximum(solution.row_dual, 0)
-            mix /= max(mix.sum(), 1.0)
-            gradient = sum((mix[k] * self.gradients[k] for k in np.flatnonzero(mix)), np.zeros(len(self.prices)))
-            urgency = np.abs(gradient) / np.where(self.prices > 0, self.prices, np.inf)
-            pull, urgency[self.terms] = urgency.max(initial=1.0), 0
-            wanted = np.flatnonzero(urgency > 1 + 1e-6)
-            if not len(wanted):
+            multipliers = np.maximum(solution.row_dual, 0)
+            multipliers /= max(multipliers.sum(), 1.0)
+            weighted = (multipliers[k] * self.gradients[k] for k in np.flatnonzero(multipliers))
+            gradient = sum(weighted, np.zeros(len(self.lambdas)))
+            ratios = np.abs(gradient) / np.where(self.lambdas > 0, self.lambdas, np.inf)
+            scale = ratios.max(initial=1.0)
+            ratios[self.terms] = 0
+            violators = np.flatnonzero(ratios > 1 + 1e-6)
+            if not len(violators):
                 break
-            self._admit(wanted[np.argsort(-urgency[wanted], kind="stable")[:10]])
-        weights, parts = np.zeros(len(self.prices)), np.asarray(solution.col_value)
+            self._add_terms(violators[np.argsort(-ratios[violators], kind="stable")[:10]])
+        weights, parts = np.zeros(len(self.lambdas)), np.asarray(solution.col_value)
         weights[self.terms] = parts[1::2] - parts[2::2]
-        bound = float(mix @ self.offsets / pull)
-        self._forget(mix > 0)
+        bound = float(multipliers @ self.offsets / scale)
+        self._drop_idle(multipliers > 0)
         return weights, bound
 
-    def _admit(self, terms: Integers) -> None:
+    def _add_terms(self, terms: Integers) -> None:
         rows = np.arange(len(self.gradients), dtype=np.int32)
         for term in terms:
             column = np.array([gradient[term] for gradient in self.gradients], float)
             for sign in (-1.0, 1.0):
-                self.programme.addCol(self.prices[term], 0.0, np.inf, len(rows), rows, sign * column)
+                self.programme.addCol(self.lambdas[term], 0.0, np.inf, len(rows), rows, sign * column)
         self.terms = np.concatenate([self.terms, terms])
 
-    def _forget(self, binding: Flags) -> None:
+    def _drop_idle(self, binding: Flags) -> None:
         self.idle = np.where(binding, 0, self.idle + 1)
         if self.idle.max() > 2 * IDLE_SOLVES:
             kept = self.idle <= IDLE_SOLVES

@@ -1,7 +1,8 @@
-"""The problem inside a Newton step: minimise ½dᵀHd + g·d + Σ price·|x + d|, with H small and dense.
+"""The problem inside a Newton step: minimise ½dᵀHd + g·d + Σ λ_j·|x_j + d_j|, with H small and dense.
 
 Sweeps of coordinate descent find the signs, and are all that a well-conditioned problem needs. Bends of one column
-are nearly collinear and would take thousands, so sweeps alternate with a direct solve on the terms in use.
+are nearly collinear and would take thousands, so sweeps alternate with a direct solve on the terms in use. It
+stops once a sweep finds no optimality condition off by more than the tolerance, or after 30 direct solves.
 """
 
 import numpy as np
@@ -11,45 +12,47 @@ from measurefit.learn.compiled import borrowing, compiled
 
 
 @compiled
-def small_lasso(hessian: Floats, gradient: Floats, prices: Floats, start: Floats, slack: float) -> tuple[Floats, bool]:
-    """The new x, once no term's optimality condition is off by more than `slack`; and False if H is not definite."""
+def small_lasso(
+    hessian: Floats, gradient: Floats, lambdas: Floats, start: Floats, tolerance: float
+) -> tuple[Floats, bool]:
+    """The new x, once no term's optimality condition is off by over `tolerance`; and False if H is not definite."""
     x, g = start.copy(), gradient.copy()
     for _ in range(30):
         # As many sweeps as cost about one factorisation.
         for _ in range(3 + np.count_nonzero(x) // 16):
-            if sweep(hessian, prices, x, g) <= slack:
+            if sweep(hessian, lambdas, x, g) <= tolerance:
                 return x, True
-        if not solve_on_signs(hessian, prices, x, g):
+        if not solve_on_signs(hessian, lambdas, x, g):
             return x, False
     return x, True
 
 
 @borrowing
-def shift(hessian: Floats, j: int, to: float, x: Floats, g: Floats) -> None:
+def move_coordinate(hessian: Floats, j: int, to: float, x: Floats, g: Floats) -> None:
     change, x[j] = to - x[j], to
     for k in range(len(g)):
         g[k] += change * hessian[j, k]
 
 
 @borrowing
-def sweep(hessian: Floats, prices: Floats, x: Floats, g: Floats) -> float:
+def sweep(hessian: Floats, lambdas: Floats, x: Floats, g: Floats) -> float:
     """One pass of coordinate descent. Returns the largest violation that it met."""
     worst = 0.0
     for j in range(len(x)):
-        pull = hessian[j, j] * x[j] - g[j]
-        best = np.sign(pull) * max(abs(pull) - prices[j], 0.0) / hessian[j, j]
+        target = hessian[j, j] * x[j] - g[j]
+        best = np.sign(target) * max(abs(target) - lambdas[j], 0.0) / hessian[j, j]
         if best != x[j]:
             worst = max(worst, abs(best - x[j]) * hessian[j, j])
-            shift(hessian, j, best, x, g)
+            move_coordinate(hessian, j, best, x, g)
     return worst
 
 
 @compiled
-def solve_on_signs(hessian: Floats, prices: Floats, x: Floats, g: Floats) -> bool:
+def solve_on_signs(hessian: Floats, lambdas: Floats, x: Floats, g: Floats) -> bool:
     """Move to the optimum that keeps every sign. A term that reaches zero on the way leaves, and the rest go on."""
     used, count = np.empty(len(x), np.int64), 0
     for j in range(len(x)):
-        if x[j] != 0 or prices[j] == 0:
+        if x[j] != 0 or lambdas[j] == 0:
             used[count] = j
             count += 1
     factor = np.zeros((count, count))
@@ -57,13 +60,13 @@ def solve_on_signs(hessian: Floats, prices: Floats, x: Floats, g: Floats) -> boo
         return False
     point, residual, move = x.copy(), np.empty(count), np.empty(count)
     for a in range(count):
-        residual[a] = -g[used[a]] - prices[used[a]] * np.sign(x[used[a]])
+        residual[a] = -g[used[a]] - lambdas[used[a]] * np.sign(x[used[a]])
     while count > 0:
         substitute(factor, count, residual, move)
         step, first = 1.0, -1
         for a in range(count):
             now = point[used[a]]
-            if prices[used[a]] > 0 and now * move[a] < 0 and -now / move[a] < step:
+            if lambdas[used[a]] > 0 and now * move[a] < 0 and -now / move[a] < step:
                 step, first = -now / move[a], a
         for a in range(count):
             point[used[a]] += step * move[a]
@@ -77,7 +80,7 @@ def solve_on_signs(hessian: Floats, prices: Floats, x: Floats, g: Floats) -> boo
             used[a], residual[a] = used[a + 1], residual[a + 1]
     for j in range(len(x)):
         if point[j] != x[j]:
-            shift(hessian, j, point[j], x, g)
+            move_coordinate(hessian, j, point[j], x, g)
     return True
 
 
