@@ -49,7 +49,7 @@ def _lp_mkl_method() -> "Method":
 
 
 def _check_lp_mkl(problem: "TrainingProblem") -> None:
-    from measurefit.training.lp_mkl.screening import check_params
+    from measurefit.training.lp_mkl.param_checks import check_params
 
     check_params(problem.request.params, problem)
 

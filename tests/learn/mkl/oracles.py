@@ -5,7 +5,7 @@ import numpy as np
 from sklearn.metrics.pairwise import linear_kernel, polynomial_kernel, rbf_kernel
 
 from measurefit.learn.mkl.kernels import Bank, Kernel
-from measurefit.learn.mkl.spread import view_of
+from measurefit.learn.mkl.sample_statistics import view_of
 
 MIXED = [
     Kernel("rbf", 0, 0.05, scale=2.0),

@@ -11,7 +11,7 @@ from measurefit.learn.mkl.grams import Grams, Matrices
 from measurefit.learn.mkl.kernels import Kernel
 from measurefit.learn.mkl.norms import dual_curvature, dual_weights
 from measurefit.learn.mkl.nystrom import FeatureMap
-from measurefit.learn.mkl.spread import median_squared_distance, moments, view_of
+from measurefit.learn.mkl.sample_statistics import median_squared_distance, moments, view_of
 from tests.learn.mkl.oracles import MIXED, bank_over, curved, matrix
 from tests.problems import features_of
 

@@ -6,14 +6,15 @@ import pytest
 from sklearn.svm import SVC, LinearSVC
 
 from measurefit.learn.executor import Cancelled, Monitor
-from measurefit.learn.mkl import building, grams, nystrom, sampled
+from measurefit.learn.mkl import building, grams, nystrom
+from measurefit.learn.mkl import landmarks_sampled as sampled
 from measurefit.learn.mkl.exact import exact_scores, fit_newton, fit_sublbfgs
 from measurefit.learn.mkl.kernels import Kernel
-from measurefit.learn.mkl.landmarks import fit_in_memory
+from measurefit.learn.mkl.landmarks_in_memory import fit_in_memory
 from measurefit.learn.mkl.newton import newton
 from measurefit.learn.mkl.nystrom import Draw
 from measurefit.learn.mkl.problem import MklProblem, SolverSettings
-from measurefit.learn.mkl.support import Room, fit_support, support_expansion
+from measurefit.learn.mkl.working_set import Room, fit_support, support_expansion
 from measurefit.learn.shards import BinaryProblem, Shard
 from measurefit.learn.threads import ThreadExecutor
 from tests.learn.mkl.oracles import MIXED, bank_over, conic_optimum, curved, matrix

@@ -3,8 +3,8 @@ import pytest
 
 from measurefit.learn.mkl.basis import Expansion
 from measurefit.learn.mkl.kernels import Bank, Kernel
-from measurefit.learn.mkl.spread import view_of
-from measurefit.training.lp_mkl.packing import scorer_of
+from measurefit.learn.mkl.sample_statistics import view_of
+from measurefit.training.lp_mkl.to_scorer import scorer_of
 from tests.learn.mkl.oracles import MIXED, curved, matrix
 from tests.problems import features_of
 

@@ -12,7 +12,7 @@ from onnx import helper
 from measurefit.exports.onnx.features import encoded
 from measurefit.exports.onnx.graph import DOUBLE, INT64, Graph, Tensor, traced
 from measurefit.exports.rules import LARGEST_LOGIT, eased
-from measurefit.learn.mkl.formulas import FAINT
+from measurefit.learn.mkl.formulas import MIN_EXPONENT
 from measurefit.learn.smlm.ramps import HIGH, LOW, ORIGIN
 from measurefit.model.decision import DecisionRule, OneVsRest, Threshold
 from measurefit.model.scorers.kernel import KernelScorer, Support
@@ -112,7 +112,7 @@ def kernel_parts(scorer: KernelScorer, features: Tensor) -> Iterator[Tensor | fl
         yield features.take(scorer.slopes.features) @ scorer.slopes.weights
     if len((bumps := scorer.bumps).features):
         apart = features.take(bumps.features) - bumps.knots
-        yield (apart * apart * -bumps.gammas).op("Max", FAINT).op("Exp") @ bumps.weights
+        yield (apart * apart * -bumps.gammas).op("Max", MIN_EXPONENT).op("Exp") @ bumps.weights
     for support in scorer.supports:
         yield from support_parts(support, features)
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-FAR = 1e25
+HUGE = 1e25
 """Values are cut here, so that no power of one overflows."""
-FAINT = -100.0
+MIN_EXPONENT = -100.0
 """Exponents are cut here: a smaller result adds nothing, and is slow to compute."""
 
 
@@ -23,11 +23,11 @@ class Formula(NamedTuple):
 
 
 def gaussian(u: Any, degree: int, coef0: float) -> Any:
-    return np.exp(np.maximum(-u, FAINT))
+    return np.exp(np.maximum(-u, MIN_EXPONENT))
 
 
 def polynomial(u: Any, degree: int, coef0: float) -> Any:
-    return np.minimum(np.maximum(u + coef0, -FAR), FAR) ** degree
+    return np.minimum(np.maximum(u + coef0, -HUGE), HUGE) ** degree
 
 
 FORMULAS = {

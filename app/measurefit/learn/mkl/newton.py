@@ -4,8 +4,8 @@ import numpy as np
 from scipy.optimize import brentq
 
 from measurefit.arrays import Floats
-from measurefit.learn.mkl.descent import QuadraticModel, minimise
 from measurefit.learn.mkl.grams import Grams
+from measurefit.learn.mkl.newton_subproblem import QuadraticModel, minimise
 from measurefit.learn.mkl.norms import conjugate, dual_curvature, dual_weights, norm
 from measurefit.learn.mkl.problem import Convergence, MklSolution, SolverSettings, hinge
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from measurefit.arrays import Floats, Integers, SparseRows
-from measurefit.learn.mkl.formulas import FAINT, FAR, FORMULAS
+from measurefit.learn.mkl.formulas import FORMULAS, HUGE, MIN_EXPONENT
 from measurefit.learn.shards import Features
 
 CHUNK_ENTRIES = 2**17
@@ -27,10 +27,10 @@ class Slopes:
     def scores(self, features: Features) -> Floats:
         first, block = len(features.dense), features.sparse
         numbers = np.searchsorted(self.features, first)
-        scores: Floats = self.weights[:numbers] @ features.dense[self.features[:numbers]].clip(-FAR, FAR)
+        scores: Floats = self.weights[:numbers] @ features.dense[self.features[:numbers]].clip(-HUGE, HUGE)
         if numbers < len(self.features):
             places, found = find(block.indices + first, self.features)
-            products = self.weights[places] * block.values[found].clip(-FAR, FAR)
+            products = self.weights[places] * block.values[found].clip(-HUGE, HUGE)
             scores += np.bincount(block.row_numbers()[found], products, len(block))
         return scores
 
@@ -130,7 +130,7 @@ class Support:
         products, squares = dense @ rows, (dense * dense).sum(axis=1)
         if len(self.sparse_features):
             places, found = find(features.sparse.indices + len(features.dense), self.sparse_features)
-            owners, values = features.sparse.row_numbers()[found], features.sparse.values[found].clip(-FAR, FAR)
+            owners, values = features.sparse.row_numbers()[found], features.sparse.values[found].clip(-HUGE, HUGE)
             squares += np.bincount(owners, values.astype(np.float64) ** 2, len(dense))
             matches = self.postings.take(places)
             lengths = np.diff(matches.starts)
@@ -206,7 +206,7 @@ class KernelScorer:
 def decayed(squares: Floats, gamma: float | Floats, out: Floats) -> Floats:
     """exp(−gamma·squares)."""
     np.multiply(squares, -gamma, out=out)
-    np.exp(np.maximum(out, FAINT, out=out), out=out)
+    np.exp(np.maximum(out, MIN_EXPONENT, out=out), out=out)
     return out
 
 
@@ -226,7 +226,7 @@ def read_dense(features: Features, wanted: Integers) -> Floats:
     if numbers < len(wanted):
         places, found = find(block.indices + first, wanted)
         values[block.row_numbers()[found], places] = block.values[found]
-    return values.clip(-FAR, FAR)
+    return values.clip(-HUGE, HUGE)
 
 
 def are_indices(array: Integers) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from measurefit.arrays import Integers
 from measurefit.encoding.layout import FeatureLayout
 from measurefit.learn.mkl.kernels import Bank, Kernel, Points, View, depends_on_distance
-from measurefit.learn.mkl.spread import Moments, median_squared_distance, median_variance, moments, view_of
+from measurefit.learn.mkl.sample_statistics import Moments, median_squared_distance, median_variance, moments, view_of
 from measurefit.learn.shards import Features
 from measurefit.problems import InputError, Notice
 from measurefit.specification.lp_mkl_params import OPTIONS, KernelSpec, LpMklParams

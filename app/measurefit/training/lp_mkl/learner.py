@@ -15,11 +15,11 @@ from measurefit.learn.mkl.basis import Expansion
 from measurefit.learn.mkl.building import Unfinished
 from measurefit.learn.mkl.distinct import originals
 from measurefit.learn.mkl.exact import SupportFit, exact_scores, fit_newton, fit_sublbfgs
-from measurefit.learn.mkl.landmarks import LandmarkFit, fit_in_memory
+from measurefit.learn.mkl.landmarks_in_memory import LandmarkFit, fit_in_memory
+from measurefit.learn.mkl.landmarks_sampled import fit_sampled
 from measurefit.learn.mkl.nystrom import HURRIED_LANDMARKS, Draw
 from measurefit.learn.mkl.problem import MklProblem, SolverSettings
-from measurefit.learn.mkl.sampled import fit_sampled
-from measurefit.learn.mkl.support import Room, fit_support, support_expansion
+from measurefit.learn.mkl.working_set import Room, fit_support, support_expansion
 from measurefit.learn.ranking import Ranking
 from measurefit.learn.shards import BinaryProblem, Shard
 from measurefit.model.summary import Explanation
@@ -27,9 +27,9 @@ from measurefit.specification.lp_mkl_params import LpMklParams
 from measurefit.training.learner import CandidateResult, FinishedFit, Judgement, TrainingSetup
 from measurefit.training.lp_mkl.bank import NamedBank, bank_of, most_matrices
 from measurefit.training.lp_mkl.explanation import Path, kernel_weights, params_used, path_warnings, solver_report
-from measurefit.training.lp_mkl.packing import scorer_of
-from measurefit.training.lp_mkl.screening import class_weights
+from measurefit.training.lp_mkl.param_checks import class_weights
 from measurefit.training.lp_mkl.search import History, KernelCandidate, KernelSearch, ranking_quality
+from measurefit.training.lp_mkl.to_scorer import scorer_of
 
 WHOLE_SEARCH_TOL, LARGE_SEARCH_TOL = 0.05, 0.02
 """The gaps at which fits stop while tuning. Newton mostly lands far inside its own."""

@@ -14,12 +14,12 @@ import numpy as np
 
 from measurefit.arrays import Floats
 from measurefit.learn.executor import ByShard, Executor, add, concatenate
-from measurefit.learn.mkl.ascent import Penalty, Sample, ascend, plane, rounded_hinge, slopes
 from measurefit.learn.mkl.basis import Expansion, times, transposed_times
 from measurefit.learn.mkl.building import Allowance, Unfinished
+from measurefit.learn.mkl.coordinate_ascent import Penalty, Sample, ascend, plane, rounded_hinge, slopes
 from measurefit.learn.mkl.distinct import cases
 from measurefit.learn.mkl.kernels import Bank
-from measurefit.learn.mkl.landmarks import MAX_PASSES, LandmarkFit
+from measurefit.learn.mkl.landmarks_in_memory import MAX_PASSES, LandmarkFit
 from measurefit.learn.mkl.nystrom import Draw, FeatureMap, draw_rows, least_drawn
 from measurefit.learn.mkl.problem import Convergence, MklProblem
 from measurefit.learn.shards import Features, Shard

@@ -7,9 +7,9 @@ import numpy as np
 
 from measurefit.arrays import Floats, Integers
 from measurefit.learn.executor import Executor
-from measurefit.learn.mkl.ascent import Penalty, Sample, ascend
 from measurefit.learn.mkl.basis import Expansion
 from measurefit.learn.mkl.building import Allowance, Unfinished, building_round
+from measurefit.learn.mkl.coordinate_ascent import Penalty, Sample, ascend
 from measurefit.learn.mkl.distinct import case_keys, cases, looked_up, originals
 from measurefit.learn.mkl.kernels import Bank
 from measurefit.learn.mkl.nystrom import Draw, FeatureMap, draw_rows, least_drawn
