@@ -74,12 +74,12 @@ def test_one_small_table_compiles_all_that_any_upload_needs(tmp_path):
     script = """
 from pathlib import Path
 from measurefit.limits import Limits
-from measurefit.tables.dataset import tallies
+from measurefit.tables.dataset import verbatim
 from measurefit.tables.formats import scanning
 from measurefit.tables.dataset.ingest import ingest
 from measurefit.tables.schema import ReadOptions, SourceFile
 
-loops = [scanning._scan, scanning._gather, tallies.extent, tallies.moments, tallies.distinct]
+loops = [scanning._scan, scanning._gather, verbatim._shapes]
 for text in ["x,y\\n1,a\\n", 'x;y;z\\n"1,5";NA;2024-01-31\\n2;1e9;\\n', "x,y\\n" + "1,2.5\\n" * 140_000]:
     Path("in").write_text(text)
     ingest([SourceFile(Path("in"), "in")], ReadOptions(), Limits(), Path("out"))

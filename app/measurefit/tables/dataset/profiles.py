@@ -14,14 +14,13 @@ from measurefit.tables.columns import buffers
 from measurefit.tables.columns.buffers import NUMBER, TEXT, VECTOR
 from measurefit.tables.columns.conversion import Unreadable, convert, quantities
 from measurefit.tables.columns.raw import RawColumn
-from measurefit.tables.dataset import tallies
 from measurefit.tables.dataset.stored import StoredCells
 from measurefit.tables.dataset.verbatim import find_verbatim
 from measurefit.tables.schema import CellFormat, CellText, Column, ColumnType, Frequency
 
 _TOP = 5
 _FEW_LEVELS = 32
-_NO_LEVELS = np.frombuffer(b"")
+_NO_LEVELS = np.empty(0)
 _SERIAL_ROWS, _SHUFFLED_SERIAL_ROWS, _SERIAL_SPREAD = 10, 20, 1.5
 _SENTENCE_WORDS, _PARAGRAPH_WORDS = 3, 8
 
@@ -75,37 +74,43 @@ class QuantityProfile(ColumnProfiler):
         if len(unreadable):
             self.unreadable.add(raw, unreadable, self.rows)
         self.rows += len(values)
-        values = buffers.read_only(values)
-        count, low, high, whole = tallies.extent(values)
-        if count:
-            self.low, self.high, self.whole = min(self.low, low), max(self.high, high), self.whole and whole
-            self._add_levels(values, count)
-            self._add_moments(values, count)
+        present = ~np.isnan(values)
+        numbers = values if present.all() else values[present]
+        if len(numbers):
+            self.low, self.high = min(self.low, float(numbers.min())), max(self.high, float(numbers.max()))
+            self.whole = self.whole and bool((numbers == np.floor(numbers)).all())
+            self._add_levels(numbers)
+            self._add_moments(numbers)
         style, rows = find_verbatim(raw, values, self.kind, self.form)
         self.bare &= not len(rows) and style.notation in ("", "f") and (style.mark == "." or not style.decimals)
-        array = buffers.from_numpy(values, None if count == len(values) else ~np.isnan(values))
+        array = buffers.from_numpy(values, None if len(numbers) == len(values) else present)
         return StoredCells(array, style, rows, raw.take(rows).texts() if len(rows) else None)
 
     def is_repetitive(self) -> bool:
         return self.levels is not None and len(self.levels) <= min(_FEW_LEVELS, self.rows // 100)
 
-    def _add_levels(self, values: Floats, count: int) -> None:
-        """Only integers with no gap can be serial. Past the cap, repeats are looked for within each run of cells."""
-        self.unrepeated &= self.whole and self.filled + count == self.rows
+    def _add_levels(self, numbers: Floats) -> None:
+        """Track the distinct values, and whether they could be serial numbers: integers, none missing or repeated.
+
+        Past the cap on distinct values, repeats are looked for only within each chunk.
+        """
+        self.unrepeated &= self.whole and self.filled + len(numbers) == self.rows
         if self.levels is not None or self.unrepeated:
             known = _NO_LEVELS if self.levels is None else self.levels
-            levels = tallies.distinct(known, values, len(known) + count if self.unrepeated else self.cap)
-            self.unrepeated &= len(levels) == len(known) + count
-            self.levels = buffers.read_only(levels) if self.levels is not None and len(levels) <= self.cap else None
+            levels = np.union1d(known, numbers)
+            self.unrepeated &= len(levels) == len(known) + len(numbers)
+            self.levels = levels if self.levels is not None and len(levels) <= self.cap else None
         if self.unrepeated:
-            self.rising &= not self.last >= values[0] and bool((values[1:] > values[:-1]).all())
-            self.falling &= not self.last <= values[0] and bool((values[1:] < values[:-1]).all())
-            self.last = float(values[-1])
+            self.rising &= not self.last >= numbers[0] and bool((numbers[1:] > numbers[:-1]).all())
+            self.falling &= not self.last <= numbers[0] and bool((numbers[1:] < numbers[:-1]).all())
+            self.last = float(numbers[-1])
 
-    def _add_moments(self, values: Floats, count: int) -> None:
+    def _add_moments(self, numbers: Floats) -> None:
         """Chan's update, in units of a power of two that keep the squares of huge and tiny numbers in range."""
         unit = math.ldexp(0.5, math.frexp(max(self.high, -self.low))[1])
-        mean, variance = tallies.moments(values, count, unit)
+        scaled, count = numbers / unit, len(numbers)
+        mean = float(scaled.sum()) / count
+        variance = float(np.square(scaled - mean).sum()) / count
         shift, before = mean - self.mean / unit, self.filled / (self.filled + count)
         variance = before * (self.std / unit) ** 2 + (1 - before) * (variance + before * shift**2)
         self.mean = min(max((mean - before * shift) * unit, self.low), self.high)
