@@ -110,7 +110,7 @@ def test_another_encoding_needs_the_option(desk):
         ("", {}, "empty"),
         ("\n \n", {}, "empty"),
         ("a,b\n", {}, "no rows"),
-        ("NA\n", {"header": False}, "nothing but gaps"),
+        ("NA\n", {"header": False}, "nothing but missing values"),
         (CLEAN.encode("utf-16-le"), {}, "`encoding`"),
         (CLEAN, {"encoding": "klingon"}, "`encoding`"),
         (CLEAN, {"delimiter": "::"}, "`delimiter`"),

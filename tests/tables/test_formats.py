@@ -114,7 +114,7 @@ def test_a_cell_far_from_the_table_is_refused_and_not_padded_out(desk, row, caus
         desk.upload(book, limits=Limits(max_unpacked_bytes=10**6))
 
 
-def test_a_workbook_error_is_a_gap_with_a_warning(desk):
+def test_a_workbook_error_is_a_missing_value_with_a_warning(desk):
     [warning] = desk.upload(workbook(S=[["a", "b"], [1, 2], ["#DIV/0!", 3]])).info.warnings
     assert "'#DIV/0!' in row 2" in warning.message
 

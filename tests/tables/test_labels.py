@@ -30,7 +30,7 @@ def labels_of(desk, cells, limits=None):
         (["up", "", "down", "?"], ["down", "up"], [1, -1, 0, -1]),
     ],
 )
-def test_classes_keep_their_type_and_gaps_are_no_class(desk, cells, classes, codes):
+def test_classes_keep_their_type_and_missing_values_are_no_class(desk, cells, classes, codes):
     labels = labels_of(desk, cells)
     assert (repr(labels.classes), labels.codes.tolist()) == (repr(classes), codes)
 

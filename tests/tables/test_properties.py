@@ -34,7 +34,7 @@ FORMS = st.fixed_dictionaries(
         "quoting": st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
         "line_end": st.sampled_from(["\n", "\r\n"]),
         "encoding": st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
-        "gap": st.sampled_from(["", "NA", "?", "null"]),
+        "missing": st.sampled_from(["", "NA", "?", "null"]),
         "date": st.sampled_from(["%Y-%m-%d", "%d.%m.%Y", "%d %b %Y", "%d/%m/%Y", "%m/%d/%Y"]),
         "title": st.booleans(),
         "trailing": st.booleans(),
@@ -45,7 +45,7 @@ FORMS = st.fixed_dictionaries(
 
 @st.composite
 def tables(draw):
-    """Each column has a value in its first row, and the last column has no gaps."""
+    """Each column has a value in its first row, and the last column has no missing values."""
     rows = draw(st.integers(2, 12))
     table = {}
     for position, cells in enumerate(draw(st.lists(st.sampled_from(CELLS), min_size=1, max_size=5))):
@@ -60,7 +60,7 @@ def written(table, form):
         if type(value) in (int, float):
             text = f"{value:,}" if form["grouped"] else str(value)
             return text.translate(str.maketrans(".,", ",.")) if form["decimal"] == "," else text
-        return form["gap"] if value is None else value
+        return form["missing"] if value is None else value
 
     file = io.StringIO()
     writer = csv.writer(file, delimiter=form["delimiter"], quoting=form["quoting"], lineterminator=form["line_end"])
@@ -83,7 +83,7 @@ def options_for(form):
 def test_a_table_in_any_form_reads_back_or_asks_for_an_option(desk, table, form):
     data = written(table, form)
     assert desk.read(data, **options_for(form)) == as_json(table)
-    # Between commas, 1.234 and "1,234" with no other evidence are read as with a decimal point.
+    # Between commas, 1.234 and "1,234" with no other hint are read as with a decimal point.
     if not form["decimal"] == form["delimiter"] == ",":
         try:
             outcome = desk.read(data)

@@ -45,7 +45,7 @@ def outcome(desk, text, options):
 @settings(max_examples=400)
 @given(texts(), st.sampled_from([{}, {"decimal": ","}, {"missing": "0"}, {"types": "c0:category"}]), st.booleans())
 def test_the_scanner_changes_no_result(desk, text, options, short_chunks):
-    with mock.patch("measurefit.tables.formats.reader.MOST_ROWS", 3 if short_chunks else 100):
+    with mock.patch("measurefit.tables.formats.reader.MAX_CHUNK_ROWS", 3 if short_chunks else 100):
         scanned = outcome(desk, text, options)
         with mock.patch("measurefit.tables.dataset.ingest.scan", None):
             assert scanned == outcome(desk, text, options)
@@ -61,7 +61,7 @@ def test_short_numbers_are_read_to_the_nearest_float_without_their_text(cells):
 @pytest.mark.parametrize("scale", [1e-300, 1, 1e300])
 @pytest.mark.parametrize("levels", [7, 10_000, 10_001])
 def test_a_profile_over_many_chunks_agrees_with_numpy(desk, monkeypatch, levels, scale):
-    monkeypatch.setattr("measurefit.tables.formats.reader.MOST_ROWS", 3000)
+    monkeypatch.setattr("measurefit.tables.formats.reader.MAX_CHUNK_ROWS", 3000)
     numbers = np.random.default_rng(0).permutation(np.arange(12_000) % levels) - 2.5
     [column, _] = desk.upload("x,y\n,a\n" + "".join(f"{n},a\n" for n in numbers * scale)).info.columns
     assert (column.distinct, column.distinct_capped) == (min(levels, 10_000), levels > 10_000)

@@ -33,7 +33,7 @@ def test_columns_match_whatever_their_order_case_and_padding(desk, reader):
     assert desk.score_file(reader, "DAY ,Zip,sealed,BOLTS\n03/02/2024,123,TRUE,4\n") == (READ, [])
 
 
-def test_null_is_a_gap(desk, reader):
+def test_null_is_a_missing_value(desk, reader):
     assert desk.score_rows(reader, [dict.fromkeys(ROW)]) == {name: [None] for name in ROW}
 
 
@@ -55,7 +55,7 @@ def test_a_bad_json_row_is_refused_by_row_column_and_value(reader, row, cause):
         reader.read([ROW, row])
 
 
-def test_junk_in_a_file_is_a_gap_with_a_warning_even_alone(desk):
+def test_junk_in_a_file_is_a_missing_value_with_a_warning_even_alone(desk):
     values, [warning] = desk.score_file(desk.reader("x,y\n1.5,a\n"), "x\nbroken\n")
     assert values == {"x": [None]}
     assert "'broken' in row 1" in warning
@@ -67,7 +67,7 @@ def test_a_unit_that_training_lacked_is_not_dropped(desk):
     assert desk.score_rows(desk.reader("x,y\n5%,a\n"), [{"x": "50%"}, {"x": 50}]) == {"x": [50, 50]}
 
 
-def test_a_row_of_gaps_keeps_its_place(desk):
+def test_a_row_of_missing_values_keeps_its_place(desk):
     assert desk.score_file(desk.reader("a,b,y\n1,2,c\n"), "a,b\n1,2\n,\n3,4\n")[0]["a"] == [1, None, 3]
     assert desk.score_file(desk.reader("a,y\n1,c\n"), 'a\n1\n\n2,5\n""\n\n')[0] == {"a": [1, None, 2.5, None]}
 
@@ -92,7 +92,7 @@ def test_dates_in_another_order_need_the_option(desk, reader):
 
 
 @pytest.mark.parametrize("cell", ["45322", "45322.5"])
-def test_dates_that_lost_their_format_are_not_scored_as_gaps(desk, reader, cell):
+def test_dates_that_lost_their_format_are_not_scored_as_missing_values(desk, reader, cell):
     with pytest.raises(InputError, match=f"'day' holds '{cell}'.*Format the column as dates"):
         desk.score_file(reader, f"bolts,sealed,zip,day\n4,true,123,{cell}\n")
 

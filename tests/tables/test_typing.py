@@ -83,9 +83,9 @@ def test_dates_are_read_in_their_usual_spellings(desk, cell):
         "31.1.2024 10:04-0500",
     ],
 )
-@pytest.mark.parametrize("gap", ["", "NA"])
-def test_times_are_read_as_utc(desk, cell, gap):
-    assert desk.read(column_of([cell, gap]))["x"] == ["2024-01-31 15:04:00", None]
+@pytest.mark.parametrize("missing", ["", "NA"])
+def test_times_are_read_as_utc(desk, cell, missing):
+    assert desk.read(column_of([cell, missing]))["x"] == ["2024-01-31 15:04:00", None]
 
 
 def test_an_ambiguous_date_needs_the_option_or_a_date_that_settles_it(desk, small_blocks):
@@ -97,7 +97,7 @@ def test_an_ambiguous_date_needs_the_option_or_a_date_that_settles_it(desk, smal
         desk.upload(column_of(["01/02/2024", "13/02/2024", "02/13/2024"]))
 
 
-def test_junk_among_numbers_becomes_gaps_that_a_warning_names(desk):
+def test_junk_among_numbers_becomes_missing_values_that_a_warning_names(desk):
     table = desk.upload(column_of([n + 0.5 for n in range(40)] + ["", "broken", "#DIV/0!", "inf"]))
     column, [warning] = table.info.column("x"), table.info.warnings
     assert (column.type, column.missing, column.unreadable) == ("number", 4, 3)
@@ -131,14 +131,14 @@ def test_one_word_in_many_rows_does_not_spoil_a_column_of_measurements(desk):
     assert (column.type, column.missing) == ("number", 30)
 
 
-def test_usual_spellings_are_one_gap_and_none_is_a_word(desk):
+def test_usual_spellings_are_one_missing_value_and_none_is_a_word(desk):
     text = column_of(["NA", "?", "", " n/a ", "None", "tin"])
     assert desk.read(text)["x"] == [None, None, None, None, "None", "tin"]
     assert desk.read(text, missing="")["x"] == ["NA", "?", None, "n/a", "None", "tin"]
     assert desk.read(text, missing="none")["x"] == [None] * 5 + ["tin"]
 
 
-def test_a_number_can_stand_for_a_gap(desk):
+def test_a_number_can_stand_for_a_missing_value(desk):
     assert desk.read(column_of(["-999", "-999.0", "5"]), missing="-999")["x"] == [None, None, 5]
 
 

@@ -10,7 +10,7 @@ from measurefit.arrays import Floats, Integers, SparseRows
 
 @dataclass(frozen=True)
 class Words:
-    """The cells of a category or text column: row i holds `values[codes[i]]`, or a gap where its code is -1."""
+    """A category or text column: row i holds `values[codes[i]]`, or is missing where its code is -1."""
 
     values: list[str]
     """Each value in its one canonical spelling. A value may repeat, or be in no row."""
@@ -18,7 +18,7 @@ class Words:
 
 
 Cells: TypeAlias = Floats | Words | SparseRows
-"""By column type. `number`: finite float64, NaN for a gap. `datetime`: the same, in seconds since 1970.
+"""By column type. `number`: finite float64, NaN if missing. `datetime`: the same, in seconds since 1970.
 `category` and `text`: Words. `vector`: SparseRows, with the indices as the file wrote them."""
 
 
@@ -28,7 +28,7 @@ class Batch:
     cells: dict[str, Cells]
     """By the column's name in the schema that the rows were read with."""
     as_of: float | None = None
-    """The moment at which the rows are scored, in seconds since 1970. None for the moment of training."""
+    """The time at which the rows are scored, in seconds since 1970. None for the time of training."""
 
 
 def numbers_in(batch: Batch, column: str) -> Floats:

@@ -1,4 +1,4 @@
-"""How the reader's loops are compiled. Unlike a solver's, they have to see NaN and to divide exactly."""
+"""numba's settings for the loops that read text. Unlike a solver's, they have to see NaN and to divide exactly."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -9,10 +9,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def compiled(function: F) -> F:
-    """Machine code that is cached on disk, runs without the GIL, and may add in any order."""
-    return cast(F, njit(cache=True, nogil=True, fastmath={"reassoc"}, error_model="numpy")(function))
+    """Machine code that is cached on disk and runs without the GIL."""
+    return cast(F, njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
 def inlined(function: F) -> F:
     """A step of a compiled loop. It allocates nothing, and so need not count references, which is slow."""
-    return cast(F, njit(forceinline=True, _nrt=False, fastmath=False, error_model="numpy")(function))
+    return cast(F, njit(forceinline=True, _nrt=False, error_model="numpy")(function))

@@ -11,7 +11,7 @@ _WORD_BREAKS = re.compile(r"[\s_-]+")
 
 
 def fold_case(text: str) -> str:
-    """What is left of a name or label when case and padding are ignored."""
+    """A name or label in lower case, with its padding and Unicode normalised, for comparing."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from measurefit.tables.names import find_names
 
-MOST_FIELDS = 1_000
+MAX_FIELDS = 1_000
 """An object with more different keys than this is a lookup table, and stays one column."""
-DEEPEST = 20
+MAX_DEPTH = 20
 _INDEX, _MOST_INDICES = re.compile(r"0|[1-9][0-9]{0,7}").fullmatch, 2**24
 
 
@@ -21,7 +21,7 @@ def members(row: Mapping[Any, Any], prefix: str = "", depth: int = 0) -> Iterato
     """Every value of a row at every depth under its dotted name, an object before its fields."""
     for key, value in row.items():
         yield f"{prefix}{key}", value
-        if isinstance(value, Mapping) and depth < DEEPEST and not is_vector(value):
+        if isinstance(value, Mapping) and depth < MAX_DEPTH and not is_vector(value):
             yield from members(value, f"{prefix}{key}.", depth + 1)
 
 

@@ -1,4 +1,4 @@
-"""What is known about a table and its columns, and the options that steer the reading of a file."""
+"""The records that describe a table and its columns, and the options for reading a file."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,7 +39,7 @@ class ReadOptions(Record):
     sheet: str | None = None
     """The name of a workbook's sheet, or its number from 1."""
     missing: str | None = None
-    """More spellings of a gap, such as `-999,unknown`. If empty, `NA`, `null` and `?` are words like any other."""
+    """More spellings of a missing value, such as `-999,unknown`. If empty, `NA`, `null` and `?` are ordinary words."""
     date_order: DateOrder | None = None
     """The order of day, month and year in dates such as 01/02/2024."""
     types: str | None = None
@@ -68,7 +68,7 @@ class CellFormat(Record):
     digits: int | None = None
     """The length of the codes, in a column of codes that are padded with zeros."""
     gaps: tuple[str, ...] | None = None
-    """The spellings of a gap in lower case, where they are not the usual ones."""
+    """The spellings of a missing value in lower case, where they are not the usual ones."""
     delimiter: str | None = None
     unnamed_columns: int | None = None
     """The number of columns in the file, where it had no header."""
@@ -83,7 +83,7 @@ class CellText(Record):
     """What a dataset knows of a column's text, so that a model can read that text in its own way."""
 
     assumed: tuple[Assumption, ...] = ()
-    """The fields of the form that the reader chose and the values depend on. A model's own choice overrules them."""
+    """The fields of `form` that the reader chose and the values depend on. A model's own choice overrules them."""
     bare: bool = False
     """Whether each cell is empty or a number such as `-12.5`, with no unit, exponent or leading zero."""
 
@@ -92,9 +92,9 @@ class Column(Record):
     name: str
     type: ColumnType
     missing: int = 0
-    """The number of gaps."""
+    """The number of missing values."""
     unreadable: int = 0
-    """How many of the gaps are cells that could not be read as the column's type."""
+    """How many of the missing values are cells that could not be read as the column's type."""
     distinct: int = 0
     """The number of different values, exact up to 10,000 (100 in a table of over 1,000 columns)."""
     distinct_capped: bool = False
@@ -104,7 +104,7 @@ class Column(Record):
     max: float | None = None
     mean: float | None = None
     std: float | None = None
-    """The population standard deviation of the cells that are not gaps."""
+    """The population standard deviation of the cells that are not missing."""
     whole: bool = False
     """Whether this is a column of integers."""
     serial: bool = False
@@ -114,6 +114,7 @@ class Column(Record):
     width: int | None = None
     """A vector's largest index, plus one."""
     form: CellFormat = Field(default_factory=CellFormat)
+    """The cell format."""
     text: CellText | None = None
     """Absent in a dataset of format 1, which kept only the values of numbers and dates."""
 

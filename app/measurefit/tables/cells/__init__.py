@@ -8,7 +8,7 @@ from measurefit.tables.cells.numbers import read_number
 from measurefit.tables.schema import CellFormat
 
 QUANTITY_READERS: dict[str, Callable[[Any, CellFormat], float]] = {"number": read_number, "datetime": read_date}
-"""By column type. Each gives NaN for a gap, and raises ValueError for a cell that it cannot read."""
+"""By column type. Each gives NaN for a missing value, and raises ValueError for a cell that it cannot read."""
 
 NOUNS = {
     "number": "a number",

@@ -5,8 +5,8 @@ import re
 from datetime import UTC, datetime, timedelta
 
 from measurefit.tables.cells.numbers import is_missing_cell
-from measurefit.tables.cells.times import full_year, in_format, parse_freely
-from measurefit.tables.cells.words import spell, tidy
+from measurefit.tables.cells.times import full_year, in_format, parse_rare_spellings
+from measurefit.tables.cells.words import clean_text, to_text
 from measurefit.tables.schema import CellFormat, DateOrder
 
 _EPOCH = datetime(1970, 1, 1)
@@ -37,26 +37,28 @@ class DateOrderError(ValueError):
 
 
 def parse_date(text: str, order: DateOrder | None = None, first_year: int = 1969) -> dict[DateOrder | None, float]:
-    """Every way to read a tidy cell as a date, by the order that it takes. The key is None where it shows its own."""
+    """Every way to read a cleaned cell as a date, by date order. The key is None where the cell shows its order."""
     if len(text) > 60 or not _HAS_YEAR(text):
         return {}
-    if not (match := next(filter(None, (way.fullmatch(text) for way in _SPELLINGS)), None)):
+    if not (match := next(filter(None, (each.fullmatch(text) for each in _SPELLINGS)), None)):
         return {}
-    parts = match.groupdict()
-    year, month, day = parts["year"], parts["month"], parts.get("day", "1")
-    ways: dict[DateOrder | None, tuple[str, str, str]] = {None: (year, month, day)}
-    if parts.get("swap") == "." and order is None:
-        ways = {"dmy": (year, month, day)}
-    elif parts.get("swap"):
-        ways = {"dmy": (year, month, day), "mdy": (year, day, month)}
+    fields = match.groupdict()
+    year, month, day = fields["year"], fields["month"], fields.get("day", "1")
+    orders: dict[DateOrder | None, tuple[str, str, str]] = {None: (year, month, day)}
+    if fields.get("swap") == "." and order is None:
+        orders = {"dmy": (year, month, day)}
+    elif fields.get("swap"):
+        orders = {"dmy": (year, month, day), "mdy": (year, day, month)}
         if order == "ymd":
-            ways["ymd"] = (day, month, year)
-    return {way: seconds for way, date in ways.items() if (seconds := _seconds(*date, parts, first_year)) is not None}
+            orders["ymd"] = (day, month, year)
+    return {
+        each: seconds for each, date in orders.items() if (seconds := _seconds(*date, fields, first_year)) is not None
+    }
 
 
 def _seconds(year: str, month: str, day: str, clock: dict[str, str], first_year: int) -> float | None:
     hour, minute, second, hours, minutes = (
-        int(clock[part] or 0) for part in ("hour", "minute", "second", "hours", "minutes")
+        int(clock[name] or 0) for name in ("hour", "minute", "second", "hours", "minutes")
     )
     if clock["half"]:
         hour = hour % 12 + 12 * (clock["half"].upper() == "PM")
@@ -71,27 +73,31 @@ def _seconds(year: str, month: str, day: str, clock: dict[str, str], first_year:
     return (moment - _EPOCH - offset) // timedelta(microseconds=1) / 1e6
 
 
-def date_readings(text: str, form: CellFormat) -> dict[DateOrder | None, float]:
+def date_candidates(text: str, cell_format: CellFormat) -> dict[DateOrder | None, float]:
     """As `parse_date`, and in a column that was declared to hold dates, in its own format and the rarer spellings."""
-    if form.time_format and (seconds := in_format(text, form.time_format, form.first_year)) is not None:
+    if (
+        cell_format.time_format
+        and (seconds := in_format(text, cell_format.time_format, cell_format.first_year)) is not None
+    ):
         return {None: seconds}
-    usual = parse_date(text, form.date_order, form.first_year)
-    return usual if usual or not form.time_format else parse_freely(text, form)
+    usual = parse_date(text, cell_format.date_order, cell_format.first_year)
+    return usual if usual or not cell_format.time_format else parse_rare_spellings(text, cell_format)
 
 
-def read_date(value: object, form: CellFormat) -> float:
-    if is_missing_cell(text := tidy(spell(value)), form):
+def read_date(value: object, cell_format: CellFormat) -> float:
+    """A cell as seconds since 1970, or NaN for a missing value. Raises ValueError for any other cell."""
+    if is_missing_cell(text := clean_text(to_text(value)), cell_format):
         return math.nan
-    readings = date_readings(text, form)
-    for order in (None, form.date_order):
-        if order in readings:
-            return readings[order]
-    if form.date_order is None and len(set(readings.values())) == 1:
-        return readings.popitem()[1]
-    raise DateOrderError(value) if readings else ValueError(value)
+    candidates = date_candidates(text, cell_format)
+    for order in (None, cell_format.date_order):
+        if order in candidates:
+            return candidates[order]
+    if cell_format.date_order is None and len(set(candidates.values())) == 1:
+        return candidates.popitem()[1]
+    raise DateOrderError(value) if candidates else ValueError(value)
 
 
 def spell_date(seconds: float) -> str:
-    """The ISO spelling, to the nearest moment that has one."""
+    """The time in ISO 8601, clipped to the years that Python can write."""
     first, last = (moment.replace(tzinfo=UTC).timestamp() for moment in (datetime.min, datetime.max))
-    return spell(_EPOCH + timedelta(seconds=min(max(seconds, first), last - 1)))
+    return to_text(_EPOCH + timedelta(seconds=min(max(seconds, first), last - 1)))

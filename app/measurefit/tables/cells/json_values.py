@@ -15,7 +15,7 @@ _INTEGER = re.compile(r"(-?(?:0|[1-9][0-9]{0,14}))(\.0+)?")
 
 
 def json_values(cells: Cells, column: Column) -> list[Any]:
-    """A gap is None, a date is ISO text and a vector is `{"3": 0.5}`. An id that no float can hold stays text."""
+    """A missing value is None, a date ISO text and a vector `{"3": 0.5}`. An id that no float holds stays text."""
     if isinstance(cells, Words):
         values = [*(_word(word, column) for word in cells.values), None]
         return [values[code] for code in cells.codes.tolist()]

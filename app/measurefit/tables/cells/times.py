@@ -20,20 +20,20 @@ TEXT = "text"
 """The format of a column in which no number stands for a time."""
 
 
-class Count(NamedTuple):
+class EpochUnit(NamedTuple):
     """Time as a number of units since an epoch."""
 
     per_second: float
     at_1970: float = 0
 
 
-COUNTS = {
-    "unix_s": Count(1),
-    "unix_ms": Count(1e3),
-    "unix_us": Count(1e6),
-    "unix_ns": Count(1e9),
-    "spreadsheet_days": Count(1 / 86_400, 25_569),
-    "julian_days": Count(1 / 86_400, 2_440_587.5),
+EPOCH_UNITS = {
+    "unix_s": EpochUnit(1),
+    "unix_ms": EpochUnit(1e3),
+    "unix_us": EpochUnit(1e6),
+    "unix_ns": EpochUnit(1e9),
+    "spreadsheet_days": EpochUnit(1 / 86_400, 25_569),
+    "julian_days": EpochUnit(1 / 86_400, 2_440_587.5),
 }
 DIGIT_PATTERNS: list[dict[DateOrder, str]] = [
     {"ymd": "%Y"},
@@ -108,23 +108,23 @@ def full_year(two_digits: int, first_year: int) -> int:
     return first_year + (two_digits - first_year) % 100
 
 
-def from_counts(numbers: Floats, time_format: str) -> Floats:
+def from_epoch_units(numbers: Floats, time_format: str) -> Floats:
     """NaN for a number that is no time in this unit."""
-    count = COUNTS[time_format]
+    count = EPOCH_UNITS[time_format]
     with np.errstate(over="ignore", invalid="ignore"):
         seconds = np.round((numbers - count.at_1970) / count.per_second, 3 if count.at_1970 else 6)
         valid = (seconds >= _EARLIEST) & (seconds < _LATEST)
         # Today's seconds, read as milliseconds, would pass for a moment in January 1970.
-        for coarser in (unit.per_second for unit in COUNTS.values() if 1 <= unit.per_second < count.per_second):
+        for coarser in (unit.per_second for unit in EPOCH_UNITS.values() if 1 <= unit.per_second < count.per_second):
             valid &= (numbers < _RECENT[0] * coarser) | (numbers > _RECENT[1] * coarser) | (seconds % 86_400 == 0)
     return np.where(valid, seconds, np.nan)
 
 
 def in_format(text: str, time_format: str, first_year: int) -> float | None:
-    """A tidy cell as a count of this unit or in this pattern of `strptime`, if it is one."""
-    if time_format in COUNTS:
+    """A cleaned cell as a count of this unit or in this pattern of `strptime`, if it is one."""
+    if time_format in EPOCH_UNITS:
         number = text.replace(",", ".")
-        seconds = from_counts(np.array([float(number)]), time_format)[0] if _NUMBER.fullmatch(number) else np.nan
+        seconds = from_epoch_units(np.array([float(number)]), time_format)[0] if _NUMBER.fullmatch(number) else np.nan
         return None if np.isnan(seconds) else float(seconds)
     if time_format == TEXT:
         return None
@@ -141,8 +141,8 @@ def in_format(text: str, time_format: str, first_year: int) -> float | None:
         return None
 
 
-def parse_freely(text: str, form: CellFormat) -> dict[DateOrder | None, float]:
-    """Every way to read a tidy cell in a rarer spelling, by the order that it takes."""
+def parse_rare_spellings(text: str, cell_format: CellFormat) -> dict[DateOrder | None, float]:
+    """Every way to read a cleaned cell in a rarer spelling, by the order that it takes."""
     if len(text) > _LONGEST or _NUMBER.fullmatch(text.replace(",", ".")):
         return {}
     if dotnet := _DOTNET.fullmatch(text):
@@ -153,12 +153,12 @@ def parse_freely(text: str, form: CellFormat) -> dict[DateOrder | None, float]:
             text, zone = named[1], ZoneInfo(named[2])
         for pattern, plainer in _REWRITES:
             text = pattern.sub(plainer, text)
-        moments = _moments(text.strip(), form)
+        moments = _datetimes(text.strip(), cell_format)
         return {order: _seconds(moment.replace(tzinfo=moment.tzinfo or zone)) for order, moment in moments.items()}
     return {}
 
 
-def _moments(text: str, form: CellFormat) -> dict[DateOrder | None, datetime]:
+def _datetimes(text: str, cell_format: CellFormat) -> dict[DateOrder | None, datetime]:
     from dateutil.parser import isoparse
 
     if quarter := _QUARTER.fullmatch(text):
@@ -167,7 +167,7 @@ def _moments(text: str, form: CellFormat) -> dict[DateOrder | None, datetime]:
         return {None: isoparse(text)}
 
     def parse(order: DateOrder, default: datetime = datetime(1970, 1, 1)) -> Any:
-        parser = _parser(form.first_year)
+        parser = _parser(cell_format.first_year)
         return parser.parse(text, default, tzinfos=_offset, dayfirst=order == "dmy", yearfirst=order == "ymd")
 
     # dateutil fills in what a cell lacks. A time of day may stand alone, but a day needs its year and its month.
@@ -179,7 +179,7 @@ def _moments(text: str, form: CellFormat) -> dict[DateOrder | None, datetime]:
         return {None: moment}
     # It also swaps the day and the month where they do not fit.
     orders: dict[DateOrder, str] = {"dmy": numbers[2], "mdy": numbers[1]}
-    if form.date_order == "ymd":
+    if cell_format.date_order == "ymd":
         orders["ymd"] = numbers[2]
     return {order: found for order, month in orders.items() if (found := parse(order)).month == int(month)}
 

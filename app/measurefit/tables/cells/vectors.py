@@ -14,15 +14,15 @@ from measurefit.tables.schema import CellFormat
 LARGEST_INDEX = 2**31 - 2
 
 
-def read_vector(value: object, form: CellFormat) -> dict[int, float]:
-    """The entries by rising index. A gap, like an absent index, is zero."""
+def read_vector(value: object, cell_format: CellFormat) -> dict[int, float]:
+    """The entries by rising index. A missing value, like an absent index, is zero."""
     if isinstance(value, str):
         value = json.loads(value.strip() or "null")
     if value is None:
         return {}
     if not isinstance(value, dict):
         raise ValueError(value)
-    entries = {int(str(index)): read_number(entry, form) for index, entry in value.items()}
+    entries = {int(str(index)): read_number(entry, cell_format) for index, entry in value.items()}
     if len(entries) < len(value) or not all(0 <= index <= LARGEST_INDEX for index in entries):
         raise ValueError(value)
     return {index: entry for index, entry in sorted(entries.items()) if not math.isnan(entry)}

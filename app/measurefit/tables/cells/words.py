@@ -1,4 +1,4 @@
-"""Gaps, true and false, and the one spelling of a category's value."""
+"""Missing values, true and false, and the canonical spelling of a category's value."""
 
 import re
 import unicodedata
@@ -20,15 +20,15 @@ _WHOLE_WITH_POINT = re.compile(r"(-?[0-9]+)\.0+")
 
 
 def missing_spellings(option: str | None) -> tuple[str, ...] | None:
-    """The `gaps` of a form, from the `missing` option."""
+    """The spellings of a missing value (`CellFormat.gaps`) that the `missing` option gives."""
     if option is None:
         return None
-    more = {tidy(spelling).lower() for spelling in option.split(",")}
+    more = {clean_text(spelling).lower() for spelling in option.split(",")}
     return tuple(sorted(more | USUAL_MISSING)) if any(more) else ("",)
 
 
-def missing_spellings_of(form: CellFormat) -> Collection[str]:
-    return form.gaps or USUAL_MISSING
+def missing_spellings_of(cell_format: CellFormat) -> Collection[str]:
+    return cell_format.gaps or USUAL_MISSING
 
 
 def truth_spellings(counts: Counter[str]) -> tuple[str, str] | None:
@@ -47,19 +47,19 @@ def truth_spellings(counts: Counter[str]) -> tuple[str, str] | None:
     return usual.get(False, "false"), usual.get(True, "true")
 
 
-def tidy(text: str) -> str:
+def clean_text(text: str) -> str:
     """The text without padding, and with one encoding of each accent and space."""
     if not text.isascii():
         text = unicodedata.normalize("NFC", text).replace("\xa0", " ")
     return text.rstrip("\0").strip()
 
 
-def spell(value: object) -> str:
+def to_text(value: object) -> str:
     """A value of JSON, a workbook or a data frame, as a text file would hold it."""
     if isinstance(value, str):
         return value
     if isinstance(value, np.generic):
-        return spell(value.astype("M8[us]").item() if isinstance(value, np.datetime64) else value.item())
+        return to_text(value.astype("M8[us]").item() if isinstance(value, np.datetime64) else value.item())
     if value is None or (isinstance(value, float | datetime) and value != value):
         return ""
     if isinstance(value, bool):
@@ -73,23 +73,23 @@ def spell(value: object) -> str:
     raise ValueError(value)
 
 
-def read_word(value: object, form: CellFormat) -> str | None:
-    """A category's or text's cell in the column's own spelling, or None for a gap."""
-    word = tidy(spell(value))
+def read_word(value: object, cell_format: CellFormat) -> str | None:
+    """A category's or text's cell in the column's own spelling, or None for a missing value."""
+    word = clean_text(to_text(value))
     if word[-1:] == "0" and (whole := _WHOLE_WITH_POINT.fullmatch(word)):
         word = whole[1]
     lower = word.lower()
-    if lower in missing_spellings_of(form):
+    if lower in missing_spellings_of(cell_format):
         return None
-    if form.truth and lower in _TRUTH_OR_DIGIT:
-        return form.truth[_TRUTH_OR_DIGIT[lower]]
+    if cell_format.truth and lower in _TRUTH_OR_DIGIT:
+        return cell_format.truth[_TRUTH_OR_DIGIT[lower]]
     if lower in ("true", "false"):
         return lower
-    if form.digits and word.isdecimal():
-        return word.zfill(form.digits)
-    return CASES[form.case](word) if form.case else word
+    if cell_format.digits and word.isdecimal():
+        return word.zfill(cell_format.digits)
+    return CASES[cell_format.case](word) if cell_format.case else word
 
 
-def read_id(value: object, form: CellFormat | None = None) -> str | None:
+def read_id(value: object, cell_format: CellFormat | None = None) -> str | None:
     """An id to be echoed, just as it was written."""
-    return spell(value).strip() or None
+    return to_text(value).strip() or None

@@ -1,4 +1,7 @@
-"""Arrow arrays to and from NumPy and Python by their buffers. Arrow's own conversions import pandas, which is slow."""
+"""Arrow arrays to and from NumPy and Python, through their buffers.
+
+`pa.array` and `Array.to_numpy` import pandas wherever it is installed, which adds a third to a cold start.
+"""
 
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -12,7 +15,7 @@ from measurefit.arrays import Flags, Integers, SparseRows
 Arrow: TypeAlias = Any
 """A `pyarrow.Array`."""
 
-TEXT, NUMBER, MOMENT = pa.string(), pa.float64(), pa.timestamp("us")
+TEXT, NUMBER, TIMESTAMP = pa.string(), pa.float64(), pa.timestamp("us")
 VECTOR = pa.map_(pa.int32(), NUMBER)
 
 
@@ -40,13 +43,6 @@ def to_numpy(array: Arrow, dtype: type[np.generic], null: float = 0) -> NDArray[
     """A read-only view of an array of this type, or a copy where it has nulls to fill."""
     values = np.frombuffer(array.buffers()[1] or b"", dtype, array.offset + len(array))[array.offset :]
     return np.where(present(array), values, null) if array.null_count else values
-
-
-def read_only(values: NDArray[Any]) -> NDArray[Any]:
-    """Arrow's arrays are read-only, and a loop would be compiled once more for those that are not."""
-    view = values.view()
-    view.setflags(write=False)
-    return view
 
 
 def from_numpy(values: NDArray[Any], valid: Flags | None = None) -> Arrow:
@@ -95,7 +91,7 @@ def to_sparse(array: Arrow) -> SparseRows:
     return SparseRows(starts - starts[0], indices, values, int(indices.max(initial=-1)) + 1)
 
 
-def in_one_piece(column: Any) -> Arrow:
+def as_array(column: Any) -> Arrow:
     """A table's column as one array."""
     if column.num_chunks == 1:
         return column.chunk(0)

@@ -1,6 +1,5 @@
 """Raw cells to typed cells, a column at a time. Arrow reads what is plain, and the cell readers all the rest."""
 
-import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -17,7 +16,7 @@ from measurefit.tables.cells.numbers import missing_numbers
 from measurefit.tables.cells.vectors import read_vector, stack_vectors
 from measurefit.tables.cells.words import read_word
 from measurefit.tables.columns import buffers
-from measurefit.tables.columns.buffers import MOMENT, TEXT, VECTOR
+from measurefit.tables.columns.buffers import TEXT, TIMESTAMP, VECTOR
 from measurefit.tables.columns.raw import NO_ROWS, RawColumn
 from measurefit.tables.schema import CellFormat, Column, ColumnType
 
@@ -25,8 +24,8 @@ _EXAMPLES = 5
 
 
 @dataclass
-class Unreadable:
-    """The cells of one column that became gaps because they could not be read."""
+class UnreadableCells:
+    """The cells of one column that became missing values because they could not be read."""
 
     count: int = 0
     examples: list[tuple[int, str]] = field(default_factory=list)
@@ -45,11 +44,12 @@ class Unreadable:
     def notices(self, column: Column) -> list[Notice]:
         if not self.count:
             return []
-        return [Notice(code="unreadable_cells", message=f"{self.describe(column)} They are gaps.", column=column.name)]
+        message = f"{self.describe(column)} They are missing values."
+        return [Notice(code="unreadable_cells", message=message, column=column.name)]
 
 
 def convert(raw: RawColumn, column: Column) -> tuple[Cells, Integers]:
-    """The cells as the column's type, and the rows that became gaps because they could not be read."""
+    """The cells as the column's type, and the rows that became missing values because they could not be read."""
     if column.type == "vector":
         return _vectors(raw, column), NO_ROWS
     if raw.array.type == VECTOR:
@@ -60,57 +60,61 @@ def convert(raw: RawColumn, column: Column) -> tuple[Cells, Integers]:
 
 
 def words(raw: RawColumn, read: Callable[[str], str | None]) -> Words:
-    spellings, codes = raw.spellings()
+    encoded, codes = raw.encoded()
     places: dict[str, int] = {}
-    found = map(read, spellings.to_pylist())
+    found = map(read, encoded.to_pylist())
     recode = [places.setdefault(word, len(places)) if word else -1 for word in found]
     return Words(list(places), np.array([*recode, -1], np.int32)[codes])
 
 
-def quantities(raw: RawColumn, kind: ColumnType, form: CellFormat) -> tuple[Floats, Integers]:
+def quantities(raw: RawColumn, kind: ColumnType, cell_format: CellFormat) -> tuple[Floats, Integers]:
+    """A column of numbers or dates as floats, and its unreadable rows.
+
+    Plain cells take the fast path. Each distinct text among the rest goes to `read_number` or `read_date`.
+    """
     raw = raw.for_numbers() if kind == "number" else raw
-    values, rest = _plain_numbers(raw, form) if kind == "number" else _plain_dates(raw, form)
+    values, rest = _plain_numbers(raw, cell_format) if kind == "number" else _plain_dates(raw, cell_format)
     if not len(rest):
         return values, NO_ROWS
-    spellings, codes = raw.take(rest).spellings()
-    read, found = QUANTITY_READERS[kind], []
-    for text in spellings.to_pylist():
+    texts, codes = raw.take(rest).encoded()
+    read, parsed, failed = QUANTITY_READERS[kind], np.full(len(texts), np.nan), np.zeros(len(texts), np.bool_)
+    for code, text in enumerate(texts.to_pylist()):
         try:
-            found.append(read(text, form))
+            parsed[code] = read(text, cell_format)
         except ValueError:
-            found.append(math.inf)
-    values, slow = values.copy(), np.array(found)[codes]
-    values[rest] = np.where(np.isinf(slow), np.nan, slow)
-    return values, rest[np.isinf(slow)]
+            failed[code] = True
+    values = values.copy()
+    values[rest] = parsed[codes]
+    return values, rest[failed[codes]]
 
 
 def _nothing_plain(raw: RawColumn) -> tuple[Floats, Integers]:
     return np.full(len(raw), np.nan), np.flatnonzero(buffers.present(raw.array))
 
 
-def _plain_numbers(raw: RawColumn, form: CellFormat) -> tuple[Floats, Integers]:
-    if not raw.is_text and raw.array.type == MOMENT:
+def _plain_numbers(raw: RawColumn, cell_format: CellFormat) -> tuple[Floats, Integers]:
+    if not raw.is_text and raw.array.type == TIMESTAMP:
         return _nothing_plain(raw)
     values, mark, rest = raw.plain()
-    if raw.is_text and mark != form.decimal and buffers.holds(raw.texts(), mark):
+    if raw.is_text and mark != cell_format.decimal and buffers.holds(raw.texts(), mark):
         return _nothing_plain(raw)
-    if form.gaps:
-        values = np.where(np.isin(values, missing_numbers(form.gaps)), np.nan, values)
+    if cell_format.gaps:
+        values = np.where(np.isin(values, missing_numbers(cell_format.gaps)), np.nan, values)
     return values, rest
 
 
-def _plain_dates(raw: RawColumn, form: CellFormat) -> tuple[Floats, Integers]:
-    if raw.array.type == MOMENT:
+def _plain_dates(raw: RawColumn, cell_format: CellFormat) -> tuple[Floats, Integers]:
+    if raw.array.type == TIMESTAMP:
         return raw.seconds(), NO_ROWS
-    if form.time_format in times.COUNTS and not form.gaps:
+    if cell_format.time_format in times.EPOCH_UNITS and not cell_format.gaps:
         numbers, _, rest = raw.plain()
-        seconds = times.from_counts(numbers, form.time_format)
+        seconds = times.from_epoch_units(numbers, cell_format.time_format)
         return seconds, np.union1d(rest, np.flatnonzero(np.isnan(seconds) & ~np.isnan(numbers)))
-    if raw.array.type == TEXT and not form.gaps and form.time_format in (None, times.TEXT):
-        for iso in (MOMENT, pa.timestamp("us", "UTC")):
+    if raw.array.type == TEXT and not cell_format.gaps and cell_format.time_format in (None, times.TEXT):
+        for iso in (TIMESTAMP, pa.timestamp("us", "UTC")):
             with suppress(pa.ArrowInvalid):
                 raw.array.slice(0, 64).cast(iso)
-                return RawColumn(raw.array.cast(iso).view(MOMENT)).seconds(), NO_ROWS
+                return RawColumn(raw.array.cast(iso).view(TIMESTAMP)).seconds(), NO_ROWS
     return _nothing_plain(raw)
 
 

@@ -1,4 +1,4 @@
-"""The summary of each column, gathered a run of cells at a time in bounded memory."""
+"""Column profiles (range, moments, distinct values), gathered a chunk at a time in bounded memory."""
 
 import math
 from collections import Counter
@@ -12,10 +12,11 @@ from measurefit.arrays import Floats
 from measurefit.tables.cells.words import CASES, missing_spellings_of, read_word, truth_spellings
 from measurefit.tables.columns import buffers
 from measurefit.tables.columns.buffers import NUMBER, TEXT, VECTOR
-from measurefit.tables.columns.conversion import Unreadable, convert, quantities
+from measurefit.tables.columns.conversion import UnreadableCells, convert, quantities
 from measurefit.tables.columns.raw import RawColumn
 from measurefit.tables.dataset.stored import StoredCells
 from measurefit.tables.dataset.verbatim import find_verbatim
+from measurefit.tables.inference.table import InferredType
 from measurefit.tables.schema import CellFormat, CellText, Column, ColumnType, Frequency
 
 _TOP = 5
@@ -25,21 +26,17 @@ _SERIAL_ROWS, _SHUFFLED_SERIAL_ROWS, _SERIAL_SPREAD = 10, 20, 1.5
 _SENTENCE_WORDS, _PARAGRAPH_WORDS = 3, 8
 
 
-def distinct_cap(columns: int) -> int:
-    return 10_000 if columns <= 1_000 else 100
-
-
 class ColumnProfiler:
-    """Turns a column's raw cells into the array that is stored, and learns about them on the way."""
+    """Converts a column's raw cells to the array that is stored, and profiles up to `cap` distinct values."""
 
     stored_type: Any
     bare = False
     """Whether each cell is empty or a number such as -12.5."""
 
-    def __init__(self, name: str, kind: ColumnType, form: CellFormat, cap: int) -> None:
-        self.name, self.kind, self.form, self.cap = name, kind, form, cap
+    def __init__(self, name: str, kind: ColumnType, cell_format: CellFormat, cap: int) -> None:
+        self.name, self.kind, self.cell_format, self.cap = name, kind, cell_format, cap
         self.rows = self.filled = 0
-        self.unreadable = Unreadable()
+        self.unreadable = UnreadableCells()
 
     def add(self, raw: RawColumn) -> StoredCells:
         raise NotImplementedError
@@ -53,7 +50,7 @@ class ColumnProfiler:
 
     def _column(self, distinct: int, text: CellText, **facts: Any) -> Column:
         return Column(
-            **{"name": self.name, "type": self.kind, "form": self.form} | facts,
+            **{"name": self.name, "type": self.kind, "form": self.cell_format} | facts,
             text=text,
             missing=self.rows - self.filled,
             unreadable=self.unreadable.count,
@@ -62,7 +59,9 @@ class ColumnProfiler:
         )
 
 
-class QuantityProfile(ColumnProfiler):
+class QuantityProfiler(ColumnProfiler):
+    """The profiler of numbers and dates."""
+
     stored_type = NUMBER
     low, high, mean, std, last = math.inf, -math.inf, 0.0, 0.0, math.nan
     whole = unrepeated = rising = falling = bare = True
@@ -70,7 +69,7 @@ class QuantityProfile(ColumnProfiler):
     """The different values, until they pass the cap."""
 
     def add(self, raw: RawColumn) -> StoredCells:
-        values, unreadable = quantities(raw, self.kind, self.form)
+        values, unreadable = quantities(raw, self.kind, self.cell_format)
         if len(unreadable):
             self.unreadable.add(raw, unreadable, self.rows)
         self.rows += len(values)
@@ -81,7 +80,7 @@ class QuantityProfile(ColumnProfiler):
             self.whole = self.whole and bool((numbers == np.floor(numbers)).all())
             self._add_levels(numbers)
             self._add_moments(numbers)
-        style, rows = find_verbatim(raw, values, self.kind, self.form)
+        style, rows = find_verbatim(raw, values, self.kind, self.cell_format)
         self.bare &= not len(rows) and style.notation in ("", "f") and (style.mark == "." or not style.decimals)
         array = buffers.from_numpy(values, None if len(numbers) == len(values) else present)
         return StoredCells(array, style, rows, raw.take(rows).texts() if len(rows) else None)
@@ -133,48 +132,52 @@ class QuantityProfile(ColumnProfiler):
             std=self.std,
             whole=whole,
             serial=whole and self.unrepeated and self.filled == self.rows and (ordered or packed),
-            form=self.form.model_copy(update={"truth": ("0", "1")}) if binary else self.form,
+            form=self.cell_format.model_copy(update={"truth": ("0", "1")}) if binary else self.cell_format,
         )
 
 
-class WordProfile(ColumnProfiler):
-    """Cells are stored as they were written, because a word that is a gap in a feature may be a class in a target."""
+class WordProfiler(ColumnProfiler):
+    """Cells are stored as they were written, because a feature's missing value may be a target's class."""
 
     stored_type = pa.dictionary(pa.int32(), TEXT)
 
-    def __init__(self, name: str, kind: ColumnType, form: CellFormat, cap: int) -> None:
-        super().__init__(name, kind, form, cap)
+    def __init__(self, name: str, kind: ColumnType, cell_format: CellFormat, cap: int) -> None:
+        super().__init__(name, kind, cell_format, cap)
         self.counts: Counter[str] = Counter()
         """The rows of each value, until the values pass the cap."""
 
     def add(self, raw: RawColumn) -> StoredCells:
-        spellings = raw.spellings()
-        counts, seen = spellings.counts(), 0
+        encoded = raw.encoded()
+        counts, seen = encoded.counts(), 0
         while seen < len(counts) and len(self.counts) <= self.cap:
-            texts = spellings.values.slice(seen, self.cap).to_pylist()
+            texts = encoded.values.slice(seen, self.cap).to_pylist()
             for text, rows in zip(texts, counts[seen : seen + self.cap].tolist(), strict=True):
-                if word := read_word(text, self.form):
+                if word := read_word(text, self.cell_format):
                     self.counts[word] += rows
                     self.filled += rows
             seen += len(texts)
         if seen < len(counts):
-            lower = pc.utf8_lower(pc.utf8_trim_whitespace(spellings.values.slice(seen)))
-            gaps = pc.is_in(lower, buffers.from_texts(list(missing_spellings_of(self.form)), empty_is_null=False))
-            self.filled += int(counts[seen:][~buffers.to_flags(gaps)].sum())
+            lower = pc.utf8_lower(pc.utf8_trim_whitespace(encoded.values.slice(seen)))
+            missing = pc.is_in(
+                lower, buffers.from_texts(list(missing_spellings_of(self.cell_format)), empty_is_null=False)
+            )
+            self.filled += int(counts[seen:][~buffers.to_flags(missing)].sum())
         self.rows += len(raw)
-        codes = buffers.from_numpy(spellings.codes, spellings.codes >= 0)
-        return StoredCells(pa.DictionaryArray.from_arrays(codes, spellings.values, safe=False))
+        codes = buffers.from_numpy(encoded.codes, encoded.codes >= 0)
+        return StoredCells(pa.DictionaryArray.from_arrays(codes, encoded.values, safe=False))
 
     def column(self, declared: bool, text: CellText) -> Column:
         if self.kind == "text" or (not declared and self._is_text()):
             return self._column(len(self.counts), text, type="text")
-        form, counts = self.form, self.counts
+        cell_format, counts = self.cell_format, self.counts
         if learned := self._truth() or self._digits() or self._case():
-            form, counts = form.model_copy(update=learned), Counter()
+            cell_format, counts = cell_format.model_copy(update=learned), Counter()
             for word, rows in self.counts.items():
-                counts[read_word(word, form) or word] += rows
+                counts[read_word(word, cell_format) or word] += rows
         top = counts.most_common(_TOP) if len(counts) <= self.cap else []
-        return self._column(len(counts), text, form=form, top=[Frequency(value=word[:200], rows=n) for word, n in top])
+        return self._column(
+            len(counts), text, form=cell_format, top=[Frequency(value=word[:200], rows=n) for word, n in top]
+        )
 
     def _is_text(self) -> bool:
         sample = list(self.counts)[:: len(self.counts) // 200 + 1]
@@ -202,7 +205,7 @@ class WordProfile(ColumnProfiler):
         return {"case": max(fits, key=fits.__getitem__)}
 
 
-class VectorProfile(ColumnProfiler):
+class VectorProfiler(ColumnProfiler):
     stored_type = VECTOR
     width = 0
 
@@ -217,9 +220,16 @@ class VectorProfile(ColumnProfiler):
 
 
 PROFILES: dict[ColumnType, type[ColumnProfiler]] = {
-    "number": QuantityProfile,
-    "datetime": QuantityProfile,
-    "category": WordProfile,
-    "text": WordProfile,
-    "vector": VectorProfile,
+    "number": QuantityProfiler,
+    "datetime": QuantityProfiler,
+    "category": WordProfiler,
+    "text": WordProfiler,
+    "vector": VectorProfiler,
 }
+
+
+def make_profilers(names: list[str], types: list[InferredType]) -> list[ColumnProfiler]:
+    cap = 10_000 if len(names) <= 1_000 else 100
+    return [
+        PROFILES[kind](name, kind, cell_format, cap) for name, (kind, cell_format) in zip(names, types, strict=True)
+    ]

@@ -23,11 +23,11 @@ from measurefit.tables.batch import Batch, Cells
 from measurefit.tables.cells.json_values import json_values
 from measurefit.tables.cells.words import read_id
 from measurefit.tables.columns import buffers
-from measurefit.tables.columns.buffers import MOMENT, NUMBER, TEXT, Arrow
+from measurefit.tables.columns.buffers import NUMBER, TEXT, TIMESTAMP, Arrow
 from measurefit.tables.columns.conversion import words
 from measurefit.tables.columns.raw import NO_ROWS, RawColumn
-from measurefit.tables.dataset.number_styles import HELD, Style
-from measurefit.tables.dataset.rereading import WORDS, Rereading, plan_rereading
+from measurefit.tables.dataset.number_styles import NATIVE, Style
+from measurefit.tables.dataset.rereading import WORDS, StoredColumnReader, column_readers
 from measurefit.tables.names import find_names, require_names
 from measurefit.tables.nesting import fields_of_empty
 from measurefit.tables.schema import Column, TableInfo
@@ -42,10 +42,10 @@ _LARGEST_WHOLE_ID = 1e15
 
 
 class StoredCells(NamedTuple):
-    """A run of one column's cells, ready to be written."""
+    """One column of a chunk, ready to be written."""
 
     array: Arrow
-    style: Style = HELD
+    style: Style = NATIVE
     verbatim_rows: Integers = NO_ROWS
     verbatim_texts: Arrow = None
 
@@ -95,14 +95,14 @@ class TableWriter:
         self._writer.close()
 
 
-class _File:
-    """An open dataset, of either format."""
+class _DatasetFile:
+    """An open Parquet file of either format version."""
 
     def __init__(self, source: Any, reader: Any, columns: Sequence[Column]) -> None:
         reader.open(source, pre_buffer=False)
         self.reader, self.metadata = reader, reader.metadata
-        self.notes = self.metadata.metadata or {}
-        if (version := self.notes.get(_VERSION_KEY, b"none").decode()) not in _READABLE_VERSIONS:
+        self.key_values = self.metadata.metadata or {}
+        if (version := self.key_values.get(_VERSION_KEY, b"none").decode()) not in _READABLE_VERSIONS:
             raise InputError(
                 f"The dataset is stored in format {version}, and this release reads formats up to {FORMAT_VERSION}. "
                 "Upgrade measurefit, or upload the file again."
@@ -117,7 +117,7 @@ class _File:
     def read(self, group: int, names: Sequence[str], rows: slice) -> dict[str, Arrow]:
         wanted = [leaf for name in names for leaf in self.leaves[name]]
         table = self.reader.read_row_group(group, wanted, use_threads=False)[rows]
-        return dict(zip(names, map(buffers.in_one_piece, table.columns), strict=True))
+        return dict(zip(names, map(buffers.as_array, table.columns), strict=True))
 
     @cached_property
     def positions(self) -> dict[str, int]:
@@ -126,16 +126,16 @@ class _File:
     @cached_property
     def styles(self) -> list[list[Style]]:
         """By row group and position."""
-        found = json.loads(self.notes[_STYLES_KEY])
+        found = json.loads(self.key_values[_STYLES_KEY])
         styles = [Style(*style) for style in found["styles"]]
         return [[styles[index] for index in group] for group in found["row_groups"]]
 
 
 @dataclass(frozen=True)
-class _Run:
+class _RowGroupSlice:
     """Some rows of one row group."""
 
-    file: _File
+    file: _DatasetFile
     group: int
     rows: slice
     first: int
@@ -145,11 +145,11 @@ class _Run:
     def __len__(self) -> int:
         return int(self.rows.stop - self.rows.start)
 
-    def cells(self, plan: Rereading) -> Cells:
-        array = self.arrays[plan.stored.name]
-        if plan.takes_stored_values:
+    def cells(self, reader: StoredColumnReader) -> Cells:
+        array = self.arrays[reader.stored.name]
+        if reader.takes_stored_values:
             return buffers.to_numpy(array, np.float64, np.nan)
-        return plan.read(self.as_written(plan.stored), buffers.present(array), self.first)
+        return reader.read(self.as_written(reader.stored), buffers.present(array), self.first)
 
     def as_written(self, column: Column) -> RawColumn:
         """The cells as the uploaded file held them. Of numbers and dates, format 1 has only the values."""
@@ -158,7 +158,7 @@ class _Run:
             return RawColumn(array)
         if column.type == "datetime":
             microseconds = np.rint(buffers.to_numpy(array, np.float64) * 1e6).astype(np.int64)
-            array = buffers.from_numpy(microseconds, buffers.present(array)).view(MOMENT)
+            array = buffers.from_numpy(microseconds, buffers.present(array)).view(TIMESTAMP)
         if _VERBATIM not in self.file.leaves:
             return RawColumn(array)
         position = self.file.positions[column.name]
@@ -167,17 +167,17 @@ class _Run:
         own = np.flatnonzero(positions == position)
         entries[rows[own]] = own
         verbatim = texts.take(buffers.from_numpy(entries, entries >= 0))
-        if style == HELD:
+        if style == NATIVE:
             if not len(own):
                 return RawColumn(array)
             return RawColumn(pc.coalesce(verbatim, RawColumn(array).texts()), entries < 0)
         values = buffers.to_numpy(array, np.float64, np.nan).tolist()
-        printed = buffers.from_texts([style.spell(value) if value == value else "" for value in values])
+        printed = buffers.from_texts([style.to_text(value) if value == value else "" for value in values])
         return RawColumn(pc.coalesce(verbatim, printed))
 
     @cached_property
     def _verbatim(self) -> tuple[Integers, Integers, Arrow]:
-        """Each kept cell's row in this run, its column's position and its text."""
+        """Each kept cell's row in this slice, its column's position and its text."""
         cells = self.file.read(self.group, [_VERBATIM], self.rows)[_VERBATIM]
         starts = buffers.to_numpy(cells.offsets, np.int32)
         entries = slice(int(starts[0]), int(starts[-1]))
@@ -187,6 +187,8 @@ class _Run:
 
 @dataclass(frozen=True)
 class StoredTable:
+    """A stored dataset, which can be read as its own columns or as those of any model."""
+
     key: str
     """Its name in storage."""
     info: TableInfo
@@ -195,17 +197,17 @@ class StoredTable:
 
     def batches(self, columns: Sequence[Column], start: int = 0, stop: int | None = None) -> Iterator[Batch]:
         """A range of rows, read as these columns, which may be another table's."""
-        own = self._own([column.name for column in columns])
-        plans = plan_rereading(own, columns, self.info)
-        runs = self._runs(own, start, stop)
-        return (Batch(len(run), {plan.wanted.name: run.cells(plan) for plan in plans}) for run in runs)
+        own = self._stored_columns([column.name for column in columns])
+        readers = column_readers(own, columns, self.info)
+        slices = self._slices(own, start, stop)
+        return (Batch(len(piece), {reader.wanted.name: piece.cells(reader) for reader in readers}) for piece in slices)
 
     def ids(self, id_column: Column, start: int = 0, stop: int | None = None) -> list[Any]:
         """A model's ids in a range of rows, as it echoes those of a file. Empty if the table has no such column."""
         if (own := self._find(id_column)) is None:
             return []
-        runs = self._runs([own], start, stop)
-        return [id for run in runs for id in json_values(words(run.as_written(own), read_id), id_column)]
+        slices = self._slices([own], start, stop)
+        return [id for piece in slices for id in json_values(words(piece.as_written(own), read_id), id_column)]
 
     def has_integer_ids(self, id_column: Column) -> bool:
         """Whether each of the table's `ids` is an integer or missing."""
@@ -214,12 +216,9 @@ class StoredTable:
             return False
         return (own.text is None or own.text.bare) and max(own.max or 0, -(own.min or 0)) < _LARGEST_WHOLE_ID
 
-    def arrays(
-        self, columns: Sequence[Column], start: int = 0, stop: int | None = None
-    ) -> Iterator[tuple[int, int, list[Arrow]]]:
-        """Of each row group in the range: the first row, the number of rows, and these columns as they are stored."""
-        for run in self._runs(columns, start, stop):
-            yield run.first, len(run), [run.arrays[column.name] for column in columns]
+    def arrays(self, column: Column) -> Iterator[Arrow]:
+        """A column as it is stored, a row group at a time."""
+        return (piece.arrays[column.name] for piece in self._slices([column], 0, None))
 
     def preview(self, start: int, count: int) -> list[dict[str, Any]]:
         """Rows as JSON values."""
@@ -229,7 +228,7 @@ class StoredTable:
             rows += [dict(zip(batch.cells, row, strict=True)) for row in zip(*values, strict=True)]
         return rows
 
-    def _own(self, wanted: list[str]) -> list[Column]:
+    def _stored_columns(self, wanted: list[str]) -> list[Column]:
         """The stored column for each name. An object that is null in every row stands in for its fields."""
         present = [*self.info.columns, *(Column(name=name, type="text") for name in self.info.objects)]
         names = [column.name for column in present]
@@ -242,14 +241,14 @@ class StoredTable:
         [place] = find_names([column.name], [own.name for own in self.info.columns])
         return None if place is None else self.info.columns[place]
 
-    def _runs(self, columns: Sequence[Column], start: int, stop: int | None) -> Iterator[_Run]:
+    def _slices(self, columns: Sequence[Column], start: int, stop: int | None) -> Iterator[_RowGroupSlice]:
         names = list(dict.fromkeys(column.name for column in columns))
         stop, end = self.info.rows if stop is None else min(stop, self.info.rows), 0
         with closing(pq.ParquetReader()) as reader:
-            file = _File(self.open(), reader, columns)
+            file = _DatasetFile(self.open(), reader, columns)
             for group in range(file.metadata.num_row_groups):
                 begin, end = end, end + file.metadata.row_group(group).num_rows
                 first, last = max(start, begin), min(stop, end)
                 if first < last:
                     rows = slice(first - begin, last - begin)
-                    yield _Run(file, group, rows, first, file.read(group, names, rows))
+                    yield _RowGroupSlice(file, group, rows, first, file.read(group, names, rows))

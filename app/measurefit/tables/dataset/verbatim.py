@@ -3,16 +3,14 @@
 `12.50` among numbers of two decimals needs no text. `007`, `12E3`, `$5`, `NA` and every written date do.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from measurefit.arrays import Flags, Floats, Integers
 from measurefit.tables.columns import buffers
-from measurefit.tables.columns.buffers import MOMENT, NUMBER, Arrow
+from measurefit.tables.columns.buffers import NUMBER, TIMESTAMP, Arrow
 from measurefit.tables.columns.raw import NO_ROWS, RawColumn
 from measurefit.tables.compiled import compiled, inlined
-from measurefit.tables.dataset.number_styles import HELD, Style
+from measurefit.tables.dataset.number_styles import NATIVE, Style
 from measurefit.tables.schema import CellFormat, ColumnType
 
 _SPACE, _PLUS, _MINUS, _ZERO, _SMALL_E, _LARGE_E = b" +-0eE"
@@ -21,59 +19,56 @@ _IRREGULAR = -1
 _EXACT_DIGITS, _FLOAT_DIGITS, _MOST_DIGITS, _PROBES = 15, 17, 60, 6
 
 
-class Verbatim(NamedTuple):
-    style: Style
-    rows: Integers
-    """The cells that are not in that style."""
-
-
-def find_verbatim(raw: RawColumn, values: Floats, kind: ColumnType, form: CellFormat) -> Verbatim:
-    """`values` are the cells as they were read."""
-    if kind == "number" and (style := _scanned_style(raw, form)):
-        return Verbatim(style, NO_ROWS)
-    if kind == "datetime" and raw.array.type == MOMENT:
-        return Verbatim(HELD, NO_ROWS)
-    if kind == "number" and not raw.is_text and raw.array.type == NUMBER:
+def find_verbatim(raw: RawColumn, values: Floats, kind: ColumnType, cell_format: CellFormat) -> tuple[Style, Integers]:
+    """The style in which most of a chunk's `values` were printed, and the rows whose text is not in that style."""
+    if kind == "number" and (style := _scanned_style(raw, cell_format)):
+        return style, NO_ROWS
+    if kind == "datetime" and raw.array.type == TIMESTAMP:
+        return NATIVE, NO_ROWS
+    if kind == "number" and raw.is_text:
+        style, in_style = _commonest_style(raw, values, cell_format.decimal)
+        return style, np.flatnonzero(buffers.present(raw.array) & ~in_style)
+    if kind == "number" and raw.array.type == NUMBER:
         given, _, infinite = raw.plain()
-        declared_missing = np.flatnonzero(np.isnan(values) & ~np.isnan(given)) if form.gaps else NO_ROWS
-        return Verbatim(HELD, np.union1d(declared_missing, infinite))
-    filled = buffers.present(raw.array)
-    if kind != "number" or not raw.is_text:
-        return Verbatim(HELD, np.flatnonzero(filled))
-    notations, decimals, zero_ended, long = shapes_of(raw.texts(), form.decimal)
+        declared_missing = np.flatnonzero(np.isnan(values) & ~np.isnan(given)) if cell_format.gaps else NO_ROWS
+        return NATIVE, np.union1d(declared_missing, infinite)
+    return NATIVE, np.flatnonzero(buffers.present(raw.array))
+
+
+def _commonest_style(raw: RawColumn, values: Floats, mark: str) -> tuple[Style, Flags]:
+    """The commonest style in a column of text, and the cells that it prints as they were written."""
+    notations, decimals, zero_ended, long = shapes_of(raw.texts(), mark)
     regular = (notations != _IRREGULAR) & ~np.isnan(values)
     if not regular.any():
-        return Verbatim(Style("f"), np.flatnonzero(filled))
+        return Style("f"), regular
     notation = int(np.bincount(notations[regular]).argmax())
     regular &= notations == notation
-    if notation:
-        places = int(np.bincount(decimals[regular]).argmax())
-        regular &= decimals == places
-    else:
+    if _NOTATIONS[notation] == "f":
         # Zeros at the end show how far numbers are padded.
         padded = decimals[regular & zero_ended]
         places = int(np.bincount(padded).argmax() if len(padded) else decimals[regular].min())
         regular &= (decimals == places) | ((decimals > places) & ~zero_ended)
-    style = Style(_NOTATIONS[notation], places, form.decimal)
+    else:
+        places = int(np.bincount(decimals[regular]).argmax())
+        regular &= decimals == places
 
     def fits(style: Style, cells: Flags) -> bool:
         rows = np.flatnonzero(cells)
         probes = rows[:: len(rows) // _PROBES + 1]
-        return all(style.spell(float(values[row])) == raw.cell(row).strip() for row in probes)
+        return all(style.to_text(float(values[row])) == raw.cell(row).strip() for row in probes)
 
     # More digits than a float holds come back only if they were printed from one, which a few of them show.
-    if not fits(style, regular & long):
-        full = Style("g", _FLOAT_DIGITS, form.decimal)
-        if fits(full, regular & long) and fits(full, regular & ~long):
-            style = full
-        else:
-            regular &= ~long
-    return Verbatim(style, np.flatnonzero(filled & ~regular))
+    style, all_digits = Style(_NOTATIONS[notation], places, mark), Style("g", _FLOAT_DIGITS, mark)
+    if fits(style, regular & long):
+        return style, regular
+    if fits(all_digits, regular & long) and fits(all_digits, regular & ~long):
+        return all_digits, regular
+    return style, regular & ~long
 
 
-def _scanned_style(raw: RawColumn, form: CellFormat) -> Style | None:
+def _scanned_style(raw: RawColumn, cell_format: CellFormat) -> Style | None:
     """The style of all the cells, where the scanner has seen enough to tell."""
-    if raw.decimals is None or form.gaps or (form.decimal != "." and raw.decimals - {0}):
+    if raw.decimals is None or cell_format.gaps or (cell_format.decimal != "." and raw.decimals - {0}):
         return None
     fewest = min(raw.decimals, default=0)
     return Style("f", fewest) if raw.zero_ended <= {fewest} else None
@@ -81,7 +76,8 @@ def _scanned_style(raw: RawColumn, form: CellFormat) -> Style | None:
 
 def shapes_of(texts: Arrow, mark: str) -> tuple[Integers, Integers, Flags, Flags]:
     """Each cell's notation and decimals, whether the last of these is a zero, and whether it has too many digits."""
-    offsets, data = map(buffers.read_only, buffers.text_bytes(texts))
+    offsets, data = buffers.text_bytes(texts)
+    offsets.flags.writeable = data.flags.writeable = False  # Or numba compiles the loop again for writable arrays.
     return _shapes(offsets, data, ord(mark))
 
 

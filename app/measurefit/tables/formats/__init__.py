@@ -4,9 +4,9 @@ import re
 
 from measurefit.problems import InputError, suggestion
 from measurefit.tables.formats import arff, delimited, excel, json_rows, libsvm, parquet
-from measurefit.tables.formats.contract import FileFormat
 from measurefit.tables.formats.files import File
-from measurefit.tables.formats.unsupported import refuse_foreign
+from measurefit.tables.formats.protocol import FileFormat
+from measurefit.tables.formats.unsupported import refuse_unsupported
 from measurefit.tables.schema import ReadOptions
 
 FORMATS: dict[str, FileFormat] = {
@@ -32,11 +32,11 @@ def format_of(file: File, options: ReadOptions) -> str:
     for name, known in FORMATS.items():
         if head.startswith(known.magic):
             return name
-    refuse_foreign(file, options.encoding, options.delimiter, ", ".join(FORMATS))
+    refuse_unsupported(file, options.encoding, options.delimiter, ", ".join(FORMATS))
     opening = next(file.text(options.encoding, 2**15)[0], "")
     for name, known in FORMATS.items():
         if known.opening and re.match(known.opening, opening):
             return name
-    # A suffix is weak evidence: many a file called .xls is delimited text.
+    # A suffix is a weak hint: many a file called .xls is delimited text.
     by_suffix = names.get(file.suffix[1:], "csv")
     return "csv" if FORMATS[by_suffix].magic else by_suffix

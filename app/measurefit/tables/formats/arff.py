@@ -8,10 +8,10 @@ from typing import NamedTuple, TypeAlias
 
 from measurefit.limits import MIB
 from measurefit.problems import InputError, Notice
-from measurefit.tables.cells.numbers import PLAIN, held_number
+from measurefit.tables.cells.numbers import PLAIN, native_number
 from measurefit.tables.cells.times import TEXT
-from measurefit.tables.formats.contract import FileFormat, RawTable, Reading, chunks_of
 from measurefit.tables.formats.files import File, lines_of, whole_lines
+from measurefit.tables.formats.protocol import FileFormat, RawTable, ReadContext, chunks_of
 
 Line: TypeAlias = tuple[int, list[str]]
 """A line's number and tokens."""
@@ -59,8 +59,8 @@ class Attribute(NamedTuple):
         return "0" if self.kind == "number" else next(iter(self.levels), "")
 
 
-def read(file: File, reading: Reading) -> RawTable:
-    pieces, encoding = file.text(reading.options.encoding)
+def read(file: File, context: ReadContext) -> RawTable:
+    pieces, encoding = file.text(context.options.encoding)
     lines = _lines(pieces)
     attributes = _header(lines)
     warnings: list[Notice] = []
@@ -73,14 +73,16 @@ def read(file: File, reading: Reading) -> RawTable:
             table.types[position] = "category"
         elif attribute.kind == "date":
             table.types[position] = "datetime"
-            table.forms[position] = {"time_format": attribute.time_format} if attribute.time_format != TEXT else {}
+            table.stated_formats[position] = (
+                {"time_format": attribute.time_format} if attribute.time_format != TEXT else {}
+            )
         elif attribute.kind == "string":
             table.strings.add(position)
     return table
 
 
-def _refusal(line: int, fault: str) -> InputError:
-    return InputError(f"Line {line} is not valid ARFF: {fault}.")
+def _syntax_error(line: int, reason: str) -> InputError:
+    return InputError(f"Line {line} is not valid ARFF: {reason}.")
 
 
 def _lines(pieces: Iterator[str]) -> Iterator[Line]:
@@ -89,7 +91,7 @@ def _lines(pieces: Iterator[str]) -> Iterator[Line]:
         if tokens and tokens[-1][0] == "%":
             tokens.pop()
         if "'" in tokens or '"' in tokens:
-            raise _refusal(number, "a quotation does not end")
+            raise _syntax_error(number, "a quotation does not end")
         if tokens:
             yield number, tokens
 
@@ -115,7 +117,7 @@ def _header(lines: Iterator[Line]) -> list[Attribute]:
         elif keyword.lower() == "@end" and depth:
             depth -= 1
         elif keyword.lower() != "@relation":
-            raise _refusal(number, f"{abridged(keyword)} stands where `@attribute` should")
+            raise _syntax_error(number, f"{abridged(keyword)} stands where `@attribute` should")
     raise InputError("The file is not valid ARFF: it has no line `@data`.")
 
 
@@ -123,7 +125,7 @@ def _attribute(line: int, tokens: list[str]) -> Attribute:
     if len(tokens) > 2 and tokens[1] == "{" and "}" in tokens:
         return Attribute(_unquoted(tokens[0]), "nominal", dict.fromkeys(map(_unquoted, tokens[2 : tokens.index("}")])))
     if len(tokens) < 2 or (kind := _KINDS.get(tokens[1].lower())) is None:
-        raise _refusal(line, f"an attribute needs a name, then its values in braces or one of {', '.join(_KINDS)}")
+        raise _syntax_error(line, f"an attribute needs a name, then its values in braces or one of {', '.join(_KINDS)}")
     pattern = _unquoted(tokens[2]) if kind == "date" and len(tokens) > 2 else ""
     return Attribute(_unquoted(tokens[0]), kind, {}, _time_format(pattern))
 
@@ -159,7 +161,7 @@ def _rows(lines: Iterator[Line], attributes: list[Attribute], warnings: list[Not
         elif len(tokens) == len(attributes):
             yield [_cell(number, token, attribute) for token, attribute in zip(tokens, attributes, strict=True)]
         else:
-            raise _refusal(number, f"it has {len(tokens)} values for {len(attributes)} attributes")
+            raise _syntax_error(number, f"it has {len(tokens)} values for {len(attributes)} attributes")
     if len(weights) > 1:
         message = "The weights in braces after the rows were left out, so each row counts once."
         warnings.append(Notice(code="row_weights", message=message))
@@ -167,10 +169,10 @@ def _rows(lines: Iterator[Line], attributes: list[Attribute], warnings: list[Not
 
 def _entries(line: int, tokens: list[str], width: int) -> Iterator[tuple[int, str]]:
     if tokens[-1] != "}" or len(tokens) % 2:
-        raise _refusal(line, "a sparse row is pairs of an index and a value, in braces")
+        raise _syntax_error(line, "a sparse row is pairs of an index and a value, in braces")
     for index, token in zip(tokens[1:-1:2], tokens[2:-1:2], strict=True):
         if not index.isdecimal() or len(index) > 9 or int(index) >= width:
-            raise _refusal(line, f"{abridged(index)} is not the index of an attribute")
+            raise _syntax_error(line, f"{abridged(index)} is not the index of an attribute")
         yield int(index), token
 
 
@@ -179,10 +181,10 @@ def _cell(line: int, token: str, attribute: Attribute) -> str:
         return ""
     text = _unquoted(token)
     if attribute.kind == "number" and not _IS_NUMBER(text):
-        raise _refusal(line, f"{abridged(text)} is not a number, as {attribute.name!r} has to be")
+        raise _syntax_error(line, f"{abridged(text)} is not a number, as {attribute.name!r} has to be")
     if attribute.kind == "nominal" and text not in attribute.levels:
-        raise _refusal(line, f"{abridged(text)} is not among the values of {attribute.name!r}")
-    return held_number(text) if attribute.kind == "number" else text
+        raise _syntax_error(line, f"{abridged(text)} is not among the values of {attribute.name!r}")
+    return native_number(text) if attribute.kind == "number" else text
 
 
 FORMAT = FileFormat(read, opening=r"(?i)(?:\s|%.*+)*+@relation\s")

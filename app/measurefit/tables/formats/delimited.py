@@ -12,11 +12,11 @@ from measurefit.limits import MIB
 from measurefit.problems import InputError, Notice
 from measurefit.tables.columns import buffers
 from measurefit.tables.columns.raw import RawColumn
-from measurefit.tables.formats.contract import Chunk, FileFormat, RawTable, Reading, chunks_of
 from measurefit.tables.formats.dialect import SEP_LINE, Dialect, find_dialect
 from measurefit.tables.formats.files import File, lines_of, whole_lines
 from measurefit.tables.formats.layout import HEAD_ROWS, filled, find_layout, is_quantity
-from measurefit.tables.formats.non_data_rows import trim_margins
+from measurefit.tables.formats.non_data_rows import drop_non_data_rows
+from measurefit.tables.formats.protocol import Chunk, FileFormat, RawTable, ReadContext, chunks_of
 
 _HEAD_BYTES, _HEAD_LINES = 2**17, 8
 _LONGEST_QUOTATION = 16 * MIB
@@ -30,25 +30,25 @@ def block_bytes(width: int) -> int:
     return min(max(4 * MIB, width * 2**14), 64 * MIB)
 
 
-def read(file: File, reading: Reading) -> RawTable:
-    pieces, encoding = file.text(reading.options.encoding)
+def read(file: File, context: ReadContext) -> RawTable:
+    pieces, encoding = file.text(context.options.encoding)
     blocks = whole_lines(pieces, _HEAD_BYTES)
     text = ""
     while len(lines := _head(text)) < _HEAD_LINES and len(text) < 16 * MIB and (block := next(blocks, "")):
         text += block
     if not lines:
         raise InputError("The file is empty.")
-    dialect = find_dialect(lines, reading)
+    dialect = find_dialect(lines, context)
     skipped = int(bool(SEP_LINE.fullmatch(lines[0])))
     records = list(islice(dialect.records(lines[skipped:]), HEAD_ROWS))
-    layout = find_layout([cells for cells, _ in records], reading)
+    layout = find_layout([cells for cells, _ in records], context)
     skipped += records[layout.start - 1][1] if layout.start else 0
     body = chain([text[sum(map(len, lines[:skipped])) :]], blocks)
-    splitter = _Splitter(dialect, layout.names, skipped, reading)
+    splitter = _Splitter(dialect, layout.names, skipped, context)
     table = layout.table(splitter.chunks(whole_lines(body, block_bytes(len(layout.names)))))
     table.parse |= {"encoding": encoding, "delimiter": dialect.delimiter}
     splitter.warnings = table.warnings
-    return trim_margins(table, reading)
+    return drop_non_data_rows(table, context)
 
 
 def _head(text: str) -> list[str]:
@@ -62,14 +62,14 @@ def _head(text: str) -> list[str]:
 class _Splitter:
     """The scanner or else Arrow splits a block in which each line is one row. Any other block is split line by line."""
 
-    def __init__(self, dialect: Dialect, names: list[str], lines_before: int, reading: Reading) -> None:
+    def __init__(self, dialect: Dialect, names: list[str], lines_before: int, context: ReadContext) -> None:
         self.dialect, self.width, self.lines_before = dialect, len(names), lines_before
         self.named_width = max((position + 1 for position, name in enumerate(names) if name), default=self.width)
         self.warnings: list[Notice] = []
         self.remarks: list[str] = []
         self.unfinished = ""
-        self.blank_is_gap, self.blanks = reading.scoring and self.width == 1, 0
-        self.scan = reading.scan
+        self.blank_is_missing, self.blanks = context.scoring and self.width == 1, 0
+        self.scan = context.scan
 
     def chunks(self, blocks: Iterator[str]) -> Iterator[Chunk]:
         for block in blocks:
@@ -88,7 +88,7 @@ class _Splitter:
 
     def _split_regular(self, block: str) -> Chunk | None:
         delimiter, has_quotes = self.dialect.delimiter, self.dialect.quoted and '"' in block
-        if delimiter == " " or self.blank_is_gap or (has_quotes and f'{delimiter} "' in block):
+        if delimiter == " " or self.blank_is_missing or (has_quotes and f'{delimiter} "' in block):
             return None
         if self.scan and (chunk := self.scan(block.encode(), delimiter, has_quotes, self.width)):
             self.lines_before += len(chunk[0])
@@ -108,7 +108,7 @@ class _Splitter:
         if table.num_columns != self.width or (has_quotes and table.num_rows != lines):
             return None
         self.lines_before += lines - has_quotes
-        return [RawColumn(buffers.in_one_piece(cells)) for cells in table.slice(0, table.num_rows - has_quotes).columns]
+        return [RawColumn(buffers.as_array(cells)) for cells in table.slice(0, table.num_rows - has_quotes).columns]
 
     def _rows(self, block: str, final: bool) -> Iterator[list[str]]:
         lines, done = lines_of(block), 0
@@ -118,14 +118,14 @@ class _Splitter:
                 self.blanks = 0
                 yield cells
             elif not cells:
-                self.blanks += self.blank_is_gap
-            elif row := self._mend(cells, self.lines_before + done + 1):
+                self.blanks += self.blank_is_missing
+            elif row := self._fit_to_width(cells, self.lines_before + done + 1):
                 yield row
             done = end
         self.lines_before += done
         self.unfinished = "".join(lines[done:])
 
-    def _mend(self, cells: list[str], line: int) -> list[str] | None:
+    def _fit_to_width(self, cells: list[str], line: int) -> list[str] | None:
         """A row of the wrong length, if it only differs in separators at its end. None for a line that is no row."""
         if not filled(cells):
             return None

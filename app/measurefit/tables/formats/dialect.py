@@ -8,8 +8,8 @@ from itertools import islice
 from typing import Any
 
 from measurefit.problems import InputError
-from measurefit.tables.formats.contract import Reading
 from measurefit.tables.formats.layout import HEAD_ROWS, known_names_in, usual_width
+from measurefit.tables.formats.protocol import ReadContext
 
 csv.field_size_limit(2**31 - 1)
 
@@ -51,9 +51,9 @@ class Dialect:
         return csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=strict, quotechar=quote)
 
 
-def find_dialect(lines: Sequence[str], reading: Reading) -> Dialect:
-    """From the first lines of a file."""
-    dialect = Dialect(_find_delimiter(lines, reading))
+def find_dialect(lines: Sequence[str], context: ReadContext) -> Dialect:
+    """Detect the delimiter and the quoting from the first lines of a file."""
+    dialect = Dialect(_find_delimiter(lines, context))
     if dialect.delimiter == "\t":
         # Most programs that write tabs quote nothing, which shows as quote marks that do not pair up.
         try:
@@ -65,33 +65,33 @@ def find_dialect(lines: Sequence[str], reading: Reading) -> Dialect:
     return dialect
 
 
-def _find_delimiter(lines: Sequence[str], reading: Reading) -> str:
+def _find_delimiter(lines: Sequence[str], context: ReadContext) -> str:
     stated = SEP_LINE.fullmatch(lines[0])
-    if given := reading.options.delimiter or (stated and stated[1]):
+    if given := context.options.delimiter or (stated and stated[1]):
         delimiter = _ALIASES.get(given.lower(), given)
         if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0':
             raise InputError(
                 f"The option `delimiter` is {given!r}. Give one character, or one of {', '.join(_DELIMITERS)}."
             )
         return delimiter
-    if len(reading.known_names) == 1 and known_names_in([lines[0].strip('"\n')], reading):
+    if len(context.known_names) == 1 and known_names_in([lines[0].strip('"\n')], context):
         return ONE_COLUMN
     text = "".join(lines[:HEAD_ROWS])
     best, best_fit = ",", (0, 0.0)
     for delimiter in _DELIMITERS.values():
         if delimiter in text and (delimiter != " " or (best_fit[1] < 0.5 and not best_fit[0])):
-            fit = _fit(Dialect(delimiter), lines, reading)
+            fit = _fit(Dialect(delimiter), lines, context)
             if fit > best_fit and (delimiter != " " or fit[0] or fit[1] > 0.7):
                 best, best_fit = delimiter, fit
     return best
 
 
-def _fit(dialect: Dialect, lines: Sequence[str], reading: Reading) -> tuple[int, float]:
+def _fit(dialect: Dialect, lines: Sequence[str], context: ReadContext) -> tuple[int, float]:
     """How many known names the delimiter uncovers, and the share of rows that it cuts into equally many cells."""
     rows = [cells for cells, _ in islice(dialect.records(lines), HEAD_ROWS) if cells and cells != [""]]
     width = usual_width(rows)
     if width == 1:
         return 0, 0.0
-    names = max(known_names_in(row, reading) for row in rows[:5]) if reading.known_names else 0
+    names = max(known_names_in(row, context) for row in rows[:5]) if context.known_names else 0
     # A header may lack the last separator, or the name of the row numbers.
     return names, sum(1 if len(row) == width else 0.5 * (1 < len(row) == width - 1) for row in rows) / len(rows)

@@ -10,13 +10,13 @@ from xml.parsers.expat import ExpatError
 
 from measurefit.limits import MIB
 from measurefit.problems import InputError, Notice
-from measurefit.tables.cells.numbers import held_number
-from measurefit.tables.cells.words import spell
-from measurefit.tables.formats.contract import FileFormat, RawTable, Reading, chunks_of
-from measurefit.tables.formats.excel_number_formats import Formats, NumberFormat, cell_formats, column_number
-from measurefit.tables.formats.files import DAMAGE, Budget, File, open_zip
+from measurefit.tables.cells.numbers import native_number
+from measurefit.tables.cells.words import to_text
+from measurefit.tables.formats.excel_number_formats import FormatsByCell, NumberFormat, column_number, number_formats
+from measurefit.tables.formats.files import DAMAGE, File, UnpackBudget, open_zip
 from measurefit.tables.formats.layout import HEAD_ROWS, find_layout
-from measurefit.tables.formats.non_data_rows import trim_margins
+from measurefit.tables.formats.non_data_rows import drop_non_data_rows
+from measurefit.tables.formats.protocol import FileFormat, RawTable, ReadContext, chunks_of
 from measurefit.tables.formats.unsupported import not_a_table
 
 _CELL_BYTES = 256
@@ -25,16 +25,16 @@ _FRACTION = re.compile(r"-?0[.,][0-9]+|[01]")
 _REFERENCE = re.compile(rb"""c\s[^<>]*?\br=["']([A-Z]{1,7})([0-9]{1,10})["'][^<>/]*>""")
 
 
-def read(file: File, reading: Reading) -> RawTable:
+def read(file: File, context: ReadContext) -> RawTable:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
         with file.on_disk() as path, path.open("rb") as stream:
             if zipfile.is_zipfile(path):
                 _check_extent(path, file.budget)
-            sheet, warnings = _choose_sheet(CalamineWorkbook.from_filelike(stream), reading)
-            file.budget.foresee(sheet.height * sheet.width * _CELL_BYTES)
-            formats = cell_formats(path, sheet.name)
+            sheet, warnings = _choose_sheet(CalamineWorkbook.from_filelike(stream), context)
+            file.budget.require_room(sheet.height * sheet.width * _CELL_BYTES)
+            formats = number_formats(path, sheet.name)
     except InputError:
         raise
     except (CalamineError, *DAMAGE, ExpatError, RuntimeError, OSError, ValueError, LookupError) as error:
@@ -49,15 +49,15 @@ def read(file: File, reading: Reading) -> RawTable:
         raise InputError("The workbook is damaged.") from None
     rows = _rows(sheet, formats)
     head = list(islice(rows, HEAD_ROWS))
-    layout = find_layout(head, reading)
+    layout = find_layout(head, context)
     table = layout.table(chunks_of(chain(head[layout.start :], rows), len(layout.names)))
     table.parse["sheet"] = sheet.name
     table.warnings += warnings
-    return trim_margins(table, reading)
+    return drop_non_data_rows(table, context)
 
 
-def _check_extent(path: Path, budget: Budget) -> None:
-    """Of an xlsx file, before the library takes the memory for the whole rectangle round a sheet's cells."""
+def _check_extent(path: Path, budget: UnpackBudget) -> None:
+    """Hold each xlsx sheet's rectangle of cells to the limit, before the library allocates it."""
     with open_zip(path, budget) as archive:
         if any(name.startswith(("word/", "ppt/")) for name in archive.namelist()):
             raise not_a_table("It is a document or a presentation.")
@@ -70,10 +70,10 @@ def _check_extent(path: Path, budget: Budget) -> None:
                             columns, rows = map(set, zip(*references, strict=True))
                             height = max(height, *map(int, rows))
                             width = max(width, *(column_number(letters.decode()) for letters in columns))
-                budget.foresee(height * width * _CELL_BYTES)
+                budget.require_room(height * width * _CELL_BYTES)
 
 
-def _rows(sheet: Any, formats: Formats) -> Iterator[list[str]]:
+def _rows(sheet: Any, formats: FormatsByCell) -> Iterator[list[str]]:
     """From the sheet's first row, and its first column that has a cell."""
     for row, cells in enumerate(sheet.iter_rows(preserve_errors=True) if sheet.height else ()):
         texts = list(map(_text, cells))
@@ -92,12 +92,12 @@ def _number(cell: Any, shown: NumberFormat) -> float | None:
 
 def _text(cell: Any) -> str:
     """An error such as #DIV/0! keeps its text in `value`."""
-    return held_number(spell(cell)) if type(cell) is float else spell(getattr(cell, "value", cell))
+    return native_number(to_text(cell)) if type(cell) is float else to_text(getattr(cell, "value", cell))
 
 
-def _choose_sheet(workbook: Any, reading: Reading) -> tuple[Any, list[Notice]]:
+def _choose_sheet(workbook: Any, context: ReadContext) -> tuple[Any, list[Notice]]:
     """The sheet that the option names, else the first that is not just notes beside a far larger one."""
-    names, wanted = workbook.sheet_names, reading.options.sheet
+    names, wanted = workbook.sheet_names, context.options.sheet
     if wanted is not None:
         choices = {str(number): name for number, name in enumerate(names, 1)} | {name.lower(): name for name in names}
         if wanted.lower() not in choices:
@@ -105,11 +105,11 @@ def _choose_sheet(workbook: Any, reading: Reading) -> tuple[Any, list[Notice]]:
         return workbook.get_sheet_by_name(choices[wanted.lower()], load_merged_cells=False), []
     sizes = {}
     first = None
-    for about in workbook.sheets_metadata:
-        if str(about.visible).endswith(".Visible") and str(about.typ).endswith(".WorkSheet"):
-            sheet = workbook.get_sheet_by_name(about.name, load_merged_cells=False)
-            sizes[about.name] = sheet.height * sheet.width * (1 if sheet.width > 1 else 0.01)
-            if first is None or sizes[about.name] > 10 * sizes[first.name]:
+    for metadata in workbook.sheets_metadata:
+        if str(metadata.visible).endswith(".Visible") and str(metadata.typ).endswith(".WorkSheet"):
+            sheet = workbook.get_sheet_by_name(metadata.name, load_merged_cells=False)
+            sizes[metadata.name] = sheet.height * sheet.width * (1 if sheet.width > 1 else 0.01)
+            if first is None or sizes[metadata.name] > 10 * sizes[first.name]:
                 first = sheet
     if first is None:
         raise InputError("The workbook has no sheet of cells.")

@@ -14,8 +14,8 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple, TypeAlias
 from xml.parsers import expat
 
-from measurefit.tables.cells.numbers import CURRENCY, CURRENCY_SIGNS, held_number
-from measurefit.tables.cells.words import spell
+from measurefit.tables.cells.numbers import CURRENCY, CURRENCY_SIGNS, native_number
+from measurefit.tables.cells.words import to_text
 
 _BUILT_IN = {9: "0%", 10: "0.00%"}
 _LITERAL = re.compile(r'"[^"]*"|\\.|\[[^\]]*\]|[_*].')
@@ -36,23 +36,23 @@ class NumberFormat(NamedTuple):
     def show(self, number: float) -> str:
         """With all the digits that the cell holds."""
         if self.percent:
-            return held_number(spell(float(Decimal(repr(number)) * 100)), after="%")
-        return held_number(spell(number).zfill(self.digits if number >= 0 and not number % 1 else 0), self.currency)
+            return native_number(to_text(float(Decimal(repr(number)) * 100)), after="%")
+        return native_number(to_text(number).zfill(self.digits if number >= 0 and not number % 1 else 0), self.currency)
 
 
 PLAIN = NumberFormat()
-Formats: TypeAlias = dict[tuple[int, int], NumberFormat]
+FormatsByCell: TypeAlias = dict[tuple[int, int], NumberFormat]
 """By row and column from 0. Plain cells are absent."""
-Element: TypeAlias = Callable[[str, dict[str, str]], None]
+ElementHandler: TypeAlias = Callable[[str, dict[str, str]], None]
 
 
-def cell_formats(path: Path, sheet: str) -> Formats:
+def number_formats(path: Path, sheet: str) -> FormatsByCell:
     if not zipfile.is_zipfile(path):
         return _xls(path, sheet)
     with zipfile.ZipFile(path) as archive:
         names = archive.namelist()
-        for part, read in (("xl/styles.xml", _xlsx), ("xl/styles.bin", _xlsb), ("content.xml", _ods)):
-            if part in names:
+        for member, read in (("xl/styles.xml", _xlsx), ("xl/styles.bin", _xlsb), ("content.xml", _ods)):
+            if member in names:
                 return read(archive, sheet)
     return {}
 
@@ -79,59 +79,66 @@ def _of_styles(numbers: list[int], codes: dict[int, str]) -> dict[int, NumberFor
     return {style: formats[number] for style, number in enumerate(numbers) if formats.get(number, PLAIN) != PLAIN}
 
 
-def _walk(archive: zipfile.ZipFile, part: str, on_element: Element) -> None:
+def _walk(archive: zipfile.ZipFile, member: str, on_element: ElementHandler) -> None:
     """Give each element's name, without its prefix, and its attributes."""
     parser = expat.ParserCreate()
     parser.StartElementHandler = lambda name, attributes: on_element(name.rpartition(":")[2], attributes)
-    with archive.open(part) as stream:
+    with archive.open(member) as stream:
         parser.ParseFile(stream)
 
 
-def _elements(archive: zipfile.ZipFile, part: str) -> list[tuple[str, dict[str, str]]]:
+def _elements(archive: zipfile.ZipFile, member: str) -> list[tuple[str, dict[str, str]]]:
     found: list[tuple[str, dict[str, str]]] = []
-    _walk(archive, part, lambda name, attributes: found.append((name, attributes)))
+    _walk(archive, member, lambda name, attributes: found.append((name, attributes)))
     return found
 
 
-def _sheet_part(archive: zipfile.ZipFile, workbook: str, relation: str) -> str:
-    targets = {about.get("Id"): about.get("Target", "") for _, about in _elements(archive, f"xl/_rels/{workbook}.rels")}
+def _sheet_member(archive: zipfile.ZipFile, workbook: str, relation: str) -> str:
+    targets = {
+        attributes.get("Id"): attributes.get("Target", "")
+        for _, attributes in _elements(archive, f"xl/_rels/{workbook}.rels")
+    }
     return str(PurePosixPath("/xl", targets[relation])).lstrip("/")
 
 
-def _xlsx(archive: zipfile.ZipFile, sheet: str) -> Formats:
+def _xlsx(archive: zipfile.ZipFile, sheet: str) -> FormatsByCell:
     codes, numbers, section = {}, [], ""
-    for name, about in _elements(archive, "xl/styles.xml"):
+    for name, attributes in _elements(archive, "xl/styles.xml"):
         if name in ("numFmts", "cellStyleXfs", "cellXfs", "dxfs"):
             section = name
         elif (section, name) == ("numFmts", "numFmt"):
-            codes[int(about["numFmtId"])] = about.get("formatCode", "")
+            codes[int(attributes["numFmtId"])] = attributes.get("formatCode", "")
         elif (section, name) == ("cellXfs", "xf"):
-            numbers.append(int(about.get("numFmtId", 0)))
+            numbers.append(int(attributes.get("numFmtId", 0)))
     if not (styles := {str(style): found for style, found in _of_styles(numbers, codes).items()}):
         return {}
-    sheets = {about.get("name"): about for name, about in _elements(archive, "xl/workbook.xml") if name == "sheet"}
+    sheets = {
+        attributes.get("name"): attributes
+        for name, attributes in _elements(archive, "xl/workbook.xml")
+        if name == "sheet"
+    }
     relation = {key.rpartition(":")[2]: value for key, value in sheets[sheet].items()}["id"]
-    formats: Formats = {}
+    formats: FormatsByCell = {}
     row = column = 0
     style: NumberFormat | None = None
 
-    def on_element(name: str, about: dict[str, str]) -> None:
+    def on_element(name: str, attributes: dict[str, str]) -> None:
         nonlocal row, column, style
         if name == "c":
-            place, style = _PLACE.fullmatch(about.get("r", "")), styles.get(about.get("s", "0"))
+            place, style = _PLACE.fullmatch(attributes.get("r", "")), styles.get(attributes.get("s", "0"))
             row, column = (int(place[2]), column_number(place[1])) if place else (row, column + 1)
         elif name in ("v", "is") and style:
             formats[row - 1, column - 1] = style
         elif name == "row":
-            row, column = int(about.get("r", row + 1)), 0
+            row, column = int(attributes.get("r", row + 1)), 0
 
-    _walk(archive, _sheet_part(archive, "workbook.xml", relation), on_element)
+    _walk(archive, _sheet_member(archive, "workbook.xml", relation), on_element)
     return formats
 
 
-def _records(archive: zipfile.ZipFile, part: str) -> Iterator[tuple[int, bytes]]:
+def _records(archive: zipfile.ZipFile, member: str) -> Iterator[tuple[int, bytes]]:
     """Each record of an xlsb part is a kind and a size, both in digits of seven bits, and a body."""
-    with archive.open(part) as stream:
+    with archive.open(member) as stream:
 
         def number() -> int:
             value = 0
@@ -153,7 +160,7 @@ def _strings(body: bytes) -> Iterator[str]:
         body = body[end:]
 
 
-def _xlsb(archive: zipfile.ZipFile, sheet: str) -> Formats:
+def _xlsb(archive: zipfile.ZipFile, sheet: str) -> FormatsByCell:
     codes, numbers, of_cells = {}, [], False
     for kind, body in _records(archive, "xl/styles.bin"):
         if kind == _NUMBER_FORMAT:
@@ -167,7 +174,7 @@ def _xlsb(archive: zipfile.ZipFile, sheet: str) -> Formats:
     sheets = (list(_strings(body[8:])) for kind, body in _records(archive, "xl/workbook.bin") if kind == _SHEET)
     relation = {name: relation for relation, name in sheets}[sheet]
     formats, row = {}, 0
-    for kind, body in _records(archive, _sheet_part(archive, "workbook.bin", relation)):
+    for kind, body in _records(archive, _sheet_member(archive, "workbook.bin", relation)):
         if kind == _ROW_HEADER:
             row = int.from_bytes(body[:4], "little")
         elif kind in _CELLS and (found := styles.get(int.from_bytes(body[4:7], "little"))):
@@ -175,7 +182,7 @@ def _xlsb(archive: zipfile.ZipFile, sheet: str) -> Formats:
     return formats
 
 
-def _xls(path: Path, sheet: str) -> Formats:
+def _xls(path: Path, sheet: str) -> FormatsByCell:
     import xlrd
 
     try:
@@ -190,23 +197,23 @@ def _xls(path: Path, sheet: str) -> Formats:
         raise ValueError(error) from None
 
 
-def _ods(archive: zipfile.ZipFile, sheet: str) -> Formats:
+def _ods(archive: zipfile.ZipFile, sheet: str) -> FormatsByCell:
     """Each cell states whether it is a percentage or an amount. A row or a cell may stand for several."""
-    formats: Formats = {}
+    formats: FormatsByCell = {}
     is_wanted, rows, columns = False, range(0), range(0)
 
-    def on_element(name: str, about: dict[str, str]) -> None:
+    def on_element(name: str, attributes: dict[str, str]) -> None:
         nonlocal is_wanted, rows, columns
         if name == "table":
-            is_wanted, rows = about.get("table:name") == sheet, range(0)
+            is_wanted, rows = attributes.get("table:name") == sheet, range(0)
         elif name == "table-row":
-            rows, columns = range(rows.stop, rows.stop + int(about.get("table:number-rows-repeated", 1))), range(0)
+            rows, columns = range(rows.stop, rows.stop + int(attributes.get("table:number-rows-repeated", 1))), range(0)
         elif is_wanted and name in ("table-cell", "covered-table-cell"):
-            columns = range(columns.stop, columns.stop + int(about.get("table:number-columns-repeated", 1)))
+            columns = range(columns.stop, columns.stop + int(attributes.get("table:number-columns-repeated", 1)))
             found = NumberFormat(
-                about.get("office:value-type") == "percentage", _sign(about.get("office:currency", ""))
+                attributes.get("office:value-type") == "percentage", _sign(attributes.get("office:currency", ""))
             )
-            if found != PLAIN and "office:value" in about:
+            if found != PLAIN and "office:value" in attributes:
                 formats.update(((row, column), found) for row in rows for column in columns)
 
     _walk(archive, "content.xml", on_element)

@@ -28,27 +28,29 @@ _COMPRESSIONS: dict[str, tuple[bytes, Callable[[Any], Any]]] = {
     "bzip2": (rb"BZh[1-9]1AY", bz2.open),
     "xz": (rb"\xfd7zXZ", lzma.open),
 }
-_WORKBOOK_PARTS = {"[Content_Types].xml", "META-INF/manifest.xml"}
+_WORKBOOK_MEMBERS = {"[Content_Types].xml", "META-INF/manifest.xml"}
 _NOT_A_TABLE = re.compile(r"(^|/)(__MACOSX/|\.[^./]|readme|licen[cs]e|index$)|(/|\.md|\.pdf|\.names|\.docx?)$", re.I)
 _TRIAL_BYTES = 32 * MIB
 _LONGEST_LINE = 64 * MIB
 
 
-class Budget:
+class UnpackBudget:
     """Counts the bytes that one upload unpacks to."""
 
     def __init__(self, limits: Limits) -> None:
         self.limits, self.spent = limits, 0
 
-    def foresee(self, size: int) -> None:
+    def require_room(self, size: int) -> None:
         self.limits.enforce("max_unpacked_bytes", self.spent + size, "bytes or more once unpacked")
 
 
 @dataclass
 class File:
+    """One file of an upload, unpacked as it is read."""
+
     name: str
     open: Callable[[], IO[bytes]]
-    budget: Budget
+    budget: UnpackBudget
     compression: str | None = None
     path: Path | None = None
     """Where the bytes lie as they are."""
@@ -68,7 +70,7 @@ class File:
             while block := self.read(stream, size):
                 position += len(block)
                 self.size = max(self.size, position)
-                self.budget.foresee(position)
+                self.budget.require_room(position)
                 yield block
 
     def read(self, stream: IO[bytes], size: int) -> bytes:
@@ -81,7 +83,7 @@ class File:
 
     @contextmanager
     def on_disk(self) -> Iterator[Path]:
-        """For the formats that are read out of order."""
+        """The unpacked file's path, for formats that need random access."""
         if self.path:
             yield self.path
             return
@@ -122,18 +124,18 @@ def _with_line_feeds(pieces: Iterator[str], encoding: str | None) -> Iterator[st
 
 def whole_lines(pieces: Iterator[str], size: int) -> Iterator[str]:
     """The same text in blocks of about this size, each ending with a line feed."""
-    held: list[str] = []
+    pending: list[str] = []
     length = 0
     for piece in pieces:
         length += len(piece)
         if length >= size and (cut := piece.rfind("\n") + 1):
-            yield "".join([*held, piece[:cut]])
-            held, length = [piece[cut:]], len(piece) - cut
+            yield "".join([*pending, piece[:cut]])
+            pending, length = [piece[cut:]], len(piece) - cut
         elif length > size + _LONGEST_LINE:
             raise InputError(f"A line is longer than the limit of {_LONGEST_LINE // MIB} MiB.")
         else:
-            held.append(piece)
-    if last := "".join(held):
+            pending.append(piece)
+    if last := "".join(pending):
         yield last if last.endswith("\n") else last + "\n"
 
 
@@ -142,7 +144,7 @@ def lines_of(block: str) -> list[str]:
     return io.StringIO(block, newline="\n").readlines()
 
 
-def unpack(source: SourceFile, budget: Budget) -> Iterator[File]:
+def unpack(source: SourceFile, budget: UnpackBudget) -> Iterator[File]:
     """The file itself, or what it holds. The content decides, not the name."""
     with source.path.open("rb") as stream:
         magic = stream.read(8)
@@ -154,7 +156,7 @@ def unpack(source: SourceFile, budget: Budget) -> Iterator[File]:
             return
     if magic.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         with open_zip(source.path, budget) as archive:
-            if not _WORKBOOK_PARTS.intersection(archive.namelist()):
+            if not _WORKBOOK_MEMBERS.intersection(archive.namelist()):
                 yield from _members(archive, budget)
                 return
     yield File(source.filename, lambda: source.path.open("rb"), budget, path=source.path)
@@ -167,20 +169,20 @@ def _try_unpacking(path: Path, opener: Callable[[Any], Any], file: File) -> None
         return  # Deflate cannot pack more tightly than this.
     with path.open("rb", buffering=0) as packed, opener(packed) as stream:
         if len(file.read(stream, _TRIAL_BYTES)) == _TRIAL_BYTES:
-            file.budget.foresee(_TRIAL_BYTES * size // packed.tell() // 2)
+            file.budget.require_room(_TRIAL_BYTES * size // packed.tell() // 2)
 
 
-def open_zip(path: Path, budget: Budget) -> zipfile.ZipFile:
+def open_zip(path: Path, budget: UnpackBudget) -> zipfile.ZipFile:
     try:
         archive = zipfile.ZipFile(path)
     except (*DAMAGE, ValueError, NotImplementedError) as error:
         raise InputError(f"The zip archive is damaged or cut short ({error}).") from None
     # zipfile reads no more of a member than its stated size.
-    budget.foresee(sum(member.file_size for member in archive.infolist()))
+    budget.require_room(sum(member.file_size for member in archive.infolist()))
     return archive
 
 
-def _members(archive: zipfile.ZipFile, budget: Budget) -> Iterator[File]:
+def _members(archive: zipfile.ZipFile, budget: UnpackBudget) -> Iterator[File]:
     def open_member(name: str) -> IO[bytes]:
         try:
             return archive.open(name)

@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from reprlib import repr as abridged
+from statistics import median_high
 from typing import TypeAlias
 
 from measurefit.problems import InputError, Notice
 from measurefit.tables.cells.dates import parse_date
 from measurefit.tables.cells.numbers import parse_number
 from measurefit.tables.cells.words import USUAL_MISSING
-from measurefit.tables.formats.contract import Chunk, RawTable, Reading
+from measurefit.tables.formats.protocol import Chunk, RawTable, ReadContext
 from measurefit.tables.names import find_names
 
 Row: TypeAlias = Sequence[str]
@@ -29,7 +30,7 @@ class GridLayout:
     header: bool
     start: int
     """The index of the first row of data."""
-    passed_over: list[str]
+    skipped_rows: list[str]
     """The titles and units that were left out."""
     open_ended: bool = False
     units: Row = ()
@@ -38,19 +39,21 @@ class GridLayout:
     def table(self, chunks: Iterator[Chunk]) -> RawTable:
         table = RawTable(self.names, chunks, {"header": self.header}, open_ended=self.open_ended)
         units = (cell.strip().strip("[]()").strip() for cell in self.units)
-        table.forms = {at: {"stated_unit": unit} for at, unit in enumerate(units) if not _is_no_unit(unit)}
-        if self.passed_over:
-            table.parse["title_rows"] = len(self.passed_over)
-            message = f"Left out as a title or units: {', '.join(map(abridged, self.passed_over[:5]))}."
+        table.stated_formats = {at: {"stated_unit": unit} for at, unit in enumerate(units) if not _is_no_unit(unit)}
+        if self.skipped_rows:
+            table.parse["title_rows"] = len(self.skipped_rows)
+            message = f"Left out as a title or units: {', '.join(map(abridged, self.skipped_rows[:5]))}."
             table.warnings.append(Notice(code="title_rows", message=message))
         return table
 
 
 def filled(row: Row) -> int:
+    """The number of cells that are not blank."""
     return sum(map(bool, map(str.strip, row)))
 
 
 def is_quantity(cell: str) -> bool:
+    """Whether a cell is a number or a date."""
     cell = cell.strip()
     return bool(((number := parse_number(cell)) and not number.unit.isalpha()) or parse_date(cell))
 
@@ -60,27 +63,27 @@ def usual_width(rows: Sequence[Row]) -> int:
     return next((width for width, _ in Counter(len(row) for row in rows if len(row) > 1).most_common(1)), 1)
 
 
-def known_names_in(row: Row, reading: Reading) -> int:
-    return sum(position is not None for position in find_names(reading.known_names, [cell.strip() for cell in row]))
+def known_names_in(row: Row, context: ReadContext) -> int:
+    return sum(position is not None for position in find_names(context.known_names, [cell.strip() for cell in row]))
 
 
-def find_layout(rows: Sequence[Row], reading: Reading) -> GridLayout:
-    """From the first rows of a file."""
+def find_layout(rows: Sequence[Row], context: ReadContext) -> GridLayout:
+    """Find the titles, the header and the row of units among the first rows of a file."""
     places = [index for index, row in enumerate(rows) if any(map(str.strip, row))]
     if not places:
         raise InputError("The file is empty.")
     content = [rows[index] for index in places]
-    reading.limits.enforce("max_columns", usual_width(content), "columns")
-    top, header = _find_top(content, reading)
-    passed_over = content[:top]
+    context.limits.enforce("max_columns", usual_width(content), "columns")
+    top, header = _find_top(content, context)
+    skipped_rows = content[:top]
     if not header:
         open_ended = not any(row[-1].strip() for row in content[top:])
-        return GridLayout([""] * usual_width(content[top:]), False, places[top], _titles(passed_over), open_ended)
+        return GridLayout([""] * usual_width(content[top:]), False, places[top], _titles(skipped_rows), open_ended)
     start, body = places[top] + 1, content[top + 1 :]
     units: Row = ()
     if _is_units(body):
-        units, passed_over, start = body[0], [*passed_over, body[0]], places[top + 1] + 1
-    return GridLayout(_fit_names(list(content[top]), body), True, start, _titles(passed_over), units=units)
+        units, skipped_rows, start = body[0], [*skipped_rows, body[0]], places[top + 1] + 1
+    return GridLayout(_fit_names(list(content[top]), body), True, start, _titles(skipped_rows), units=units)
 
 
 def _is_no_unit(cell: str) -> bool:
@@ -91,46 +94,53 @@ def _titles(rows: Sequence[Row]) -> list[str]:
     return [" ".join(filter(None, row)).strip() for row in rows]
 
 
-def _find_top(rows: Sequence[Row], reading: Reading) -> tuple[int, bool]:
-    """The table's first row, and whether it is a header."""
-    header = reading.options.header
-    if reading.known_names and header is not False:
-        matches = []
-        for row in rows[:_TITLE_ROWS]:
-            matches.append(known_names_in(row, reading))
-            if matches[-1] == len(reading.known_names):
-                break
-        if max(matches):
-            return matches.index(max(matches)), True
-    if header is None and reading.headerless:
-        header = False
-    width = usual_width(rows)
-    full = sorted(map(filled, rows[-_VOTING_ROWS:]))[min(len(rows), _VOTING_ROWS) // 2]
-    top = 0
-    while top < min(len(rows) - 1, _TITLE_ROWS) and _is_remark(rows[top], rows[top + 1 :], width, reading):
+def _find_top(rows: Sequence[Row], context: ReadContext) -> tuple[int, bool]:
+    """The index of the table's first row, and whether that row is a header."""
+    header = context.options.header
+    if context.known_names and header is not False and (named := _row_with_known_names(rows, context)) is not None:
+        return named, True
+    width, top = usual_width(rows), 0
+    while top < min(len(rows) - 1, _TITLE_ROWS) and _is_remark(rows[top], rows[top + 1 :], width, context):
         top += 1
-    if header is False:
+    if header is False or (header is None and context.headerless):
         return top, False
-    # Rows with few cells are titles or group names if a fuller row below them is a header.
+    if (under_titles := _header_under_titles(rows, top)) is not None:
+        return under_titles, True
+    if header:
+        return top, True
+    votes = _header_votes(rows[top], rows[top + 1 :])
+    return top, votes > 0 or (votes == 0 and not any(map(is_quantity, rows[top][:_VOTING_COLUMNS])))
+
+
+def _row_with_known_names(rows: Sequence[Row], context: ReadContext) -> int | None:
+    """The first of the rows that hold the most known names, if any holds one."""
+    matches = []
+    for row in rows[:_TITLE_ROWS]:
+        matches.append(known_names_in(row, context))
+        if matches[-1] == len(context.known_names):
+            break
+    return matches.index(max(matches)) if max(matches) else None
+
+
+def _header_under_titles(rows: Sequence[Row], top: int) -> int | None:
+    """A header that is fuller than the rows above it, which are then titles or the names of column groups."""
+    full = median_high(map(filled, rows[-_VOTING_ROWS:]))
     for index in range(top, min(len(rows) - 1, _TITLE_ROWS)):
         if index > top and filled(rows[index]) > (above := max(map(filled, rows[top:index]))):
             votes = _header_votes(rows[index], rows[index + 1 :])
             if votes >= 1 or (votes >= 0 and 2 * above <= full and not any(map(is_quantity, rows[index]))):
-                return index, True
+                return index
         if filled(rows[index]) >= full and not rows[index][0].startswith("#"):
             break
-    if header is None:
-        votes = _header_votes(rows[top], rows[top + 1 :])
-        header = votes > 0 or (votes == 0 and not any(map(is_quantity, rows[top][:_VOTING_COLUMNS])))
-    return top, header
+    return None
 
 
-def _is_remark(row: Row, below: Sequence[Row], width: int, reading: Reading) -> bool:
-    """A comment, or a lone phrase that is no row of data with gaps and no header with unnamed columns."""
+def _is_remark(row: Row, below: Sequence[Row], width: int, context: ReadContext) -> bool:
+    """A comment, or a lone phrase that is no row of data with missing values and no header with unnamed columns."""
     lone = width > 1 and filled(row) == 1 and bool(row[0].strip()) and not is_quantity(row[0])
     if len(row) < width:
         return lone or row[0].startswith("#")
-    phrase = lone and " " in row[0].strip() and (width > 2 or reading.options.header is False)
+    phrase = lone and " " in row[0].strip() and (width > 2 or context.options.header is False)
     return phrase and not any(filled(other) == 1 or " " in other[0].strip() for other in below[-_VOTING_ROWS // 2 :])
 
 

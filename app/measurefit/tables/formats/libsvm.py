@@ -16,15 +16,15 @@ from measurefit.tables.cells.vectors import LARGEST_INDEX
 from measurefit.tables.columns import buffers
 from measurefit.tables.columns.buffers import Arrow
 from measurefit.tables.columns.raw import RawColumn
-from measurefit.tables.formats.contract import Chunk, FileFormat, RawTable, Reading
 from measurefit.tables.formats.files import File, whole_lines
+from measurefit.tables.formats.protocol import Chunk, FileFormat, RawTable, ReadContext
 
 _ENTRY = rf"[0-9]{{1,18}}:{PLAIN}"
 _NOT_DATA = re.compile(r"#.*|\bqid:\S+")
 
 
-def read(file: File, reading: Reading) -> RawTable:
-    pieces, encoding = file.text(reading.options.encoding)
+def read(file: File, context: ReadContext) -> RawTable:
+    pieces, encoding = file.text(context.options.encoding)
 
     def chunks() -> Iterator[Chunk]:
         lines_before = 0
@@ -34,12 +34,12 @@ def read(file: File, reading: Reading) -> RawTable:
             numbers = np.flatnonzero(list(map(bool, stripped))) + lines_before + 1
             lines_before += len(lines)
             if len(numbers):
-                yield list(map(RawColumn, _parse(buffers.from_texts(list(filter(None, stripped))), numbers, reading)))
+                yield list(map(RawColumn, _parse(buffers.from_texts(list(filter(None, stripped))), numbers, context)))
 
     return RawTable(["label", "features"], chunks(), {"encoding": encoding})
 
 
-def _parse(lines: Arrow, numbers: Integers, reading: Reading) -> list[Arrow]:
+def _parse(lines: Arrow, numbers: Integers, context: ReadContext) -> list[Arrow]:
     split = pc.ascii_split_whitespace(lines)
     tokens, firsts = split.values, buffers.to_numpy(split.offsets, np.int32)
     heads = tokens.take(buffers.from_numpy(firsts[:-1]))
@@ -49,15 +49,15 @@ def _parse(lines: Arrow, numbers: Integers, reading: Reading) -> list[Arrow]:
     entries, lengths = tokens.filter(buffers.from_numpy(is_entry)), np.diff(firsts) - labelled
     rows = np.repeat(np.arange(len(lines)), lengths)
 
-    def refuse(entry: int, fault: str) -> InputError:
-        return InputError(f"Line {numbers[rows[entry]]} has {abridged(entries[int(entry)].as_py())}, which {fault}.")
+    def refuse(entry: int, reason: str) -> InputError:
+        return InputError(f"Line {numbers[rows[entry]]} has {abridged(entries[int(entry)].as_py())}, which {reason}.")
 
     if not (valid := buffers.to_flags(pc.match_substring_regex(entries, f"^{_ENTRY}$"))).all():
         raise refuse(int(valid.argmin()), "is not LIBSVM's `index:value`")
     pairs = buffers.to_numpy(pc.split_pattern(entries, ":").values.cast(pa.float64()), np.float64)
     indices, values = pairs[0::2], pairs[1::2]
-    if not reading.scoring:
-        reading.limits.enforce("max_sparse_features", int(indices.max(initial=0)), "sparse features")
+    if not context.scoring:
+        context.limits.enforce("max_sparse_features", int(indices.max(initial=0)), "sparse features")
     if (too_large := np.isinf(values) | (indices > LARGEST_INDEX)).any():
         raise refuse(int(too_large.argmax()), "is too large")
     keys = rows * (LARGEST_INDEX + 1) + indices.astype(np.int64)

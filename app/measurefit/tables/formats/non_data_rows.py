@@ -1,8 +1,9 @@
-"""What people put in a grid besides the table: blank rows, the header again, a total, a saved index."""
+"""Non-data rows in delimited text and workbooks: blank rows, repeated headers and a last row of totals."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain, islice, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -11,63 +12,62 @@ import pyarrow.compute as pc
 from measurefit.arrays import Flags
 from measurefit.problems import Notice
 from measurefit.tables.columns import buffers
-from measurefit.tables.formats.contract import Chunk, RawTable, Reading
 from measurefit.tables.formats.layout import filled, is_quantity
+from measurefit.tables.formats.protocol import Chunk, RawTable, ReadContext
 
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _INDEX_NAME = re.compile(r"|Unnamed: 0")
 
 
-def trim_margins(table: RawTable, reading: Reading) -> RawTable:
-    chunks = _rows_of_data(table, reading)
-    if not table.parse["header"] or len(table.names) < 2 or not _INDEX_NAME.fullmatch(table.names[0].strip()):
+def drop_non_data_rows(table: RawTable, context: ReadContext) -> RawTable:
+    """The table without its non-data rows, and without a first column that is a saved index."""
+    chunks = _data_rows(table, context)
+    if table.headerless or len(table.names) < 2 or not _INDEX_NAME.fullmatch(table.names[0].strip()):
         return replace(table, chunks=chunks)
-    first = next(chunks, None)
-    index = first[0].slice(0, 1000).array.to_pylist() if first else []
-    is_index = len(index) == len(set(index)) and all(cell and cell.strip().isdecimal() for cell in index)
-    if is_index:
-        table.parse["index_column"] = True
-        table.warnings.append(Notice(code="index_column", message="The first column, a saved index, was left out."))
-    kept = slice(int(is_index), None)
-    forms = {position - is_index: form for position, form in table.forms.items()}
-    rows = (chunk[kept] for run in ([first], chunks) for chunk in run if chunk)
-    return replace(table, names=table.names[kept], chunks=rows, forms=forms)
+    first = list(islice(chunks, 1))
+    index = first[0][0].slice(0, 1000).array.to_pylist() if first else []
+    chunks = chain(first, chunks)
+    if len(index) > len(set(index)) or not all(cell and cell.strip().isdecimal() for cell in index):
+        return replace(table, chunks=chunks)
+    table.parse["index_column"] = True
+    table.warnings.append(Notice(code="index_column", message="The first column, a saved index, was left out."))
+    stated = {position - 1: fields for position, fields in table.stated_formats.items()}
+    return replace(table, names=table.names[1:], chunks=(chunk[1:] for chunk in chunks), stated_formats=stated)
 
 
-def _rows_of_data(table: RawTable, reading: Reading) -> Iterator[Chunk]:
-    chunks, repeats, kept_blank, last_blank = iter(table.chunks), 0, 0, 0
-    chunk = next(chunks, None)
-    while chunk is not None:
-        following = next(chunks, None)
+def _data_rows(table: RawTable, context: ReadContext) -> Iterator[Chunk]:
+    """Blank rows are dropped, except when scoring, where only those at the end are."""
+    repeats = kept_blank = last_blank = 0
+    for chunk, following in pairwise(chain(table.chunks, [[]])):
         blank = _blank_rows(chunk)
-        drop = blank.copy() if not reading.scoring else np.zeros_like(blank)
-        for row in _header_rows(chunk, table.names) if table.parse["header"] else ():
-            drop[row], repeats = True, repeats + 1
-            above = np.flatnonzero(~blank[max(row - 3, 0) : row]) + max(row - 3, 0)
-            if len(above) and len(chunk) > 2 and filled(_row(chunk, above[-1])) == 1:
-                drop[above[-1] : row] = True  # The title of the next part.
-        if following is None and not blank.all():
+        drop = np.zeros_like(blank) if context.scoring else blank.copy()
+        for row in [] if table.headerless else _header_rows(chunk, table.names):
+            drop[_title_row(chunk, blank, row) : row + 1] = True
+            repeats += 1
+        if not following and not blank.all():
             last = np.flatnonzero(~blank)[-1]
             drop[last + 1 :] |= len(chunk) > 1
             if _is_total(chunk, last):
                 drop[last] = True
                 table.warnings.append(Notice(code="total_row", message="The last row, a total, was left out."))
-        if reading.scoring and len(chunk) > 1:
+        if context.scoring and len(chunk) > 1:
             kept_blank, last_blank = kept_blank + int((blank & ~drop).sum()), int((blank & drop).sum())
         if not drop.all():
             keep = np.flatnonzero(~drop)
             yield [column.take(keep) for column in chunk]
-        chunk = following
     if kept_blank or last_blank:
-        message = f"Rows with no values: {kept_blank:,} scored as gaps, and {last_blank:,} at the end left out."
+        message = f"Rows with no values: {kept_blank:,} scored as missing, and {last_blank:,} at the end left out."
         table.warnings.append(Notice(code="blank_rows", message=message))
     if repeats:
         message = f"The header comes again further down ({repeats:,}×), and was left out there with any title over it."
         table.warnings.append(Notice(code="repeated_header", message=message))
 
 
-def _row(chunk: Chunk, row: int) -> list[str]:
-    return [column.cell(row) for column in chunk]
+def _title_row(chunk: Chunk, blank: Flags, header_row: int) -> int:
+    """The row of the title just above a repeated header, or the header's own row if it has none."""
+    above = [row for row in range(max(header_row - 3, 0), header_row) if not blank[row]]
+    has_title = above and len(chunk) > 2 and filled([column.cell(above[-1]) for column in chunk]) == 1
+    return above[-1] if has_title else header_row
 
 
 def _blank_rows(chunk: Chunk) -> Flags:

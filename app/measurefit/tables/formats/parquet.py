@@ -9,38 +9,38 @@ import pyarrow as pa
 from measurefit.problems import InputError
 from measurefit.tables.columns.buffers import Arrow
 from measurefit.tables.columns.raw import has_fields, struct_fields, typed_column
-from measurefit.tables.formats.contract import Chunk, FileFormat, RawTable, Reading, chunk_rows
 from measurefit.tables.formats.files import File
+from measurefit.tables.formats.protocol import Chunk, FileFormat, RawTable, ReadContext, chunk_rows
 from measurefit.tables.nesting import is_vector
 
 _STRINGS = (pa.string(), pa.large_string(), pa.string_view())
 
 
 @contextmanager
-def _reading() -> Iterator[None]:
+def _as_input_errors() -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise InputError(f"The Parquet file cannot be read: {error}") from None
 
 
-def read(file: File, reading: Reading) -> RawTable:
+def read(file: File, context: ReadContext) -> RawTable:
     import pyarrow.parquet as pq
 
-    with ExitStack() as stack, _reading():
+    with ExitStack() as stack, _as_input_errors():
         path = stack.enter_context(file.on_disk())
         # Spark's old timestamps would wrap round as nanoseconds, which reach only from 1677 to 2262.
         source = stack.enter_context(pq.ParquetFile(path, pre_buffer=False, coerce_int96_timestamp_unit="us"))
         schema, metadata = source.schema_arrow, source.metadata
-        reading.limits.enforce("max_columns", len(schema), "columns")
+        context.limits.enforce("max_columns", len(schema), "columns")
         stated = sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups))
         # A run of equal cells takes no room in the file, and as text each would take two bytes or more.
-        file.budget.foresee(max(stated, 2 * metadata.num_rows * metadata.num_columns))
+        file.budget.require_room(max(stated, 2 * metadata.num_rows * metadata.num_columns))
         columns = [(name, cells.type) for name, cells in _columns(schema.names, [pa.nulls(0, t) for t in schema.types])]
-        held = stack.pop_all()
+        resources = stack.pop_all()
 
     def chunks() -> Iterator[Chunk]:
-        with held, _reading():
+        with resources, _as_input_errors():
             for batch in source.iter_batches(batch_size=2 * chunk_rows(len(columns))):
                 batch.validate(full=True)
                 yield [typed_column(cells) for _, cells in _columns(batch.schema.names, batch.columns)]
@@ -61,7 +61,9 @@ def _columns(names: list[str], arrays: list[Arrow]) -> Iterator[tuple[str, Arrow
 def _categoricals(schema: Any) -> set[str]:
     """Parquet itself forgets that a column of numbers was categorical, and pandas makes a note of it."""
     with suppress(ValueError, TypeError, LookupError):
-        return {about["name"] for about in schema.pandas_metadata["columns"] if about["pandas_type"] == "categorical"}
+        return {
+            column["name"] for column in schema.pandas_metadata["columns"] if column["pandas_type"] == "categorical"
+        }
     return set()
 
 
@@ -75,7 +77,7 @@ def _declare_types(table: RawTable, kinds: list[Any], categoricals: set[str]) ->
             table.types[position] = "vector"
         elif kind in _STRINGS:
             table.strings.add(position)
-    # A file of nothing but strings is delimited text in another form, and declares nothing.
+    # A file of nothing but strings is delimited text in another container, and declares nothing.
     if len(table.strings) == len(kinds):
         table.strings.clear()
 

@@ -1,4 +1,4 @@
-"""Delimited text split, and its short numbers read, in one compiled pass.
+"""The fast path for uploads of delimited text: one compiled pass splits the cells and parses short numbers.
 
 It takes only what is beyond doubt. Any other cell stays text, and any other block goes to the general splitter.
 Scoring does without it, so as not to import the compiler.
@@ -12,9 +12,9 @@ import numpy as np
 from measurefit.arrays import Floats, Integers
 from measurefit.tables.columns import buffers
 from measurefit.tables.columns.buffers import Arrow
-from measurefit.tables.columns.raw import NO_ROWS, Plain, RawColumn
+from measurefit.tables.columns.raw import NO_ROWS, PlainNumbers, RawColumn
 from measurefit.tables.compiled import compiled, inlined
-from measurefit.tables.formats.contract import Chunk
+from measurefit.tables.formats.protocol import Chunk
 
 _LINE_FEED, _QUOTE, _MINUS, _POINT, _ZERO = b'\n"-.0'
 _MOST_DIGITS = 15
@@ -38,18 +38,18 @@ def scan(block: bytes, delimiter: str, quoted: bool, width: int) -> Chunk | None
     return [
         RawColumn(_texts(data, starts[at], starts[at + 1], quoted))
         if kind & _OTHER
-        else _Numbers(data, starts[at : at + 2], values[at], kind)
+        else _ScannedNumbers(data, starts[at : at + 2], values[at], kind)
         for at, kind in enumerate(kinds.tolist())
     ]
 
 
-class _Numbers(RawColumn):
+class _ScannedNumbers(RawColumn):
     """Short numbers and empty cells, whose text is cut from the block only if it is asked for."""
 
     decimals: Set[int]
 
     def __init__(self, data: Integers, bounds: Integers, values: Floats, kind: int) -> None:
-        self._data, self._bounds, self._plain, self._kind = data, bounds, Plain(values, ".", NO_ROWS), kind
+        self._data, self._bounds, self._plain, self._kind = data, bounds, PlainNumbers(values, ".", NO_ROWS), kind
         self.decimals, self.zero_ended = _bits_of(kind % _OTHER), _bits_of(kind >> _ZERO_ENDED)
 
     def __len__(self) -> int:
@@ -63,7 +63,7 @@ class _Numbers(RawColumn):
 
     def slice(self, start: int, length: int) -> RawColumn:
         rows = slice(start, start + length)
-        return _Numbers(self._data, self._bounds[:, rows], self.plain().values[rows], self._kind)
+        return _ScannedNumbers(self._data, self._bounds[:, rows], self.plain().values[rows], self._kind)
 
 
 @cache

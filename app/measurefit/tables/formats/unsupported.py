@@ -1,4 +1,4 @@
-"""Files that are no table in any format that we read."""
+"""Recognising files that are not tables, such as images and documents."""
 
 import re
 
@@ -22,8 +22,8 @@ def not_a_table(cause: str) -> InputError:
     return InputError(f"This is not a table. {cause}")
 
 
-def refuse_foreign(file: File, encoding: str | None, delimiter: str | None, formats: str) -> None:
-    """Of a file that would be read as text."""
+def refuse_unsupported(file: File, encoding: str | None, delimiter: str | None, formats: str) -> None:
+    """Raise InputError if a file that would be read as text is something else."""
     head, advice = file.head(_HEAD_BYTES), f"The formats of tables are {formats}."
     for what, signature in _SIGNATURES.items():
         if re.match(signature, head, re.DOTALL):

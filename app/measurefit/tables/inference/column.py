@@ -1,4 +1,4 @@
-"""What a column's cells say about its type and form, gathered over a whole file."""
+"""Type inference for one column: statistics of its cells, and the rules that turn them into a type."""
 
 import re
 from collections.abc import Collection
@@ -9,33 +9,35 @@ import numpy as np
 import pyarrow.compute as pc
 
 from measurefit.problems import InputError
-from measurefit.tables.cells.dates import date_readings
+from measurefit.tables.cells.dates import date_candidates
 from measurefit.tables.cells.numbers import (
-    EITHER_MARK,
+    AMBIGUOUS_MARK,
     LARGEST_EXACT,
     fits_unit,
-    has_either_mark,
+    has_ambiguous_mark,
     is_currency,
     is_missing_cell,
     parse_number,
 )
-from measurefit.tables.cells.words import TRUTH, tidy
+from measurefit.tables.cells.words import TRUTH, clean_text
 from measurefit.tables.columns import buffers
-from measurefit.tables.columns.buffers import MOMENT, VECTOR, Arrow
+from measurefit.tables.columns.buffers import TIMESTAMP, VECTOR, Arrow
 from measurefit.tables.columns.raw import RawColumn
 from measurefit.tables.inference.dates import short_year
 from measurefit.tables.schema import CellFormat, ColumnType, DateOrder, DecimalMark
 
 _SAMPLE = 500
-"""Where a run of cells has more spellings than this that are not bare numbers, so many rows speak for them."""
+"""A chunk with more distinct texts than this, bare numbers aside, is judged by a sample of this many rows."""
 _JUNK_SHARE = 0.05
-_NUMERALS_OF_A_RUN, _MOST_NUMERALS = 200, 2_000
+_NUMERALS_OF_A_CHUNK, _MOST_NUMERALS = 200, 2_000
 _FEW_NUMBERS, _FEW_WORDS, _LEVEL_SAMPLE = 12, 3, 100
 _NO_NUMBER = re.compile(r"#[A-Z/0]+[!?]?|[+-]?inf(inity)?|[-–—.*]+", re.IGNORECASE)
 """What spreadsheets and people put where a number is lacking. It does not speak against a column of numbers."""
 
 
-class TypeEvidence:
+class CellStatistics:
+    """How many of a column's cells look like numbers, dates or words, and in which formats."""
+
     def __init__(self) -> None:
         self.numbers = self.dates = 0.0
         self.vectors = self.codes = self.fractions = self.placeholders = False
@@ -47,9 +49,9 @@ class TypeEvidence:
         self.marks: set[DecimalMark] = set()
         self.orders: dict[DateOrder, str] = {}
         """A cell that can only be read in this order."""
-        self.either_mark: str | None = None
-        """A cell whose value depends on the decimal mark, as that of `either_order` does on the date order."""
-        self.either_order: str | None = None
+        self.ambiguous_number: str | None = None
+        """A cell whose value depends on the decimal mark, as that of `ambiguous_date` does on the date order."""
+        self.ambiguous_date: str | None = None
         self.truths = 0.0
         """The rows of words for true and false."""
         self.only_binary = True
@@ -60,29 +62,40 @@ class TypeEvidence:
         self.numerals: list[str] = []
         """Some of the bare numbers, in a column that was declared to hold dates."""
 
-    def add(self, raw: RawColumn, form: CellFormat) -> None:
-        """`form` holds what the options have settled."""
-        if not raw.is_text and raw.array.type in (VECTOR, MOMENT):
+    def add(self, raw: RawColumn, cell_format: CellFormat) -> None:
+        """Count a chunk's cells. `cell_format` holds what the options have settled."""
+        if not raw.is_text and raw.array.type in (VECTOR, TIMESTAMP):
             self.vectors |= raw.array.type == VECTOR
             self.dates += len(raw) - raw.array.null_count
             return
-        if form.time_format and len(self.numerals) < _MOST_NUMERALS:
-            rows = np.flatnonzero(~np.isnan(raw.plain().values))
-            numerals = raw.take(rows[:: len(rows) // _NUMERALS_OF_A_RUN + 1]).texts().to_pylist() if len(rows) else []
-            self.numerals += [text for text in map(tidy, numerals) if not is_missing_cell(text, form)]
+        if cell_format.time_format and len(self.numerals) < _MOST_NUMERALS:
+            self._add_numerals(raw, cell_format)
         raw = raw.for_numbers()
         rest = raw.plain().rest
         self.only_bare &= not len(rest)
-        if not len(rest) or len(rest) + raw.array.null_count < len(raw):
+        if not len(rest):
             self._add_plain(raw)
-        if len(rest):
-            spellings = (raw if len(rest) + raw.array.null_count == len(raw) else raw.take(rest)).spellings()
-            values, counts = spellings.values, spellings.counts().astype(float)
-            if len(values) > _SAMPLE:
-                rows = np.random.default_rng(0).choice(spellings.codes[spellings.codes >= 0], _SAMPLE)
-                values, counts = values.take(buffers.from_numpy(rows)), np.full(_SAMPLE, len(rest) / _SAMPLE)
-            for text, count in zip(values.to_pylist(), counts.tolist(), strict=True):
-                self._add_cell(tidy(text), count, form)
+        elif len(rest) + raw.array.null_count == len(raw):
+            self._add_texts(raw, len(rest), cell_format)
+        else:
+            self._add_plain(raw)
+            self._add_texts(raw.take(rest), len(rest), cell_format)
+
+    def _add_numerals(self, raw: RawColumn, cell_format: CellFormat) -> None:
+        rows = np.flatnonzero(~np.isnan(raw.plain().values))
+        if len(rows):
+            sample = raw.take(rows[:: len(rows) // _NUMERALS_OF_A_CHUNK + 1]).texts().to_pylist()
+            self.numerals += [text for text in map(clean_text, sample) if not is_missing_cell(text, cell_format)]
+
+    def _add_texts(self, raw: RawColumn, rows: int, cell_format: CellFormat) -> None:
+        """Count cells that are not bare numbers, parsing each distinct text once."""
+        encoded = raw.encoded()
+        texts, counts = encoded.values, encoded.counts().astype(float)
+        if len(texts) > _SAMPLE:
+            sample = np.random.default_rng(0).choice(encoded.codes[encoded.codes >= 0], _SAMPLE)
+            texts, counts = texts.take(buffers.from_numpy(sample)), np.full(_SAMPLE, rows / _SAMPLE)
+        for text, count in zip(texts.to_pylist(), counts.tolist(), strict=True):
+            self._add_cell(clean_text(text), count, cell_format)
 
     def _add_plain(self, raw: RawColumn) -> None:
         values, mark, _ = raw.plain()
@@ -110,37 +123,37 @@ class TypeEvidence:
         if not buffers.holds(texts, mark):
             return
         first = (texts[row].as_py() for row in range(min(len(texts), 8)))
-        if any(mark in text and not has_either_mark(text.strip()) for text in first):
+        if any(mark in text and not has_ambiguous_mark(text.strip()) for text in first):
             self.marks.add(mark)
         else:
             marked = texts.filter(pc.match_substring(texts, mark))
-            if pc.all(pc.match_substring_regex(marked, rf"^\s*{EITHER_MARK}\s*$")).as_py():
-                self.either_mark = self.either_mark or marked[0].as_py()
+            if pc.all(pc.match_substring_regex(marked, rf"^\s*{AMBIGUOUS_MARK}\s*$")).as_py():
+                self.ambiguous_number = self.ambiguous_number or marked[0].as_py()
             else:
                 self.marks.add(mark)
 
-    def _add_cell(self, text: str, rows: float, form: CellFormat) -> None:
-        if is_missing_cell(text, form):
+    def _add_cell(self, text: str, rows: float, cell_format: CellFormat) -> None:
+        if is_missing_cell(text, cell_format):
             return
         if _NO_NUMBER.fullmatch(text):
             self.placeholders = True
-        elif dates := date_readings(text, form):
+        elif dates := date_candidates(text, cell_format):
             self.dates += rows
-            if (year := short_year(text, form)) is not None:
+            if (year := short_year(text, cell_format)) is not None:
                 self.short_years.add(year)
             if len(set(dates.values())) > 1:
-                self.either_order = self.either_order or text
+                self.ambiguous_date = self.ambiguous_date or text
             elif len(dates) == 1 and (order := next(iter(dates))):
                 self.orders.setdefault(order, text)
-        elif written := parse_number(text):
-            point, comma, unit = written
+        elif parsed := parse_number(text):
+            point, comma, unit = parsed
             self.units[unit] = self.units.get(unit, 0) + rows
             if len(self.levels) <= _FEW_NUMBERS:
                 self.levels.add(point or comma or 0)
             if point is None or comma is None:
                 self.marks.add("," if point is None else ".")
             elif point != comma:
-                self.either_mark = self.either_mark or text
+                self.ambiguous_number = self.ambiguous_number or text
         else:
             self.truths += rows * (text.lower() in TRUTH)
             word = text if text in self.words or len(self.words) < _FEW_WORDS else None
@@ -153,15 +166,21 @@ class TypeEvidence:
         unit = max(filter(None, self.units), key=self.units.__getitem__, default="")
         return unit if unit and (is_currency(unit) or 2 * self.units[unit] > self._all_numbers()) else ""
 
-    def other_unit(self, form: CellFormat) -> str:
-        """The commonest unit that does not fit the form, unless such cells are few enough to be junk."""
-        others = {unit: rows for unit, rows in self.units.items() if not fits_unit(unit, form)}
+    def other_unit(self, cell_format: CellFormat) -> str:
+        """The commonest unit that does not fit the cell format, unless such cells are few enough to be junk."""
+        others = {unit: rows for unit, rows in self.units.items() if not fits_unit(unit, cell_format)}
         if _is_junk(sum(others.values()), self._all_numbers()):
             return ""
         return max(others, key=others.__getitem__)
 
     def holds_integers(self) -> bool:
-        return bool(self.numbers) and self.only_bare and not self.fractions and not self.marks and not self.either_mark
+        return (
+            bool(self.numbers)
+            and self.only_bare
+            and not self.fractions
+            and not self.marks
+            and not self.ambiguous_number
+        )
 
     def _all_numbers(self) -> float:
         return self.numbers + sum(self.units.values())
@@ -182,30 +201,34 @@ class TypeEvidence:
             return "category"
         if readable == filled:
             return kind
+        return kind if self._others_are_missing(kind, readable, filled) else "category"
+
+    def _others_are_missing(self, kind: ColumnType, readable: float, filled: float) -> bool:
+        """Whether the cells that cannot be read as this type are missing values, and not levels of a category."""
         few_levels = kind == "number" and len(self.levels) <= _FEW_NUMBERS and not self.fractions
         if few_levels and any(rows > 2 for word, rows in self.words.items() if word):
-            return "category"  # Such as 0, 1, 2 and "3+".
+            return False  # Such as 0, 1, 2 and "3+".
         if _is_junk(filled - readable, filled):
-            return kind
-        # One word in many rows, such as "unknown", is how this file spells a gap.
+            return True
+        # One word in many rows, such as "unknown", is how this file spells a missing value.
         stand_ins = sum(rows for word, rows in self.words.items() if word and rows > 2)
         many_levels = kind == "datetime" or len(self.levels) > _FEW_NUMBERS
-        return kind if many_levels and filled - readable - stand_ins <= _JUNK_SHARE * readable else "category"
+        return many_levels and filled - readable - stand_ins <= _JUNK_SHARE * readable
 
     def decimal(self, name: str, neighbours: Collection[DecimalMark], delimiter: str | None) -> DecimalMark:
         """The column's own mark, else that of the file's other columns, else the point unless that is a guess."""
-        doubt = self.either_mark or ""
+        ambiguous = self.ambiguous_number or ""
         # Among commas, a neighbour's 1,2 is as likely a list as a number, so it raises a doubt and settles none.
-        contested = delimiter == "," and "." in doubt and set(neighbours) == {","}
+        contested = delimiter == "," and "." in ambiguous and set(neighbours) == {","}
         for marks in (self.marks, () if contested else neighbours):
             if len(marks) == 1 and len(self.marks) < 2:
                 return next(iter(marks))
         # Spreadsheets of every country write semicolons, tabs and pipes.
-        usual = delimiter in (",", None) or (delimiter == " " and "." in doubt)
-        if doubt and (self.marks or contested or not usual):
+        usual = delimiter in (",", None) or (delimiter == " " and "." in ambiguous)
+        if ambiguous and (self.marks or contested or not usual):
             raise InputError(
-                f"Column {name!r} holds {abridged(self.either_mark)}, and the file does not show whether that mark "
-                "stands before decimals or before thousands. Set the option `decimal` to `.` or `,`."
+                f"Column {name!r} holds {abridged(self.ambiguous_number)}, and the file does not show whether that "
+                "mark stands before decimals or before thousands. Set the option `decimal` to `.` or `,`."
             )
         return "."
 
@@ -214,9 +237,9 @@ class TypeEvidence:
         for orders in (self.orders, neighbours):
             if len(orders) == 1 and len(self.orders) < 2:
                 return next(iter(orders))
-        if self.either_order:
+        if self.ambiguous_date:
             raise InputError(
-                f"Column {name!r} holds {self.either_order!r}, and the file does not settle whether the day or the "
+                f"Column {name!r} holds {self.ambiguous_date!r}, and the file does not settle whether the day or the "
                 "month comes first. Set the option `date_order` to `dmy` or `mdy`."
             )
         return None

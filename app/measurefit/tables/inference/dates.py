@@ -1,4 +1,4 @@
-"""What a column of dates leaves open: the century of a short year, and the time that a number stands for."""
+"""Inference for a column of dates: the century of two-digit years, and the time format of bare numbers."""
 
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
@@ -7,7 +7,7 @@ import numpy as np
 
 from measurefit.problems import InputError
 from measurefit.tables.cells import times
-from measurefit.tables.cells.dates import date_readings
+from measurefit.tables.cells.dates import date_candidates
 from measurefit.tables.names import words_of
 from measurefit.tables.schema import CellFormat, DateOrder
 
@@ -29,12 +29,12 @@ def year_of(seconds: float) -> int:
     return 1970 + int(np.datetime64(int(seconds), "s").astype("M8[Y]").astype(np.int64))
 
 
-def short_year(text: str, form: CellFormat) -> int | None:
+def short_year(text: str, cell_format: CellFormat) -> int | None:
     """The year of a date that gives only its last two digits. Such a date moves when the century does."""
-    near, far = (date_readings(text, form.model_copy(update={"first_year": year})) for year in (2000, 2400))
+    near, far = (date_candidates(text, cell_format.model_copy(update={"first_year": year})) for year in (2000, 2400))
     if near == far or not near:
         return None
-    return year_of(near.get(form.date_order, next(iter(near.values())))) % 100
+    return year_of(near.get(cell_format.date_order, next(iter(near.values())))) % 100
 
 
 def choose_first_year(name: str, short_years: Collection[int]) -> int:
@@ -77,17 +77,19 @@ def choose_time_format(name: str, numerals: Sequence[str], order: DateOrder | No
     for patterns in times.DIGIT_PATTERNS:
         if days and "dmy" in patterns:
             return days[0]  # Five digits are far more often a day's number than a date that lost its first zero.
-        shares = {way: _share_that_fits(numerals, pattern) for way, pattern in patterns.items()}
-        fitting = [way for way, share in shares.items() if share >= max(_MOST, *shares.values())]
+        shares = {each: _share_that_fits(numerals, pattern) for each, pattern in patterns.items()}
+        fitting = [each for each, share in shares.items() if share >= max(_MOST, *shares.values())]
         if len(fitting) > 1 and order not in fitting:
             raise InputError(
                 f"Column {name!r} holds {numerals[0]!r}, and the file does not settle the order of day, month and "
-                f"year. Set the option `date_order` to {' or '.join(f'`{way}`' for way in fitting)}."
+                f"year. Set the option `date_order` to {' or '.join(f'`{each}`' for each in fitting)}."
             )
         if fitting:
             return patterns[order if order in fitting else fitting[0]]
-    typical = np.median(sizes)
-    units = (unit for unit in ("unix_s", "unix_ms", "unix_us") if typical < _LARGEST_SECONDS * times.COUNTS[unit][0])
+    median = np.median(sizes)
+    units = (
+        unit for unit in ("unix_s", "unix_ms", "unix_us") if median < _LARGEST_SECONDS * times.EPOCH_UNITS[unit][0]
+    )
     return next(units, "unix_ns")
 
 

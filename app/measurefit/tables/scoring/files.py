@@ -7,7 +7,7 @@ from measurefit.limits import Limits
 from measurefit.problems import InputError, Notice
 from measurefit.tables.batch import Batch, Cells
 from measurefit.tables.cells.words import missing_spellings, read_id
-from measurefit.tables.columns.conversion import Unreadable, convert, words
+from measurefit.tables.columns.conversion import UnreadableCells, convert, words
 from measurefit.tables.columns.raw import RawColumn
 from measurefit.tables.columns.training_formats import (
     as_fractions,
@@ -17,9 +17,9 @@ from measurefit.tables.columns.training_formats import (
     with_date_order,
     with_missing,
 )
-from measurefit.tables.formats.contract import Chunk, Reading
-from measurefit.tables.formats.reader import FileTable, naming, read_parts
-from measurefit.tables.inference.column import TypeEvidence
+from measurefit.tables.formats.protocol import Chunk, ReadContext
+from measurefit.tables.formats.reader import FileTable, errors_in_file, read_tables
+from measurefit.tables.inference.column import CellStatistics
 from measurefit.tables.names import find_names, place_name, require_names
 from measurefit.tables.schema import CellFormat, Column, DecimalMark, ReadOptions, SourceFile
 from measurefit.tables.scoring.rows import RowReader
@@ -29,110 +29,108 @@ def read_files(
     reader: RowReader, sources: Sequence[SourceFile], options: ReadOptions, limits: Limits
 ) -> Iterator[tuple[Batch, list[Notice]]]:
     """Any file that an upload takes. A cell that cannot be read is missing, and the last batch has the warnings."""
-    return FileReader(reader.columns, reader.optional, reader.target, options).read(sources, limits)
+    columns = [_with_options(column, options) for column in reader.columns]
+    names = [column.name for column in columns]
+    context = ReadContext(options, limits, names, headerless=bool(_unnamed_columns(reader)), scoring=True)
+    unreadable = {name: UnreadableCells() for name in names}
+    batch, rows_before, warnings = None, 0, []
+    for file_table in read_tables(sources, context):
+        file_columns = _FileColumns(file_table, reader, columns, options)
+        for chunk in file_table.chunks():
+            if batch:
+                yield batch, []
+            with errors_in_file(file_table.filename):
+                batch = file_columns.read(chunk, unreadable, rows_before)
+            rows_before += batch.rows
+        warnings += file_table.table.warnings
+    if batch is None:
+        raise InputError("The file has no rows of data.")
+    for column in columns:
+        warnings += unreadable[column.name].notices(column)
+    yield batch, warnings
 
 
-class FileReader:
-    def __init__(self, columns: list[Column], optional: list[Column], target: str | None, options: ReadOptions) -> None:
-        self.columns = [_with_options(column, options) for column in columns]
-        self.optional, self.target, self.options = optional, target, options
-        self.unnamed_columns = next((column.form.unnamed_columns for column in columns), None)
-        self.unreadable = [Unreadable() for _ in columns]
-        self.rows = 0
-
-    def read(self, sources: Sequence[SourceFile], limits: Limits) -> Iterator[tuple[Batch, list[Notice]]]:
-        names = [column.name for column in self.columns]
-        reading = Reading(self.options, limits, names, headerless=bool(self.unnamed_columns), scoring=True)
-        held, warnings = None, []
-        for part in read_parts(sources, reading):
-            present = self._names(part)
-            needed = require_names(names, present, part.filename or "The file")
-            ids = find_names([column.name for column in self.optional], present)
-            forms = _FileForms(part, self.columns, needed, self.options)
-            for chunk in part.chunks():
-                if held:
-                    yield held, []
-                with naming(part.filename):
-                    held = self._batch(forms.cells(chunk), [None if at is None else chunk[at] for at in ids], chunk)
-            warnings += part.warnings
-        if held is None:
-            raise InputError("The file has no rows of data.")
-        for column, unreadable in zip(self.columns, self.unreadable, strict=True):
-            warnings += unreadable.notices(column)
-        yield held, warnings
-
-    def _names(self, part: FileTable) -> list[str]:
-        """With no header, the columns are those of training, with or without the target."""
-        if part.table.parse.get("header") is not False or not self.unnamed_columns:
-            return part.names
-        names = list(map(place_name, range(self.unnamed_columns)))
-        if part.table.open_ended and len(part.names) == len(names) + 1:
-            return part.names
-        for choice in (names, [name for name in names if name != self.target], [c.name for c in self.columns]):
-            if len(choice) == len(part.names):
-                return sorted(choice, key=names.index)
-        raise InputError(
-            f"{part.filename} has no header and {len(part.names)} columns, where training had {len(names)}. Give it "
-            f"the same columns, or a header with names such as {self.columns[0].name!r}."
-        )
-
-    def _batch(self, needed: list[tuple[RawColumn, Column]], ids: list[RawColumn | None], chunk: Chunk) -> Batch:
-        cells: dict[str, Cells] = {}
-        for (raw, column), unreadable in zip(needed, self.unreadable, strict=True):
-            cells[column.name], rows = convert(raw, column)
-            if len(rows) and column.type == "datetime":
-                refuse_other_dates(raw, rows, column, order_was_given=bool(self.options.date_order))
-            unreadable.add(raw, rows, self.rows)
-        for column, written in zip(self.optional, ids, strict=True):
-            if written is not None:
-                cells[column.name] = words(written, read_id)
-        self.rows += len(chunk[0])
-        return Batch(len(chunk[0]), cells)
+def _unnamed_columns(reader: RowReader) -> int | None:
+    """The number of columns in training's file, if it had no header."""
+    return next((column.form.unnamed_columns for column in reader.columns), None)
 
 
-class _FileForms:
-    """Training's columns as one file writes them, by the rows that it has shown so far."""
+def _column_names(file_table: FileTable, reader: RowReader) -> list[str]:
+    """The file's column names. With no header, they are those of training, with or without the target."""
+    width, trained_width = len(file_table.names), _unnamed_columns(reader)
+    if not file_table.table.headerless or not trained_width:
+        return file_table.names
+    if file_table.table.open_ended and width == trained_width + 1:
+        return file_table.names
+    names = list(map(place_name, range(trained_width)))
+    for choice in (names, [name for name in names if name != reader.target], [c.name for c in reader.columns]):
+        if len(choice) == width:
+            return sorted(choice, key=names.index)
+    raise InputError(
+        f"{file_table.filename} has no header and {width} columns, where training had {trained_width}. Give it "
+        f"the same columns, or a header with names such as {reader.columns[0].name!r}."
+    )
 
-    def __init__(self, part: FileTable, columns: list[Column], places: list[int], options: ReadOptions) -> None:
-        self.table, self.places, self.options = part.table, places, options
-        self.stated = [part.table.forms.get(place, {}) for place in places]
+
+class _FileColumns:
+    """Reads the model's columns from one file, in the cell formats that its rows have shown so far."""
+
+    def __init__(self, file_table: FileTable, reader: RowReader, columns: list[Column], options: ReadOptions) -> None:
+        self.table, self.options = file_table.table, options
+        present, id_names = _column_names(file_table, reader), [column.name for column in reader.optional]
+        self.positions = require_names([column.name for column in columns], present, file_table.filename or "The file")
+        self.id_positions = dict(zip(id_names, find_names(id_names, present), strict=True))
+        self.stated = [self.table.stated_formats.get(position, {}) for position in self.positions]
         self.columns = [
             column.with_form(time_format=stated["time_format"]) if "time_format" in stated else column
             for column, stated in zip(columns, self.stated, strict=True)
         ]
-        self.evidence = {at: TypeEvidence() for at, column in enumerate(columns) if column.type == "number"}
+        self.statistics = {at: CellStatistics() for at, column in enumerate(columns) if column.type == "number"}
         self.relied_on: dict[int, DecimalMark] = {}
-        """The mark of each column in which a value has depended on it."""
 
-    def cells(self, chunk: Chunk) -> list[tuple[RawColumn, Column]]:
-        """Each column's cells, and how to read them."""
-        raws = [chunk[place] for place in self.places]
-        for at, evidence in self.evidence.items():
+    def read(self, chunk: Chunk, unreadable: dict[str, UnreadableCells], rows_before: int) -> Batch:
+        raws = self._raw_columns(chunk)
+        columns = self.columns if self.options.decimal else self._with_decimals(chunk)
+        cells: dict[str, Cells] = {}
+        for raw, column in zip(raws, columns, strict=True):
+            cells[column.name], failed = convert(raw, column)
+            if len(failed) and column.type == "datetime":
+                refuse_other_dates(raw, failed, column, order_was_given=bool(self.options.date_order))
+            unreadable[column.name].add(raw, failed, rows_before)
+        for name, position in self.id_positions.items():
+            if position is not None:
+                cells[name] = words(chunk[position], read_id)
+        return Batch(len(chunk[0]), cells)
+
+    def _raw_columns(self, chunk: Chunk) -> list[RawColumn]:
+        """The model's columns of the chunk. Those of numbers are added to the statistics, and their units checked."""
+        raws = [chunk[position] for position in self.positions]
+        for at, statistics in self.statistics.items():
             column = self.columns[at]
             if wants_fractions(column, self.table.parse):
                 raws[at] = as_fractions(raws[at])
-            evidence.add(raws[at], column.form)
-            check_units(column, evidence.other_unit(column.form), self.stated[at].get("stated_unit", ""))
-        return list(zip(raws, self.columns if self.options.decimal else self._with_decimals(chunk), strict=True))
+            statistics.add(raws[at], column.form)
+            check_units(column, statistics.other_unit(column.form), self.stated[at].get("stated_unit", ""))
+        return raws
 
     def _with_decimals(self, chunk: Chunk) -> list[Column]:
         """The decimal mark belongs to the file: one saved again with semicolons may well have another."""
         delimiter: Any = self.table.parse.get("delimiter")
-        marks = {mark for seen in self.evidence.values() for mark in seen.marks}
-        resaved = any(seen.marks - {self.columns[at].form.decimal} for at, seen in self.evidence.items())
-        columns, has_looked_around = list(self.columns), False
-        for at, seen in self.evidence.items():
+        marks = {mark for seen in self.statistics.values() for mark in seen.marks}
+        resaved = any(seen.marks - {self.columns[at].form.decimal} for at, seen in self.statistics.items())
+        columns, searched_all_columns = list(self.columns), False
+        for at, seen in self.statistics.items():
             column = columns[at]
             # Where training had points, a lone 1,234 between semicolons shows nothing and has to be asked about.
-            doubted = column.form.decimal == "." and "," in (seen.either_mark or "")
+            doubted = column.form.decimal == "." and "," in (seen.ambiguous_number or "")
             if resaved or doubted or delimiter != column.form.delimiter:
-                if seen.either_mark and not marks and not has_looked_around:
-                    marks, has_looked_around = _marks_in(chunk), True
+                if seen.ambiguous_number and not marks and not searched_all_columns:
+                    marks, searched_all_columns = _marks_in(chunk), True
                 columns[at] = column = column.with_form(decimal=seen.decimal(column.name, marks, delimiter))
-            if seen.either_mark and self.relied_on.setdefault(at, column.form.decimal) != column.form.decimal:
+            if seen.ambiguous_number and self.relied_on.setdefault(at, column.form.decimal) != column.form.decimal:
                 raise InputError(
-                    f"Column {column.name!r} holds {seen.either_mark!r}, and only rows far below it show the decimal "
-                    f"mark. Set the option `decimal` to `{column.form.decimal}`."
+                    f"Column {column.name!r} holds {seen.ambiguous_number!r}, and only rows far below it show the "
+                    f"decimal mark. Set the option `decimal` to `{column.form.decimal}`."
                 )
         return columns
 
@@ -141,8 +139,8 @@ def _marks_in(chunk: Chunk) -> set[DecimalMark]:
     """The decimal marks of all the columns of numbers, those that the model does not read among them."""
     marks: set[DecimalMark] = set()
     for raw in chunk:
-        (evidence := TypeEvidence()).add(raw, CellFormat())
-        marks |= evidence.marks if evidence.type() == "number" else set()
+        (statistics := CellStatistics()).add(raw, CellFormat())
+        marks |= statistics.marks if statistics.type() == "number" else set()
     return marks
 
 

@@ -21,30 +21,36 @@ from measurefit.tables.scoring.rows import RowReader, cell_error
 
 def read_frame(reader: RowReader, table: Any) -> Batch:
     """A pandas, polars or Arrow table, or a dict of lists. A cell that cannot be read is an error."""
-    columns, optional = reader.columns, reader.optional
-    keys = (
-        list(table) if isinstance(table, Mapping) else getattr(table, "column_names", getattr(table, "columns", None))
-    )
-    if keys is None or not hasattr(table, "__len__"):
-        raise InputError(f"Cannot read a {type(table).__name__}. Give a data frame, a dict of lists or a list of rows.")
-    keys = list(keys)
+    keys, rows = _column_keys(table), _row_count(table)
     names = list(map(str, keys))
-    lengths = {len(values) for values in table.values()} if isinstance(table, Mapping) else {len(table)}
-    if len(lengths) > 1:
-        raise InputError(f"The columns differ in length, from {min(lengths)} to {max(lengths)} rows.")
-    fields = _nested_fields(table, dict(zip(names, keys, strict=True)), [*columns, *optional])
+    fields = _nested_fields(table, dict(zip(names, keys, strict=True)), reader.columns + reader.optional)
     names += list(fields)
 
-    def at(position: int) -> Any:
+    def series_at(position: int) -> Any:
         return table[keys[position]] if position < len(keys) else fields[names[position]]
 
     cells = {}
-    for column, position in zip(columns, require_names([c.name for c in columns], names, "The table"), strict=True):
-        cells[column.name] = _read(at(position), column, is_id=False)
-    for column, found in zip(optional, find_names([c.name for c in optional], names), strict=True):
+    positions = require_names([column.name for column in reader.columns], names, "The table")
+    for column, position in zip(reader.columns, positions, strict=True):
+        cells[column.name] = _read(series_at(position), column, is_id=False)
+    for column, found in zip(reader.optional, find_names([c.name for c in reader.optional], names), strict=True):
         if found is not None:
-            cells[column.name] = _read(at(found), column, is_id=True)
-    return Batch(max(lengths, default=0), cells)
+            cells[column.name] = _read(series_at(found), column, is_id=True)
+    return Batch(rows, cells)
+
+
+def _column_keys(table: Any) -> list[Any]:
+    keys = table if isinstance(table, Mapping) else getattr(table, "column_names", getattr(table, "columns", None))
+    if keys is None or not hasattr(table, "__len__"):
+        raise InputError(f"Cannot read a {type(table).__name__}. Give a data frame, a dict of lists or a list of rows.")
+    return list(keys)
+
+
+def _row_count(table: Any) -> int:
+    lengths = {len(values) for values in table.values()} if isinstance(table, Mapping) else {len(table)}
+    if len(lengths) > 1:
+        raise InputError(f"The columns differ in length, from {min(lengths)} to {max(lengths)} rows.")
+    return max(lengths, default=0)
 
 
 def _nested_fields(table: Any, keys: dict[str, Any], columns: Sequence[Column]) -> dict[str, Any]:
@@ -72,9 +78,8 @@ def _read(series: Any, column: Column, is_id: bool) -> Cells:
     if (array := _typed_array(series)) is None:
         # Python objects of any mix of types are read as JSON values are.
         rows = [{column.name: value} for value in _objects(series)]
-        return (
-            (RowReader([], [column]) if is_id else RowReader([column])).read(rows).cells.get(column.name, np.empty(0))
-        )
+        reader = RowReader([], [column]) if is_id else RowReader([column])
+        return reader.read(rows).cells.get(column.name, np.empty(0))
     raw = typed_column(array)
     if is_id:
         return words(raw, read_id)
@@ -90,4 +95,4 @@ def _typed_array(series: Any) -> Any:
     array = series.to_arrow() if hasattr(series, "to_arrow") else series
     if not isinstance(array, pa.Array | pa.ChunkedArray):
         array = pa.array(array, from_pandas=True)
-    return buffers.in_one_piece(array) if isinstance(array, pa.ChunkedArray) else array
+    return buffers.as_array(array) if isinstance(array, pa.ChunkedArray) else array

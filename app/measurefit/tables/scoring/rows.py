@@ -1,4 +1,4 @@
-"""Rows to be scored, read with the types that training found. A row's neighbours change nothing about it."""
+"""JSON rows to be scored. Each cell is read on its own, so the other rows of a request never change it."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -13,15 +13,15 @@ from measurefit.tables.cells import NOUNS, QUANTITY_READERS
 from measurefit.tables.cells.dates import DateOrderError
 from measurefit.tables.cells.numbers import fits_unit, parse_number
 from measurefit.tables.cells.vectors import read_vector, stack_vectors
-from measurefit.tables.cells.words import read_id, read_word, spell, tidy
-from measurefit.tables.columns.training_formats import unit_fault
+from measurefit.tables.cells.words import clean_text, read_id, read_word, to_text
+from measurefit.tables.columns.training_formats import describe_unit_mismatch
 from measurefit.tables.names import find_names, require_names
 from measurefit.tables.nesting import flattened
 from measurefit.tables.schema import CellFormat, Column
 
 T = TypeVar("T")
 _PLAIN_NUMBERS, _PLAIN_WORDS = {int, float, type(None)}, {str, type(None)}
-_FIRST, _GAP = (np.broadcast_to(np.int32(code), 1) for code in (0, -1))
+_FIRST, _MISSING = (np.broadcast_to(np.int32(code), 1) for code in (0, -1))
 
 
 class RowReader:
@@ -43,7 +43,7 @@ class RowReader:
         try:
             cells = self._read_needed(rows)
         except (KeyError, TypeError):
-            cells = self._read_needed(_respelled(rows, self.columns))
+            cells = self._read_needed(_with_column_names(rows, self.columns))
         for column in self.optional:
             holders = [flattened(row, ()) for row in rows] if "." in column.name else rows
             keys = _keys_for(column.name, holders)
@@ -80,7 +80,7 @@ class RowReader:
 
 
 def _plain_matrix(values: list[Any]) -> Any:
-    """The values as floats, if all are gaps or finite numbers."""
+    """The values as floats, if each is null or a finite number; otherwise None."""
     if not _PLAIN_NUMBERS.issuperset(map(type, values)):
         return None
     try:
@@ -102,9 +102,9 @@ def _read_values(values: list[Any], column: Column) -> Cells:
 def _words(values: list[Any], column: Column, read: Callable[[Any, CellFormat], str | None]) -> Words:
     if len(values) == 1 and type(values[0]) is str:
         word = read(values[0], column.form)
-        return Words([word], _FIRST) if word else Words([], _GAP)
+        return Words([word], _FIRST) if word else Words([], _MISSING)
     if not _PLAIN_WORDS.issuperset(map(type, values)):
-        values = _each(values, column, lambda value, _: spell(value))
+        values = _each(values, column, lambda value, _: to_text(value))
     words: list[str] = []
     codes = dict.fromkeys(values, -1)
     for value in codes:
@@ -125,16 +125,16 @@ def _each(values: list[Any], column: Column, read: Callable[[Any, CellFormat], T
 
 
 def cell_error(row: int, column: Column, value: object, is_date: bool = False) -> InputError:
-    fault = "could be in either order. Write it as year-month-day" if is_date else f"is not {NOUNS[column.type]}"
-    written = parse_number(tidy(value)) if column.type == "number" and isinstance(value, str) else None
+    reason = "could be in either order. Write it as year-month-day" if is_date else f"is not {NOUNS[column.type]}"
+    written = parse_number(clean_text(value)) if column.type == "number" and isinstance(value, str) else None
     if written and not fits_unit(written.unit, column.form):
-        fault = unit_fault(written.unit, column)
-    return InputError(f"Row {row}, column {column.name!r}: {abridged(value)} {fault}. For a missing value, give null.")
+        reason = describe_unit_mismatch(written.unit, column)
+    return InputError(f"Row {row}, column {column.name!r}: {abridged(value)} {reason}. For a missing value, give null.")
 
 
-def _respelled(rows: Sequence[Any], columns: Sequence[Column]) -> list[dict[str, Any]]:
+def _with_column_names(rows: Sequence[Any], columns: Sequence[Column]) -> list[dict[str, Any]]:
     """The rows under the columns' own names."""
-    names, respelled = [column.name for column in columns], []
+    names, renamed = [column.name for column in columns], []
     matches: dict[tuple[str, ...], list[str]] = {}
     dotted = [name for name in names if "." in name]
     for number, row in enumerate(rows, 1):
@@ -144,8 +144,8 @@ def _respelled(rows: Sequence[Any], columns: Sequence[Column]) -> list[dict[str,
             row = flattened(row, dotted)
         if (keys := tuple(row)) not in matches:
             matches[keys] = [keys[at] for at in require_names(names, list(map(str, keys)), f"Row {number}")]
-        respelled.append({name: row[key] for name, key in zip(names, matches[keys], strict=True)})
-    return respelled
+        renamed.append({name: row[key] for name, key in zip(names, matches[keys], strict=True)})
+    return renamed
 
 
 def _keys_for(name: str, rows: Sequence[Mapping[str, Any]]) -> list[str | None]:

@@ -1,4 +1,4 @@
-"""What a format is given, and what it gives back."""
+"""The interface of a file format: what its reader is given, and the table that it returns."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,19 +9,21 @@ import numpy as np
 
 from measurefit.limits import Limits
 from measurefit.problems import Notice
-from measurefit.tables.cells.numbers import HeldNumber
+from measurefit.tables.cells.numbers import NativeNumber
 from measurefit.tables.columns import buffers
 from measurefit.tables.columns.raw import RawColumn
 from measurefit.tables.formats.files import File
 from measurefit.tables.schema import Choices, ColumnType, ReadOptions
 
 Chunk: TypeAlias = list[RawColumn]
-"""A run of rows."""
+"""Consecutive rows of a table, by column."""
 Scan: TypeAlias = Callable[[bytes, str, bool, int], Chunk | None]
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadContext:
+    """What a format's reader needs besides the file."""
+
     options: ReadOptions
     limits: Limits
     known_names: Sequence[str] = ()
@@ -29,13 +31,15 @@ class Reading:
     headerless: bool | None = None
     """Whether the table that those names came from had no header."""
     scoring: bool = False
-    """Whether an answer is owed for each row, so that a row of gaps has to keep its place."""
+    """Whether an answer is owed for each row, so that a row of missing values has to keep its place."""
     scan: Scan | None = None
     """A faster way to split delimited text, for a caller that can afford to import it."""
 
 
 @dataclass
 class RawTable:
+    """A file's table before type inference: column names, chunks of raw cells, and what the file declares."""
+
     names: list[str]
     """As written, and empty for a column that has none."""
     chunks: Iterator[Chunk]
@@ -44,8 +48,8 @@ class RawTable:
     """The types that the file declares, by position."""
     strings: set[int] = field(default_factory=set)
     """The columns that the file declares as strings, which may yet hold dates or amounts."""
-    forms: dict[int, dict[str, str]] = field(default_factory=dict)
-    """The fields of a column's form that the file states, by position."""
+    stated_formats: dict[int, dict[str, str]] = field(default_factory=dict)
+    """The fields of a column's `CellFormat` that the file states, by position."""
     objects: set[int] = field(default_factory=set)
     """The columns of nested objects, whose fields are columns as well."""
     warnings: list[Notice] = field(default_factory=list)
@@ -53,10 +57,16 @@ class RawTable:
     open_ended: bool = False
     """Whether the last column of a table with no header may be only a separator at the end of each line."""
 
+    @property
+    def headerless(self) -> bool:
+        return self.parse.get("header") is False
+
 
 @dataclass(frozen=True)
 class FileFormat:
-    read: Callable[[File, Reading], RawTable]
+    """A format's reader, and how to recognise its files."""
+
+    read: Callable[[File, ReadContext], RawTable]
     aliases: tuple[str, ...] = ()
     """Other names for it in the `format` option."""
     magic: tuple[bytes, ...] = ()
@@ -73,8 +83,8 @@ def chunk_rows(width: int) -> int:
 def chunks_of(rows: Iterable[Sequence[str]], width: int) -> Iterator[Chunk]:
     """Rows of this many cells each, gathered into columns."""
     stream = iter(rows)
-    while run := list(islice(stream, chunk_rows(width))):
-        texts = list(chain.from_iterable(zip(*run, strict=True)))
-        held = np.array([type(text) is HeldNumber for text in texts]) if HeldNumber in map(type, texts) else None
-        cells = RawColumn(buffers.from_texts(texts), held)
-        yield [cells.slice(position * len(run), len(run)) for position in range(width)]
+    while chunk := list(islice(stream, chunk_rows(width))):
+        texts = list(chain.from_iterable(zip(*chunk, strict=True)))
+        native = np.array([type(text) is NativeNumber for text in texts]) if NativeNumber in map(type, texts) else None
+        cells = RawColumn(buffers.from_texts(texts), native)
+        yield [cells.slice(position * len(chunk), len(chunk)) for position in range(width)]
