@@ -6,7 +6,7 @@ import pytest
 
 from measurefit.problems import InputError
 from measurefit.tables import labelled_rows as sources
-from measurefit.training import pipeline as training
+from measurefit.training import preparation
 from tests.problems import churn, codes
 
 
@@ -111,7 +111,7 @@ def test_a_streamed_table_gives_the_model_of_a_loaded_one(shop, monkeypatch, alg
     frame.loc[::17, "churned"] = None
     fields = {"held": (None, test), "shards": 3, "threads": 2, "algorithm": algorithm}
     loaded = shop.train(frame, **fields)
-    monkeypatch.setattr(training, "SMALL_CELLS", 0)
+    monkeypatch.setattr(preparation, "SMALL_CELLS", 0)
     streamed = shop.train(frame, **fields)
     assert list(shop.folder.glob("shards*/*/dense"))
     np.testing.assert_array_equal(scores(streamed, test), scores(loaded, test))

@@ -35,17 +35,17 @@ PLANS = [
 def test_no_test_row_trains_or_tunes_the_model_that_it_tests(validation, sources, timed):
     rows = population(sources=sources, times=np.arange(600.0) if timed else None)
     design = make_plan(Validation(**validation), rows, 0).design
-    assert design.checks
-    for check in design.checks:
-        seen = {*check.train, *(part for split in check.tuning for part in (*split.train, *split.held))}
-        assert not seen & set(check.test)
-        assert all(not set(split.train) & set(split.held) for split in check.tuning)
+    assert design.outer_folds
+    for fold in design.outer_folds:
+        seen = {*fold.train, *(part for split in fold.tuning for part in (*split.train, *split.held))}
+        assert not seen & set(fold.test)
+        assert all(not set(split.train) & set(split.held) for split in fold.tuning)
 
 
 def test_folds_are_stratified_and_test_every_row_once():
     rows = population()
     plan = make_plan(Validation(folds=10), rows, 0)
-    assert sorted(part for check in plan.design.checks for part in check.test) == list(range(10))
+    assert sorted(part for fold in plan.design.outer_folds for part in fold.test) == list(range(10))
     assert np.ptp(np.bincount(plan.parts[rows.labels == 1])) <= 1
     assert np.ptp(np.bincount(plan.parts)) <= 2
 
@@ -61,8 +61,8 @@ def test_a_group_stays_in_one_part(validation):
 def test_time_order_tests_on_later_rows_only(validation):
     times = np.random.default_rng(1).integers(0, 50, 600).astype(float)
     plan = make_plan(Validation(**validation), population(times=times), 0)
-    for check in plan.design.checks:
-        assert times[np.isin(plan.parts, check.train)].max() < times[np.isin(plan.parts, check.test)].min()
+    for fold in plan.design.outer_folds:
+        assert times[np.isin(plan.parts, fold.train)].max() < times[np.isin(plan.parts, fold.test)].min()
     assert set(plan.design.train) == set(plan.parts)
 
 

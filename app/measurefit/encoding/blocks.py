@@ -91,7 +91,7 @@ class MissingFlag:
 
 @dataclass(frozen=True)
 class Category:
-    """A 0/1 feature for each level, then one for a gap, then one for every other value."""
+    """A 0/1 feature for each level, then one for a missing value, then one for every other value."""
 
     column: str
     levels: list[str]

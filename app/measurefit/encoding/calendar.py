@@ -22,5 +22,5 @@ PARTS: dict[str, Callable[[Integers], Integers]] = {
 
 
 def calendar_part(part: str, seconds: Floats) -> Floats:
-    gaps = np.isnan(seconds)
-    return np.where(gaps, np.nan, PARTS[part](np.floor(np.where(gaps, 0, seconds)).astype(np.int64)))
+    missing = np.isnan(seconds)
+    return np.where(missing, np.nan, PARTS[part](np.floor(np.where(missing, 0, seconds)).astype(np.int64)))

@@ -46,16 +46,16 @@ def check_magnitudes(columns: Collection[Column], params: SharedParams) -> None:
             continue
         centre = abs(column.mean or 0.0)
         if spread < FINEST:
-            fault = "too small to weigh. Multiply the column by a constant"
+            cause = "too small to weigh. Multiply the column by a constant"
         elif not params.scale and (max(centre, spread) > LARGEST_UNSCALED or spread < FINEST_UNSCALED):
-            fault = f"too {'small' if spread < FINEST_UNSCALED else 'large'} to use unscaled. Leave `scale` on"
+            cause = f"too {'small' if spread < FINEST_UNSCALED else 'large'} to use unscaled. Leave `scale` on"
         elif not (params.scale and params.fit_intercept) and centre > FARTHEST_UNCENTRED * spread:
-            fault = "too far from zero to tell apart uncentred. Leave `scale` and `fit_intercept` on"
+            cause = "too far from zero to tell apart uncentred. Leave `scale` and `fit_intercept` on"
         else:
             continue
         raise InputError(
             f"The values of {column.name!r} (mean {column.mean or 0:.3g}, standard deviation {spread:.3g}) are "
-            f"{fault}, or name it in `ignore`."
+            f"{cause}, or name it in `ignore`."
         )
 
 

@@ -22,7 +22,7 @@ from measurefit.model.algorithms import ALGORITHMS
 from measurefit.problems import InputError
 from measurefit.specification.labels import Label, label_text
 from measurefit.tables.labelled_rows import LabelledRows
-from measurefit.training.pipeline import solve
+from measurefit.training.pipeline import train_on
 from measurefit.training.problem import TrainingProblem
 from measurefit.training.request import TrainingRequest
 from measurefit.training.sharding import local_executor
@@ -63,7 +63,7 @@ class MeasureClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         problem = TrainingProblem(request, measure, target, table.info.columns, None, [source], population, [])
         threads = self.n_jobs if self.n_jobs and self.n_jobs > 0 else os.cpu_count() or 1
         with threadpool_limits(1, "blas"):
-            self.model_ = solve(problem, Limits(), Monitor(), local_executor(None, Path(), threads))
+            self.model_ = train_on(problem, Limits(), Monitor(), local_executor(None, Path(), threads))
         self.summary_, self._positive = self.model_.summary, target.positive
         for notice in self.summary_.warnings:
             if notice.code == "not_converged":
@@ -72,15 +72,15 @@ class MeasureClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def decision_function(self, X: Any) -> Floats:
         """For two classes, the log-odds beyond the tuned threshold: positive for `classes_[1]`. Else, by class."""
-        scores, prices = self._scores(X), self._class_prices()
-        if prices is None and self._positive is not None:
+        scores, weights = self._scores(X), self._class_weights()
+        if weights is None and self._positive is not None:
             [head] = self.model_.heads
             beyond: Floats = head.calibration.slope * (scores[0] - head.cut)
             return beyond if self._positive == 1 else -beyond
         offsets = (
             np.array([each.offset for each in (self.summary_.per_class or {}).values()])
-            if prices is None
-            else np.log(prices)
+            if weights is None
+            else np.log(weights)
         )
         logs: Floats = np.log(self._calibrated(scores) + 1e-300) + offsets
         return logs if self._positive is None else logs[:, 1] - logs[:, 0]
@@ -94,7 +94,7 @@ class MeasureClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         need not give the likeliest class."""
         return self._calibrated(self._scores(X))
 
-    def _class_prices(self) -> Floats | None:
+    def _class_weights(self) -> Floats | None:
         weights = getattr(self, "class_weight", None)
         return np.array([weights.get(label, 1.0) for label in self.classes_]) if isinstance(weights, dict) else None
 
@@ -136,8 +136,8 @@ class MeasureClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         try:
             return TrainingRequest.model_validate(fields)
         except ValidationError as error:
-            faults = (f"{'.'.join(map(str, fault['loc'][:2]))}: {fault['msg']}" for fault in error.errors()[:2])
-            raise InputError(f"{type(self).__name__} cannot use {'; '.join(faults)}") from None
+            causes = (f"{'.'.join(map(str, each['loc'][:2]))}: {each['msg']}" for each in error.errors()[:2])
+            raise InputError(f"{type(self).__name__} cannot use {'; '.join(causes)}") from None
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")

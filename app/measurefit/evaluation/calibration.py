@@ -38,7 +38,7 @@ def calibration_warnings(
     names: list[str], probabilities: Floats, is_positive: Flags, units: Integers | None, training_rows: int
 ) -> list[Notice]:
     """One warning, which names the classes that are off. The arrays are classes × rows."""
-    least_errors, faults = -NormalDist().inv_cdf(FALSE_ALARM_CHANCE / 2 / len(names)), []
+    least_errors, findings = -NormalDist().inv_cdf(FALSE_ALARM_CHANCE / 2 / len(names)), []
     for name, chances, flags in zip(names, probabilities, is_positive, strict=True):
         chances = chances.astype(float)
         mean, rate, noise = chances.mean(), flags.mean(), np.mean(chances * (1 - chances))
@@ -46,11 +46,11 @@ def calibration_warnings(
         chance = max(_variance_of_mean(chances - flags, units), noise / len(flags)) + noise / training_rows
         low, high = sorted([mean * (1 - rate), rate * (1 - mean)])
         if abs(mean - rate) > least_errors * chance**0.5 and high >= LEAST_ODDS_RATIO * low:
-            faults.append(f"{name} has a mean probability of {100 * mean:.3g}%, and is {100 * rate:.3g}% of the rows")
+            findings.append(f"{name} has a mean probability of {100 * mean:.3g}%, and is {100 * rate:.3g}% of the rows")
     message = (
-        f"The probabilities are not calibrated on these rows: {'; '.join(faults[:5])}. Train again on rows like them."
+        f"The probabilities are not calibrated on these rows: {'; '.join(findings[:5])}. Train again on rows like them."
     )
-    return [Notice(code="miscalibrated", message=message)] if faults else []
+    return [Notice(code="miscalibrated", message=message)] if findings else []
 
 
 def _variance_of_mean(values: Floats, units: Integers | None) -> float:

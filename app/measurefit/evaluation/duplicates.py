@@ -135,12 +135,12 @@ def read_groups(sources: list[LabelledRows], column: Column) -> Integers:
     """A number for each row's group. A row with none is a group of its own."""
     if column.type == "vector":
         raise InputError(f"{column.name!r} holds vectors, so it cannot be the group_column.")
-    hashes, gaps = [], []
+    hashes, missing = [], []
     for batch in (batch for source in sources for batch in source.batches([column])):
         cells = batch.cells[column.name]
         hashes.append(cell_hashes(cells))
-        gaps.append(cells.codes < 0 if isinstance(cells, Words) else np.isnan(numbers_in(batch, column.name)))
+        missing.append(cells.codes < 0 if isinstance(cells, Words) else np.isnan(numbers_in(batch, column.name)))
     distinct, groups = np.unique(np.concatenate(hashes), return_inverse=True)
-    alone = np.flatnonzero(np.concatenate(gaps))
+    alone = np.flatnonzero(np.concatenate(missing))
     groups[alone] = len(distinct) + np.arange(len(alone))
     return groups.astype(np.int32)

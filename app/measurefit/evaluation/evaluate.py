@@ -162,7 +162,7 @@ def _find_units(models: Sequence[Model], source: LabelledRows, labels: Integers)
 
 
 def _score(model: Model, source: LabelledRows, as_of: str | None, limits: Limits) -> _Scores:
-    """One pass over the table, which keeps only the scores and verdicts of the source's rows."""
+    """One pass over the table, which keeps only the scores and codes of the source's rows."""
     shape = (len(model.heads), len(source))
     limits.enforce("max_model_bytes", BYTES_PER_SCORE * shape[0] * shape[1], "bytes of scores to rank")
     logits, probabilities, flagged = np.empty(shape), np.empty(shape, np.float32), np.empty(shape, bool)
@@ -175,9 +175,9 @@ def _score(model: Model, source: LabelledRows, as_of: str | None, limits: Limits
         end = rows.stop
         scores = model.scores(batch)
         chances = model.probabilities(scores)
-        verdicts, alerts = model.rule.decide(scores, chances, DEFAULT_OPTIONS)
+        codes, alerts = model.rule.decide(scores, chances, DEFAULT_OPTIONS)
         tally += replace(model.counter.count(batch), flagged=alerts)
-        flagged[:, rows], probabilities[:, rows] = verdicts[is_kept] == heads[:, None], chances[:, is_kept]
+        flagged[:, rows], probabilities[:, rows] = codes[is_kept] == heads[:, None], chances[:, is_kept]
         logits[:, rows] = [
             head.calibration.slope * row[is_kept] + head.calibration.offset
             for head, row in zip(model.heads, scores, strict=True)

@@ -12,7 +12,7 @@ from measurefit.learn.measures.counts import CountMeasure, Precision, Recall, ra
 from measurefit.learn.ranking import Counts, Ranking, sigmoid
 from measurefit.learn.threshold import equivalent_threshold
 from measurefit.metrics.estimate import Estimate
-from measurefit.metrics.held_out import HeldOut, LabelledScores, figures_by_part
+from measurefit.metrics.held_out import HeldOut, LabelledScores, metrics_by_part
 from measurefit.metrics.metric import reported
 from measurefit.model.baselines import Baseline, compare
 from measurefit.model.summary import Goal, OperatingPoint
@@ -55,16 +55,16 @@ def at_operating_point(model: Model, goal: Goal) -> Model:
     if held.periods is not None and held.served is not None:
         served = held.flagging(float(np.mean(held.served >= _log_odds(threshold))))
         held = replace(held, flagged_as_served=served.flagged)
-    figures = held.assess([*reported(measure), AlertRate()]).overall
-    alert_rate = figures.pop(AlertRate.name).estimate(held.units)
-    metrics = {name: figure.estimate(held.units) for name, figure in figures.items()}
+    metrics = held.assess([*reported(measure), AlertRate()]).overall
+    alert_rate = metrics.pop(AlertRate.name).estimate(held.units)
+    estimates = {name: metric.estimate(held.units) for name, metric in metrics.items()}
     baselines = [_moved(baseline, goal) for baseline in model.baselines]
     changes |= {
         "operating_point": OperatingPoint(goal=goal, alert_rate=alert_rate),
-        "metrics": metrics,
-        "validation": summary.validation.model_copy(update=figures_by_part(figures)),
-        "baselines": compare(figures[measure.name], baselines, measure),
-        "warnings": [*(notice for notice in summary.warnings if notice.code != GOAL_MISSED), *_missed(goal, metrics)],
+        "metrics": estimates,
+        "validation": summary.validation.model_copy(update=metrics_by_part(metrics)),
+        "baselines": compare(metrics[measure.name], baselines, measure),
+        "warnings": [*(notice for notice in summary.warnings if notice.code != GOAL_MISSED), *_missed(goal, estimates)],
     }
     return replace(model, summary=summary.model_copy(update=changes), held_out=held, baselines=baselines)
 
@@ -158,7 +158,7 @@ def _tied_spans(folds: list[Floats]) -> list[tuple[float, float]]:
 
 
 def _reflagged(held: HeldOut, goal: Goal) -> HeldOut:
-    """Each row's verdict comes from a cut that was chosen without it: by the other folds, or by earlier rows."""
+    """Each row's label comes from a cut that was chosen without it: by the other folds, or by earlier rows."""
     logits = held.logits.astype(float).clip(-FAR_LOGIT, FAR_LOGIT)
     if goal.threshold is not None:
         cut = _log_odds(goal.threshold)

@@ -13,7 +13,7 @@ from measurefit.learn.ranking import Counts, sigmoid
 
 STEPS = np.array([0.0, 0.25, -0.25, 0.5, -0.5, 1.0, -1.0, 2.0, -2.0])
 BLUR = 0.25
-"""Verdicts are softened over this much of the log-odds, because the exact peak of a measure is mostly noise."""
+"""Labels are softened over this much of the log-odds, because the exact peak of a measure is mostly noise."""
 REACH = 4.0
 MOST_SWEEPS, MOST_SCORES = 4, 2**22
 LEAST_GAIN = 0.002

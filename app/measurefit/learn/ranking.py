@@ -77,7 +77,7 @@ class Ranking:
         return self.midway(float(either[np.abs(counts.hits + counts.alarms - count).argmin()]))
 
     def midway(self, cut: float) -> float:
-        """A cut with the same verdicts that rests on no score, where rounding could tip a row."""
+        """A cut with the same labels that rests on no score, where rounding could tip a row."""
         places = [(scores, np.searchsorted(scores, cut)) for scores in (self.positives, self.negatives)]
         below = [float(scores[at - 1]) for scores, at in places if at > 0]
         above = [float(scores[at]) for scores, at in places if at < len(scores)]
@@ -95,7 +95,7 @@ class Ranking:
         return Clumps(sums / weights, weights, np.arange(len(weights)) < len(edges[0]) - 1)
 
     def smoothed_counts(self, cuts: Floats) -> Counts:
-        """Counts with each verdict softened, because the exact peak of a measure over cuts is mostly noise.
+        """Counts with each label softened, because the exact peak of a measure over cuts is mostly noise.
 
         The blur is a small share of the classes' spread, and narrows as the rarer class grows. The commoner class can
         stretch far beyond the rarer one, and that says nothing of the scores near a cut.

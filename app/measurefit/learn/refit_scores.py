@@ -88,6 +88,6 @@ def rescaled(scores: Floats, seen: SeenRows) -> Floats:
     if np.ptp(seen.by_fold) == 0 or np.ptp(scores) == 0:
         return np.full(len(scores), seen.by_refit.mean(), float)
     moved = (scores - seen.by_fold.mean()) * (seen.by_refit.std() / seen.by_fold.std()) + seen.by_refit.mean()
-    # New rows spread less widely than memorised ones. More rows close that gap, at most as their square root.
-    gap = max(seen.by_fold.std() / scores.std(), 1.0)
-    return np.asarray(moved.mean() + (moved - moved.mean()) * min(gap ** (1 - seen.share), seen.share**-0.5), float)
+    # New rows spread less widely than memorised ones. More rows narrow the difference, at most as their square root.
+    ratio = max(seen.by_fold.std() / scores.std(), 1.0)
+    return np.asarray(moved.mean() + (moved - moved.mean()) * min(ratio ** (1 - seen.share), seen.share**-0.5), float)

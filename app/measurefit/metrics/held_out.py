@@ -64,8 +64,8 @@ class HeldOut:
     """For each head, the AUROC that the served model may reach, having more rows than these folds' models had.
     None where the rows tested the served model itself."""
     flagged_as_served: Flags | None = None
-    """The verdicts at the served model's own alert rate or class offsets, where `flagged` has those that other rows
-    chose. The intervals reach to the figures at both."""
+    """The predictions at the served model's own alert rate or class offsets, where `flagged` has those that other rows
+    chose. The intervals reach to the metrics at both."""
     unmeasurable: tuple[int, ...] = ()
     """The classes that have too few rows to train, tune and test on, and so score at chance whatever they are."""
 
@@ -75,9 +75,9 @@ class HeldOut:
             raise ValueError("the held-out arrays differ in shape")
 
     def heads(self) -> Iterator[HeldOutPredictions]:
-        return map(self._verdicts, range(len(self.positives)))
+        return map(self._predictions, range(len(self.positives)))
 
-    def _verdicts(self, head: int) -> HeldOutPredictions:
+    def _predictions(self, head: int) -> HeldOutPredictions:
         positive = self.labels == self.positives[head]
         return HeldOutPredictions(positive, self.logits[head], self.flagged[head], self.fold_edges)
 
@@ -93,15 +93,15 @@ class HeldOut:
         return replace(self, flagged=np.concatenate(flagged)[None])
 
     def assess(self, measures: Sequence[Measure]) -> Assessment:
-        """With several heads the overall figures are means over the classes that can be measured, except accuracy."""
+        """With several heads the overall metrics are means over the classes that can be measured, except accuracy."""
         overall: dict[str, Metric] = {}
         by_head, seen = [], 0
         for head, measurable in enumerate(self._measurable()):
-            figures = self._figures(head, measures) if measurable else {}
-            by_head.append({name: figure.estimate(self.units) for name, figure in figures.items()})
+            metrics = self._metrics(head, measures) if measurable else {}
+            by_head.append({name: metric.estimate(self.units) for name, metric in metrics.items()})
             seen += measurable
-            for name, figure in figures.items():
-                overall[name] = figure if seen == 1 else overall[name].blended(figure, 1 / seen)
+            for name, metric in metrics.items():
+                overall[name] = metric if seen == 1 else overall[name].blended(metric, 1 / seen)
         if len(self.positives) > 1 and Accuracy() in measures:
             overall["accuracy"] = replace(self._accuracy(), headroom=overall["accuracy"].headroom)
         return Assessment(overall, by_head)
@@ -111,10 +111,10 @@ class HeldOut:
         members = self.labels == self.positives[:, None]
         right = (members & self.flagged).any(axis=0)
         everyone = HeldOutPredictions(np.ones(len(right), bool), self.logits[0], right, self.fold_edges)
-        figure = metrics_of(everyone, [Accuracy()], self.units, self.periods)["accuracy"].widened(self._least_widening)
+        metric = metrics_of(everyone, [Accuracy()], self.units, self.periods)["accuracy"].widened(self._least_widening)
         if self.flagged_as_served is None:
-            return figure
-        return replace(figure, shift=float((members & self.flagged_as_served).any(axis=0).mean()) - figure.value)
+            return metric
+        return replace(metric, shift=float((members & self.flagged_as_served).any(axis=0).mean()) - metric.value)
 
     @property
     def _least_widening(self) -> float:
@@ -126,21 +126,21 @@ class HeldOut:
             for label in self.positives
         ]
 
-    def _figures(self, head: int, measures: Sequence[Measure]) -> dict[str, Metric]:
-        """One class's figures, with all that their intervals need to hold for the served model."""
-        verdicts = self._verdicts(head)
-        figures = metrics_of(verdicts, measures, self.units, self.periods)
-        widening = max(self._noise_share(figures["auroc"]) if self.freedom else 0.0, self._least_widening)
-        figures = {name: figure.widened(widening) for name, figure in figures.items()}
+    def _metrics(self, head: int, measures: Sequence[Measure]) -> dict[str, Metric]:
+        """One class's metrics, with all that their intervals need to hold for the served model."""
+        predictions = self._predictions(head)
+        metrics = metrics_of(predictions, measures, self.units, self.periods)
+        widening = max(self._noise_share(metrics["auroc"]) if self.freedom else 0.0, self._least_widening)
+        metrics = {name: metric.widened(widening) for name, metric in metrics.items()}
         if self.flagged_as_served is not None:
-            served = metrics_of(replace(verdicts, flagged=self.flagged_as_served[head]), measures, None, None)
-            figures = {name: replace(each, shift=served[name].value - each.value) for name, each in figures.items()}
+            served = metrics_of(replace(predictions, flagged=self.flagged_as_served[head]), measures, None, None)
+            metrics = {name: replace(each, shift=served[name].value - each.value) for name, each in metrics.items()}
         if self.extrapolated is not None:
-            # Each figure may rise by as many of its standard errors as AUROC may.
-            rise = HEADROOM_SHARE * max(self.extrapolated[head] - figures["auroc"].value, 0)
-            errors = rise / max(variance(figures["auroc"].influences, self.units), 1e-18) ** 0.5
-            figures = {name: replace(figure, headroom=errors) for name, figure in figures.items()}
-        return figures
+            # Each metric may rise by as many of its standard errors as AUROC may.
+            rise = HEADROOM_SHARE * max(self.extrapolated[head] - metrics["auroc"].value, 0)
+            errors = rise / max(variance(metrics["auroc"].influences, self.units), 1e-18) ** 0.5
+            metrics = {name: replace(metric, headroom=errors) for name, metric in metrics.items()}
+        return metrics
 
     def _noise_share(self, auroc: Metric) -> float:
         """Folds train on each other, so a chance pattern that two of them share is counted in both. That adds to the
@@ -150,18 +150,18 @@ class HeldOut:
         return self.freedom / (self.freedom + z_squared)
 
 
-def figures_by_part(figures: dict[str, Metric]) -> dict[str, Any]:
+def metrics_by_part(metrics: dict[str, Metric]) -> dict[str, Any]:
     """The fields of a `ValidationSummary` that come from the metrics."""
 
-    def listed(by_figure: list[Floats]) -> list[dict[str, float]]:
-        """A fold that lacks a class, or a period with too few rows of one, has no figure for it."""
+    def listed(by_metric: list[Floats]) -> list[dict[str, float]]:
+        """A fold that lacks a class, or a period with too few rows of one, has no metric for it."""
         return [
-            {name: float(value) for name, value in zip(figures, values, strict=True) if np.isfinite(value)}
-            for values in zip(*by_figure, strict=True)
+            {name: float(value) for name, value in zip(metrics, values, strict=True) if np.isfinite(value)}
+            for values in zip(*by_metric, strict=True)
         ]
 
     return {
-        "rows": max((len(figure.influences) for figure in figures.values()), default=0),
-        "folds": listed([figure.by_fold for figure in figures.values()]),
-        "periods": listed([figure.by_period for figure in figures.values()]),
+        "rows": max((len(metric.influences) for metric in metrics.values()), default=0),
+        "folds": listed([metric.by_fold for metric in metrics.values()]),
+        "periods": listed([metric.by_period for metric in metrics.values()]),
     }

@@ -39,12 +39,12 @@ class Metric:
     """How many rows bear on it. That sets the interval where no row differs from another, as at a perfect score."""
     top: float = 1.0
     by_period: Floats = field(default_factory=lambda: np.empty(0))
-    """In time order, the figure of each period by itself. NaN where too few rows bear on it."""
+    """In time order, the metric of each period by itself. NaN where too few rows bear on it."""
     headroom: float = 0.0
     """By how many standard errors the served model may do better, having trained on more rows."""
     higher_is_better: bool = True
     shift: float = 0.0
-    """How far the figure moves at the served model's own threshold."""
+    """How far the metric moves at the served model's own threshold."""
     unseen: float = 0.0
     """In a mean over classes, the variance of those in which no row differs from another, so no influence shows it."""
 
@@ -80,7 +80,7 @@ class Metric:
         spread += self.unseen
         low, high = wilson(share, spread / self.top**2, self.support)
         if drift := drift_variance(spread, self.by_period - self.value) / self.top**2:
-            # Wilson's form alone would stretch a figure near 1 over most of the scale, and a sum alone would leave it.
+            # Wilson's form alone would stretch a metric near 1 over most of the scale, and a sum alone would leave it.
             lowest, highest = wilson(share, spread / self.top**2 + drift, self.support)
             low = max(lowest, share - math.hypot(share - low, Z * drift**0.5))
             high = min(highest, share + math.hypot(high - share, Z * drift**0.5))
@@ -94,11 +94,11 @@ class Metric:
         return replace(self, influences=self.influences * (1 + share) ** 0.5) if share else self
 
     def as_measured(self) -> Self:
-        """As a figure of the held-out rows, which says nothing of later ones."""
+        """As a metric of the held-out rows, which says nothing of later ones."""
         return replace(self, by_period=np.empty(0))
 
     def less(self, other: Self, units: Integers | None) -> Estimate:
-        """The paired difference from another model's figure on the same rows."""
+        """The paired difference from another model's metric on the same rows."""
         change, sampling = self.value - other.value, variance(self.influences - other.influences, units)
         reach = Z * np.sqrt(sampling + drift_variance(sampling, self.by_period - other.by_period - change))
         return Estimate(value=change, low=change - reach, high=change + reach)

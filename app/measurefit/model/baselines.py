@@ -20,18 +20,18 @@ class Baseline:
 
 
 def compare(own: Metric, baselines: Sequence[Baseline], measure: Measure) -> list[Comparison]:
-    """`own` is the model's held-out figure for the measure."""
+    """`own` is the model's held-out metric for the measure."""
     comparisons = []
     for baseline in baselines:
         # The intervals of folds that train on each other are widened by way of AUROC.
-        figure = baseline.held_out.assess(list(dict.fromkeys([Auroc(), measure]))).overall[measure.name]
+        metric = baseline.held_out.assess(list(dict.fromkeys([Auroc(), measure]))).overall[measure.name]
         units = baseline.held_out.units
         comparisons.append(
             Comparison(
                 name=baseline.name,
                 description=baseline.description,
-                metric=figure.estimate(units),
-                difference=own.less(figure, units),
+                metric=metric.estimate(units),
+                difference=own.less(metric, units),
             )
         )
     return comparisons

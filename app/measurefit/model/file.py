@@ -99,8 +99,8 @@ def check_model(model: Model) -> None:
     for head in model.heads:
         if head.scorer.features_used().max(initial=-1) >= encoder.dense_width + encoder.sparse_width:
             raise ValueError("a scorer reads a feature that the encoder lacks")
-    gaps = model.reader.read([dict.fromkeys(column.name for column in model.columns)])
-    if not np.isfinite(model.probabilities(model.scores(gaps))).all():
+    empty_row = model.reader.read([dict.fromkeys(column.name for column in model.columns)])
+    if not np.isfinite(model.probabilities(model.scores(empty_row))).all():
         raise ValueError("its scores are not finite")
 
 

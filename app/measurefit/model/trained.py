@@ -62,7 +62,7 @@ class Model:
     """One, or one for each class."""
     held_out: HeldOut | None
     typical: dict[str, Any]
-    """The raw row that reasons are measured against. A column that it lacks has a gap."""
+    """The raw row that reasons are measured against. A column that it lacks is missing."""
     profiles: Profiles
     baselines: list[Baseline]
 

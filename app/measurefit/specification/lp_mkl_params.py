@@ -57,7 +57,7 @@ class LpMklParams(SharedParams):
     """The norm that bounds the kernel weights: near 1 picks few kernels, and a large p weighs all alike. If omitted
     it is 2, or 4/3 where kernels name their columns."""
     lambda_: Searched[Annotated[float, Field(ge=1e-100, le=1e100)]] = Field(default=1.0, alias="lambda")
-    """The price of the penalty. Only C/lambda affects the model."""
+    """The weight of the penalty. Only C/lambda affects the model."""
     kernels: Annotated[list[KernelSpec], Field(min_length=1, max_length=MAX_KERNELS)] | None = None
     """If omitted: four Gaussians, a linear kernel and two additive ones."""
     normalize: Literal["variance", "none"] = "variance"

@@ -24,9 +24,9 @@ class MeasureParams(Record):
     share: Annotated[float, Field(gt=0, lt=1)] | None = None
     """In place of `k`: the share of rows that are flagged."""
     miss_cost: Annotated[float, Field(ge=1e-6, le=1e12)] | None = None
-    """`cost`: the price of a positive row that is not flagged."""
+    """`cost`: what a positive row costs if it is not flagged."""
     false_alarm_cost: Annotated[float, Field(ge=1e-6, le=1e12)] | None = None
-    """`cost`: the price of a negative row that is flagged; 1 if omitted."""
+    """`cost`: what a negative row costs if it is flagged; 1 if omitted."""
 
     def measure(self, name: str, rows: int) -> Measure:
         """The named measure with these numbers, for a table of so many rows."""

@@ -20,7 +20,7 @@ def choices(value: Any) -> list[Any]:
 
 class SharedParams(Record):
     C: Searched[Annotated[float, Field(ge=1e-100, le=1e100)]] | None = None
-    """The price of the loss against the penalty, in the paper's units. Tuned if omitted."""
+    """The weight of the loss against the penalty, in the paper's units. Tuned if omitted."""
     tol: Annotated[float, Field(gt=0, lt=1)] = 1e-3
     """The relative duality gap at which the solver stops."""
     scale: bool = True

@@ -1,106 +1,111 @@
 """What a user would have without us, trained and tested on the same folds as the model."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections import defaultdict
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from measurefit.arrays import Floats
+from measurefit.arrays import Flags, Floats
 from measurefit.learn.class_counts import class_counts
 from measurefit.learn.executor import Executor, concatenate
 from measurefit.learn.logistic import logistic_regression
 from measurefit.learn.measures.base import Measure
-from measurefit.learn.shards import BinaryProblem, Features
-from measurefit.learn.smlm.basis import Basis, Linear, linear_basis, shard_scores
-from measurefit.metrics.held_out import HeldOut, LabelledScores
+from measurefit.learn.shards import BinaryProblem
+from measurefit.learn.smlm.basis import Basis, linear_basis, shard_scores
+from measurefit.metrics.held_out import HeldOut
 from measurefit.model.baselines import Baseline
-from measurefit.training.refit import Checked, Settled, checked_by, decide
+from measurefit.training.outer_folds import pool_folds
+from measurefit.training.preparation import PreparedData
+from measurefit.training.refit import Decision, FoldPredictions
 from measurefit.training.search import shard_positive
-from measurefit.training.validation.plan import Design, OuterFold, Parts, Split, Tuning
+from measurefit.training.validation.plan import OuterFold, Parts, Split, Tuning
 
 TRIVIAL = "The best rule that reads no column: it gives every row the same label."
 LOGISTIC = "Logistic regression on every column (L2, C = 1), with its threshold tuned for the same measure."
 ROWS_A_WEIGHT = 2
 """With fewer rows of the rarer class, a model all but separates its own rows, and they say nothing of a threshold."""
 
-
-class BaselineFold(NamedTuple):
-    measure: Measure
-    positive: int
-    judged: list[tuple[Linear, Parts]]
-    """The models and the rows whose scores set the threshold."""
-    model: Linear
-    test: Parts
+SplitScores: TypeAlias = dict[tuple[int, Split], tuple[Floats, Flags]]
+"""By class and split: the scores of the held rows, and whether each is of the class."""
 
 
-def baselines_of(
-    executor: Executor,
-    sample: Features,
-    measure: Measure,
-    heads: list[int],
-    design: Design,
-    hold: Callable[[Checked], HeldOut],
-) -> list[Baseline]:
+class LogisticRequest(NamedTuple):
+    problem: BinaryProblem
+    basis: Basis
+    to_score: list[Parts]
+
+
+def train_baselines(executor: Executor, data: PreparedData) -> list[Baseline]:
     """None where nothing is held out, or time is up: a baseline that was cut short would flatter the model."""
-    if not (checks := design.checks) or executor.monitor.out_of_time():
+    design, heads, measure = data.plan.design, data.problem.target.heads, data.problem.measure
+    if not (folds := design.outer_folds) or executor.monitor.out_of_time():
         return []
-    basis = linear_basis(sample, centred=True)
-    rarer = [min(counts) for counts in class_counts(executor, checks[-1].train, heads)]
-    scarce = min(rarer) < ROWS_A_WEIGHT * len(basis)
-    splits = {(head, check): threshold_splits(check, checks, scarce=scarce) for head in heads for check in checks}
-    trained = [(head, check.train) for head, check in splits]
-    trained += [(head, split.train) for (head, _), own in splits.items() for split in own]
-    wanted = [BinaryProblem(*each) for each in dict.fromkeys(trained)]
-    models = dict(zip(wanted, executor.run_fits(fit_logistic, [(rows, basis) for rows in wanted]), strict=True))
-    trials = [
-        BaselineFold(
-            measure,
-            head,
-            [(models[BinaryProblem(head, s.train)], s.held) for s in own],
-            models[BinaryProblem(head, c.train)],
-            c.test,
-        )
-        for (head, c), own in splits.items()
-    ]
-    results = iter(executor.run_fits(try_both, trials))
-    by_head = [[next(results) for _ in checks] for _ in heads]
-    by_check = list(zip(*by_head, strict=True))
-    trivial, logistic = (
-        hold(checked_by([[pair[side] for pair in pairs] for pairs in by_check], measure)) for side in range(2)
-    )
+    basis = linear_basis(data.setup.sample, centred=True)
+    is_scarce = min(map(min, class_counts(executor, folds[-1].train, heads))) < ROWS_A_WEIGHT * len(basis)
+    tunings = {fold: threshold_splits(fold, folds, is_scarce=is_scarce) for fold in folds}
+    splits = dict.fromkeys(split for fold, tuning in tunings.items() for split in (fold.split, *tuning))
+    scores = logistic_scores(executor, basis, heads, list(splits))
+
+    def held_out(scores: SplitScores) -> HeldOut:
+        by_fold = [[predict_fold(scores, head, fold, tunings[fold], measure) for head in heads] for fold in folds]
+        return pool_folds(by_fold, data)
+
+    constant: SplitScores = {key: (np.zeros(len(positive)), positive) for key, (_, positive) in scores.items()}
+    trivial = Baseline("trivial", TRIVIAL, held_out(constant))
+    if executor.monitor.out_of_time():
+        return [trivial]
+    logistic = held_out(scores)
     if design.rotates and len(heads) == 1:
-        # As the model is measured at the share that its own threshold flags, which all folds together chose.
-        [pooled] = logistic.heads()
-        cut = decide(pooled.scores.astype(float), pooled.positive, measure).cut
-        logistic = logistic.flagging(float(np.mean(pooled.scores >= cut)))
-    both = [Baseline("trivial", TRIVIAL, trivial), Baseline("logistic_regression", LOGISTIC, logistic)]
-    return both[:1] if executor.monitor.out_of_time() else both
+        logistic = at_own_alert_rate(logistic, measure)
+    return [trivial, Baseline("logistic_regression", LOGISTIC, logistic)]
 
 
-def threshold_splits(check: OuterFold, checks: tuple[OuterFold, ...], *, scarce: bool) -> Tuning:
-    """Whose held scores set a check's threshold. The other checks come free, as their models are fitted anyway."""
-    others = tuple(Split(other.train, other.test) for other in checks if set(other.test) <= set(check.train))
-    return others or (check.tuning if scarce else (Split(check.train, check.train),))
+def threshold_splits(fold: OuterFold, folds: tuple[OuterFold, ...], *, is_scarce: bool) -> Tuning:
+    """Whose held scores set a fold's threshold. The other folds come free, as their models are fitted anyway."""
+    others = tuple(other.split for other in folds if set(other.test) <= set(fold.train))
+    return others or (fold.tuning if is_scarce else (Split(fold.train, fold.train),))
 
 
-def fit_logistic(executor: Executor, argument: tuple[BinaryProblem, Basis]) -> Linear:
-    rows, basis = argument
-    [counts] = class_counts(executor, rows.parts, [rows.positive])
-    return logistic_regression(executor, rows, basis, *counts) if min(counts) else basis.linear(np.zeros(len(basis)))
+def logistic_scores(executor: Executor, basis: Basis, heads: list[int], splits: list[Split]) -> SplitScores:
+    """Each set of training parts is fitted once."""
+    held_by_train: dict[Parts, list[Parts]] = defaultdict(list)
+    for train, held in splits:
+        held_by_train[train].append(held)
+    requests = [
+        LogisticRequest(BinaryProblem(head, train), basis, held)
+        for head in heads
+        for train, held in held_by_train.items()
+    ]
+    return {
+        (problem.positive, Split(problem.parts, held)): scored
+        for (problem, _, to_score), results in zip(requests, executor.run_fits(fit_and_score, requests), strict=True)
+        for held, scored in zip(to_score, results, strict=True)
+    }
 
 
-def try_both(executor: Executor, trial: BaselineFold) -> tuple[Settled, Settled]:
-    """The trivial rule and the regression."""
-    held = [BinaryProblem(trial.positive, parts) for _, parts in trial.judged]
-    positive = np.concatenate([executor.map_reduce(shard_positive, rows, concatenate) for rows in held])
-    *judged, unseen = (
-        executor.map_reduce(shard_scores, each, concatenate) for each in (*trial.judged, (trial.model, trial.test))
+def fit_and_score(executor: Executor, request: LogisticRequest) -> list[tuple[Floats, Flags]]:
+    problem, basis, to_score = request
+    [counts] = class_counts(executor, problem.parts, [problem.positive])
+    model = (
+        logistic_regression(executor, problem, basis, *counts) if min(counts) else basis.linear(np.zeros(len(basis)))
     )
-
-    def settled(scores: Floats, test: Floats) -> Settled:
-        decision = decide(scores, positive, trial.measure)
-        return Settled(
-            decision, None, [decision.tested(test)], LabelledScores(decision.tested(scores).logits, positive)
+    return [
+        (
+            executor.map_reduce(shard_scores, (model, parts), concatenate),
+            executor.map_reduce(shard_positive, BinaryProblem(problem.positive, parts), concatenate),
         )
+        for parts in to_score
+    ]
 
-    return settled(np.zeros(len(positive)), np.zeros(len(unseen))), settled(np.concatenate(judged), unseen)
+
+def predict_fold(scores: SplitScores, head: int, fold: OuterFold, tuning: Tuning, measure: Measure) -> FoldPredictions:
+    tuning_scores, positive = map(np.concatenate, zip(*(scores[head, split] for split in tuning), strict=True))
+    decision = Decision.fit(tuning_scores, positive, measure)
+    return decision.predict(scores[head, fold.split][0], decision.labelled(tuning_scores, positive))
+
+
+def at_own_alert_rate(held_out: HeldOut, measure: Measure) -> HeldOut:
+    """As the model is measured at the share that its own threshold flags, which all folds together chose."""
+    [pooled] = held_out.heads()
+    cut = Decision.fit(pooled.scores.astype(float), pooled.positive, measure).cut
+    return held_out.flagging(float(np.mean(pooled.scores >= cut)))

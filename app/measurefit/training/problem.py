@@ -1,10 +1,11 @@
 """A request and its tables, read as a learning problem. Whatever can be known to fail, fails here."""
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from measurefit.arrays import Floats
+from measurefit.arrays import Floats, Integers
 from measurefit.encoding.dates import AsOf
 from measurefit.encoding.usable import check_magnitudes, usable_columns
 from measurefit.evaluation.duplicates import read_groups
@@ -33,6 +34,27 @@ class Tables:
     def by_role(self) -> dict[int, StoredTable]:
         roles = {TRAINING: self.train, VALIDATION: self.validation, TEST: self.test}
         return {role: table for role, table in roles.items() if table is not None}
+
+    def held_out(self) -> dict[int, StoredTable]:
+        tables = self.by_role()
+        if len({table.key for table in tables.values()}) < len(tables):
+            raise InputError("The training, validation and test sets must be different datasets.")
+        return {role: table for role, table in tables.items() if role != TRAINING}
+
+
+class ColumnRoles(NamedTuple):
+    target: Column
+    group: Column | None
+    time: Column | None
+    id: Column | None
+
+    @classmethod
+    def of(cls, request: TrainingRequest, info: TableInfo) -> Self:
+        names = request.validation.group_column, request.validation.time_column, request.id_column
+        others = [None if name is None else info.column(name) for name in names]
+        if (target := info.column(request.target)) in others:
+            raise InputError(f"{target.name!r} is the target, so it cannot also be the id, group or time column.")
+        return cls(target, *others)
 
 
 @dataclass(frozen=True)
@@ -63,64 +85,71 @@ class TrainingProblem:
 
 def check_request(request: TrainingRequest, tables: Tables, limits: Limits) -> None:
     """Raise `InputError` if the job could not succeed."""
-    problem = pose(request, tables, limits)
+    problem = read_problem(request, tables, limits)
     check_magnitudes(problem.columns, request.params)
     make_plan(request.validation, problem.population, request.seed)
     ALGORITHMS[request.algorithm].check(problem)
 
 
-def pose(request: TrainingRequest, tables: Tables, limits: Limits) -> TrainingProblem:
-    info, validation = tables.train.info, request.validation
-    group, time, id_column = (
-        None if name is None else info.column(name)
-        for name in (validation.group_column, validation.time_column, request.id_column)
-    )
-    target_column = info.column(request.target)
-    if target_column in (group, time, id_column):
-        raise InputError(f"{target_column.name!r} is the target, so it cannot also be the id, group or time column.")
-    barred = {column.name for column in (target_column, group, time, id_column) if column is not None}
-    keep = {info.column(name).name for name in request.keep}
-    if time is not None and time.name in keep:
-        barred.remove(time.name)
-    barred |= {info.column(name).name for name in request.ignore}
-    for name in request.params.named_columns():
-        info.column(name)
-    columns, warnings = usable_columns(info, barred, keep)
-
-    target, codes, notices = read_target(tables.train, target_column.name, request, limits)
+def read_problem(request: TrainingRequest, tables: Tables, limits: Limits) -> TrainingProblem:
+    info = tables.train.info
+    roles = ColumnRoles.of(request, info)
+    columns, column_warnings = feature_columns(request, info, roles)
+    target, codes, warnings = read_target(tables.train, roles.target.name, request, limits)
     if not columns:
-        causes = " ".join(notice.message for notice in warnings[:3])
+        causes = " ".join(notice.message for notice in column_warnings[:3])
         raise InputError(f"No column is left to predict {target.column!r} from. {causes}".strip())
+
     labels = {TRAINING: codes}
-    for role, table in tables.by_role().items():
-        if role != TRAINING:
-            if table.key == tables.train.key or (role == TEST and table.key == getattr(tables.validation, "key", None)):
-                raise InputError("The training, validation and test sets must be different datasets.")
-            labels[role], more = target.codes_in(table, limits)
-            notices += more
+    for role, table in tables.held_out().items():
+        labels[role], label_warnings = target.codes_in(table, limits)
+        warnings += label_warnings
     sources = [LabelledRows(table, labels[role] >= 0) for role, table in tables.by_role().items()]
-    roles = np.repeat(np.array(list(labels), np.int8), [len(source) for source in sources])
-    population = Population(np.concatenate([codes[codes >= 0] for codes in labels.values()]), target.names, roles)
-    if group is not None:
-        population = replace(population, groups=read_groups(sources, group))
-    if time is not None or validation.ordered:
-        times = np.arange(len(sources[0]), dtype=float) if time is None else read_times(sources[0], time)
-        population = replace(population, times=np.pad(times, (0, len(roles) - len(times))))
-    as_of = read_as_of(request.as_of, info, time)
-    if validation.method == "auto" and population.times is None and len(sources) == 1:
-        time, population, more = in_time_order(request, sources[0], population, target_column)
-        notices += more
+    population = read_population(request, sources, labels, target, roles)
+
+    time, as_of = roles.time, read_as_of(request.as_of, info, roles.time)
+    if request.validation.method == "auto" and population.times is None and len(sources) == 1:
+        time, population, order_warnings = in_time_order(request, sources[0], population, roles.target)
+        warnings += order_warnings
         if time is not None and time in columns and request.as_of is None:
             as_of = AsOf(column=time.name)
+
     measure = request.measure_params.measure(request.measure, len(sources[0]))
     request.params.check(measure)
-    warnings = notices + warnings
+    warnings += column_warnings
     problem = TrainingProblem(
-        request, measure, target, columns, id_column, sources, population, warnings, as_of, time, group
+        request, measure, target, columns, roles.id, sources, population, warnings, as_of, time, roles.group
     )
     for source in sources[1:]:
         next(source.table.batches(problem.columns_read, 0, 1))  # an absent or unreadable column fails here
     return problem
+
+
+def feature_columns(request: TrainingRequest, info: TableInfo, roles: ColumnRoles) -> tuple[list[Column], list[Notice]]:
+    keep, ignore = ({info.column(name).name for name in names} for names in (request.keep, request.ignore))
+    for name in request.params.named_columns():
+        info.column(name)  # a name that the table lacks fails here
+    time = None if roles.time is None or roles.time.name in keep else roles.time
+    barred = {column.name for column in (roles.target, roles.group, roles.id, time) if column is not None}
+    return usable_columns(info, barred | ignore, keep)
+
+
+def read_population(
+    request: TrainingRequest,
+    sources: list[LabelledRows],
+    labels: dict[int, Integers],
+    target: Target,
+    roles: ColumnRoles,
+) -> Population:
+    """`labels` has each table's codes, by its role."""
+    tables = np.repeat(np.array(list(labels), np.int8), [len(source) for source in sources])
+    population = Population(np.concatenate([codes[codes >= 0] for codes in labels.values()]), target.names, tables)
+    if roles.group is not None:
+        population = replace(population, groups=read_groups(sources, roles.group))
+    if roles.time is None and not request.validation.ordered:
+        return population
+    times = np.arange(len(sources[0]), dtype=float) if roles.time is None else read_times(sources[0], roles.time)
+    return replace(population, times=np.pad(times, (0, len(tables) - len(times))))
 
 
 def in_time_order(
@@ -169,7 +198,7 @@ def read_times(source: LabelledRows, column: Column) -> Floats:
             'If the rows are already in time order, set "ordered": true in its place.'
         )
     times = numbers_in(concatenate_batches(list(source.batches([column]))), column.name)
-    if len(gaps := np.flatnonzero(np.isnan(times))):
-        row = np.flatnonzero(source.labelled)[gaps[0]] + 1
-        raise InputError(f"The time_column {column.name!r} is empty in {len(gaps):,} rows, first in row {row:,}.")
+    if len(missing := np.flatnonzero(np.isnan(times))):
+        row = np.flatnonzero(source.labelled)[missing[0]] + 1
+        raise InputError(f"The time_column {column.name!r} is empty in {len(missing):,} rows, first in row {row:,}.")
     return times

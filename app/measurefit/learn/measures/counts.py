@@ -103,7 +103,7 @@ class Cost(CountMeasure):
     """The mean cost of a row."""
 
     name, title, higher_is_better = "cost", "Cost per row", False
-    meaning = "The mean price of misses and false alarms. Lower is better."
+    meaning = "The mean cost of misses and false alarms. Lower is better."
     miss_cost: float
     false_alarm_cost: float = 1.0
 

@@ -21,7 +21,7 @@ class Term(Record):
     term: str
     weight: float
     fill: float | None = None
-    """The value that stands for a gap in a number column."""
+    """The value that stands for a missing number."""
     other_column: str | None = None
     """The second column of a term that is the product of two."""
     other_fill: float | None = None

@@ -24,37 +24,63 @@ Tuning: TypeAlias = tuple[Split, ...]
 """The splits whose held-out scores choose the candidate, the calibration and the threshold."""
 
 
+class Procedure(NamedTuple):
+    """How one model is made: tuned on these splits, and then trained on these parts."""
+
+    tuning: Tuning
+    train: Parts
+
+
 class OuterFold(NamedTuple):
-    """The whole recipe, tuned and trained without the test rows, and then scored on them."""
+    """A whole procedure that never sees the test rows, and is then scored on them."""
 
     tuning: Tuning
     train: Parts
     test: Parts
 
+    @property
+    def procedure(self) -> Procedure:
+        return Procedure(self.tuning, self.train)
+
+    @property
+    def split(self) -> Split:
+        return Split(self.train, self.test)
+
 
 class Design(NamedTuple):
     tuning: Tuning
     train: Parts
-    """Of the final model."""
-    checks: tuple[OuterFold, ...]
+    """Of the served model, as is `tuning`."""
+    outer_folds: tuple[OuterFold, ...]
     in_time: bool = False
     """Whether parts are in time order. The last split of each tuning then holds the latest rows that its fit has."""
 
     @property
+    def final(self) -> Procedure:
+        return Procedure(self.tuning, self.train)
+
+    @property
     def rotates(self) -> bool:
-        """Whether shuffled folds are each tested in turn, by the very models that tune the final one."""
-        tested = tuple(Split(check.train, check.test) for check in self.checks)
+        """Whether shuffled folds are each tested in turn, by the very models that tune the served one."""
+        tested = tuple(fold.split for fold in self.outer_folds)
         return not self.in_time and len(tested) > 1 and tested == self.tuning
 
     @property
     def tests_final_model(self) -> bool:
         """Whether the test rows are scored by the very model that is served, as a given test set is."""
-        return any(check[:2] == (self.tuning, self.train) for check in self.checks)
+        return bool(self.tests_of(self.final))
+
+    def procedures(self) -> list[Procedure]:
+        """The served model's first, and each once."""
+        return list(dict.fromkeys([self.final, *(fold.procedure for fold in self.outer_folds)]))
+
+    def tests_of(self, procedure: Procedure) -> list[Parts]:
+        return [fold.test for fold in self.outer_folds if fold.procedure == procedure]
 
     def training_sets(self) -> tuple[Parts, ...]:
         """Every set of parts that some fit trains on."""
-        recipes = [(self.tuning, self.train), *((check.tuning, check.train) for check in self.checks)]
-        return tuple(sorted({parts for tuning, train in recipes for parts in (train, *(s.train for s in tuning))}))
+        tuned = {split.train for procedure in self.procedures() for split in procedure.tuning}
+        return tuple(sorted(tuned | {procedure.train for procedure in self.procedures()}))
 
 
 @dataclass(frozen=True)
@@ -89,12 +115,12 @@ def nested_folds(folds: int) -> Design:
     """Two folds take four parts, because each half must be split again."""
     parts = tuple(range(4 if folds == 2 else folds))
     tests: list[Parts] = [(0, 1), (2, 3)] if folds == 2 else [(part,) for part in parts]
-    checks = tuple(OuterFold(rotation(without(parts, test)), without(parts, test), test) for test in tests)
-    return Design(tuple(Split(check.train, check.test) for check in checks), parts, checks)
+    outer_folds = tuple(OuterFold(rotation(without(parts, test)), without(parts, test), test) for test in tests)
+    return Design(tuple(fold.split for fold in outer_folds), parts, outer_folds)
 
 
 def forward_folds(folds: int) -> Design:
     """Parts in time order. Each of the last `folds` tests what was tuned on the one before it."""
     parts = tuple(range(folds + 2))
-    checks = tuple(OuterFold(last_held(parts[:test]), parts[:test], (test,)) for test in parts[2:])
-    return Design(tuple(Split(check.train, check.test) for check in checks), parts, checks, in_time=True)
+    outer_folds = tuple(OuterFold(last_held(parts[:test]), parts[:test], (test,)) for test in parts[2:])
+    return Design(tuple(fold.split for fold in outer_folds), parts, outer_folds, in_time=True)

@@ -65,28 +65,28 @@ class Population:
         return ", ".join(f"{counts[label]:,} of {self.names[label]}" for label in np.argsort(counts)[:6])
 
 
-def make_plan(validation: Validation, population: Population, seed: int, copies: Integers | None = None) -> Plan:
-    """`copies` has a number for each row, which its copies share. They count once in an interval, and stay on one
+def make_plan(validation: Validation, population: Population, seed: int, duplicates: Integers | None = None) -> Plan:
+    """`duplicates` has a number for each row, which its copies share. They count once in an interval, and stay on one
     side of every split unless the rows are in time order: a model in use will also have seen the earlier ones."""
-    if copies is None:
+    if duplicates is None:
         return plan_of(validation, population, seed)
-    units = merged(population.groups, copies)
+    units = merged(population.groups, duplicates)
     if population.times is not None:
         return replace(plan_of(validation, population, seed), units=units)
     try:
         plan = plan_of(validation, replace(population, groups=units), seed)
-        return without_trained_copies(plan, population, copies, validation)
+        return without_trained_copies(plan, population, duplicates, validation)
     except InputError:
         plan = plan_of(validation, population, seed)
         message = "A class has too few different rows to keep copies in one fold. The metrics may be too high."
         return replace(plan, warnings=[*plan.warnings, Notice(code="repeated_rows", message=message)])
 
 
-def without_trained_copies(plan: Plan, population: Population, copies: Integers, validation: Validation) -> Plan:
+def without_trained_copies(plan: Plan, population: Population, duplicates: Integers, validation: Validation) -> Plan:
     """A row of a validation or test set that repeats a row of an earlier set takes no part."""
-    first_source = np.full(copies.max() + 1, TEST, np.int8)
-    np.minimum.at(first_source, copies, population.sources)
-    if not (seen := first_source[copies] < population.sources).any():
+    first_source = np.full(duplicates.max() + 1, TEST, np.int8)
+    np.minimum.at(first_source, duplicates, population.sources)
+    if not (seen := first_source[duplicates] < population.sources).any():
         return plan
     message = f"{np.count_nonzero(seen):,} held-out rows are copies of rows that trained or tuned, and are left out."
     warnings = [*plan.warnings, Notice(code="repeated_rows", message=message)]
@@ -118,7 +118,7 @@ def plan_of(validation: Validation, population: Population, seed: int) -> Plan:
         names = ", ".join(population.names[label] for label in tiny[:10])
         message = f"There are fewer than {FEWEST_CLASS_ROWS} rows of {names}: too few to tune on, or to measure."
         plan = replace(plan, warnings=[*plan.warnings, Notice(code="rare_class", message=message)])
-    if plan.design.checks and len(sources) == 1:
+    if plan.design.outer_folds and len(sources) == 1:
         if population.times is not None:
             plan = replace(plan, periods=periods_of(plan, population.times))
         elif validation.group_column is None:
@@ -127,7 +127,7 @@ def plan_of(validation: Validation, population: Population, seed: int) -> Plan:
 
 
 def periods_of(plan: Plan, times: Floats) -> Integers:
-    tested = inside(plan.parts, tuple(part for check in plan.design.checks for part in check.test))
+    tested = inside(plan.parts, tuple(part for fold in plan.design.outer_folds for part in fold.test))
     periods = np.zeros(len(times), np.int8)
     periods[tested] = by_time(times[tested], [1] * PERIODS, None)
     return periods
@@ -157,18 +157,20 @@ def held_out(
         shares = [*(share * (1 - fraction) for share in shares), fraction]
     parts = np.full(len(population.labels), last, np.int8)
     parts[population.sources == TRAINING] = population.cut(TRAINING, shares, seed)
-    checks: tuple[OuterFold, ...] = ()
+    outer_folds: tuple[OuterFold, ...] = ()
     if VALIDATION in sources:
         parts[population.sources == VALIDATION] = first + population.cut(VALIDATION, [1, 1], seed)
         tuning = (Split(fitted, (first, second)),)
         # With no test set, each half of the validation set tests the choices of the other.
-        checks = tuple(OuterFold((Split(fitted, (a,)),), fitted, (b,)) for a, b in ((first, second), (second, first)))
+        outer_folds = tuple(
+            OuterFold((Split(fitted, (a,)),), fitted, (b,)) for a, b in ((first, second), (second, first))
+        )
     if own_test or TEST in sources:
-        checks = (OuterFold(tuning, fitted, (first if own_test else last,)),)
+        outer_folds = (OuterFold(tuning, fitted, (first if own_test else last,)),)
     trained = (*fitted, first) if own_test else fitted
     if in_time := population.times is not None and VALIDATION not in sources and len(fitted) > 1:
         tuning = last_held(trained)  # the final model's choices follow the latest rows, as the tested one's did
-    return Plan("holdout" if tested else "none", parts, Design(tuning, trained, checks, in_time))
+    return Plan("holdout" if tested else "none", parts, Design(tuning, trained, outer_folds, in_time))
 
 
 def tuning_split(population: Population, limiting: int) -> tuple[list[float], Tuning]:
@@ -192,7 +194,7 @@ def check_plan(plan: Plan, population: Population, validation: Validation) -> No
     def tunes(tuning: Tuning) -> bool:
         return any(mixed(split.train) and mixed(split.held) for split in tuning)
 
-    tests = not design.checks or any(tunes(check.tuning) and mixed(check.test) for check in design.checks)
+    tests = not design.outer_folds or any(tunes(fold.tuning) and mixed(fold.test) for fold in design.outer_folds)
     if tunes(design.tuning) and tests:
         return
     if (column := validation.time_column or validation.group_column) is not None:
