@@ -92,18 +92,18 @@ def newton_curve(solve: Callable[[int], MklSolution]) -> Curve:
     curve = []
     for steps in count(1):
         seconds, solution = timed(partial(solve, steps), 3)
-        curve.append((seconds, solution.progress.gap))
-        if solution.progress.gap <= FLOOR or solution.progress.steps < steps or seconds > SECONDS:
+        curve.append((seconds, solution.convergence.gap))
+        if solution.convergence.gap <= FLOOR or solution.convergence.steps < steps or seconds > SECONDS:
             break
     return curve
 
 
-def sublbfgs_gaps(grams: Grams, signs: np.ndarray, goal: SolverSettings) -> Iterator[float]:
+def sublbfgs_gaps(grams: Grams, signs: np.ndarray, settings: SolverSettings) -> Iterator[float]:
     zeros = np.zeros(len(signs))
     state = Alternation(MklSolution(zeros, np.ones(len(grams.matrices.slots)), Convergence(len(signs), 0.0, 0)), zeros)
     while True:
-        state = alternate(grams, signs, zeros + 1, goal, state)
-        yield state.solution.progress.gap
+        state = alternate(grams, signs, zeros + 1, settings, state)
+        yield state.solution.convergence.gap
 
 
 def svc_gaps(matrices: np.ndarray, signs: np.ndarray, p: float) -> Iterator[float]:
@@ -128,10 +128,10 @@ def mkl_panels() -> Panels:
     grams, costs = Grams.of(bank_over(features, kernels), features), np.ones(len(y))
     next(sublbfgs_gaps(grams, signs, SolverSettings(2.0, 1.0, FLOOR)))  # loads its compiled code
     return {
-        f"p = {goal.p:g}": {
-            "Newton": newton_curve(partial(mkl.newton, grams, signs, costs, goal, 0 * costs)),
-            "subLBFGS": curve_of(sublbfgs_gaps(grams, signs, goal)),
-            "SVC loop": curve_of(svc_gaps(matrices, signs, goal.p)),
+        f"p = {settings.p:g}": {
+            "Newton": newton_curve(partial(mkl.newton, grams, signs, costs, settings, 0 * costs)),
+            "subLBFGS": curve_of(sublbfgs_gaps(grams, signs, settings)),
+            "SVC loop": curve_of(svc_gaps(matrices, signs, settings.p)),
         }
-        for goal in (SolverSettings(p, 1.0, FLOOR) for p in (1.1, 2.0, 4.0))
+        for settings in (SolverSettings(p, 1.0, FLOOR) for p in (1.1, 2.0, 4.0))
     }

@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.distance import pdist
 
 from measurefit.learn.mkl.basis import Expansion
-from measurefit.learn.mkl.building import Allowance, SharedBuild, Unfinished
+from measurefit.learn.mkl.building import BuildBudget, BuildUnfinished, SharedBuild
 from measurefit.learn.mkl.distinct import fingerprints
 from measurefit.learn.mkl.grams import Grams, Matrices
 from measurefit.learn.mkl.kernels import Kernel
@@ -23,7 +23,7 @@ def test_products_among_some_rows_match_scikit_learns_kernels():
     assert len(bank.families) == len(MIXED) - 1
     expected = [matrix(kernel, X[rows], X[rows]) @ alpha for kernel in MIXED]
     np.testing.assert_allclose(
-        Grams.among(Matrices(bank, features), rows, Allowance()).products(alpha), expected, atol=1e-4
+        Grams.among(Matrices(bank, features), rows, BuildBudget()).products(alpha), expected, atol=1e-4
     )
 
 
@@ -48,10 +48,10 @@ def test_a_row_has_the_same_bits_whichever_thread_computes_it_with_whichever_oth
 def test_a_build_stops_when_its_allowance_is_spent_and_can_go_on():
     built = []
     build = SharedBuild(5, 2, lambda *block: built.append(block))
-    with pytest.raises(Unfinished):
-        build.finish(Allowance(0))
+    with pytest.raises(BuildUnfinished):
+        build.finish(BuildBudget(0))
     assert built == [(0, 2)]
-    build.finish(Allowance())
+    build.finish(BuildBudget())
     assert built == [(0, 2), (2, 4), (4, 5)]
 
 
@@ -83,8 +83,8 @@ def test_variance_is_the_mean_diagonal_less_the_mean_entry(rows, tolerance):
 def test_features_with_every_row_as_a_landmark_give_the_kernel(kernel):
     X, _ = curved(120)
     features = features_of(X, 20)
-    mapping = FeatureMap.of(bank_over(features, [kernel]), features, 120, Allowance(), centred=False)
-    dense, sparse, squares = mapping.mapped(features, Allowance())
+    mapping = FeatureMap.of(bank_over(features, [kernel]), features, 120, BuildBudget(), centred=False)
+    dense, sparse, squares = mapping.mapped(features, BuildBudget())
     explicit = np.hstack([dense[:, :-1], sparse.matrix().toarray()])
     np.testing.assert_allclose(explicit @ explicit.T, matrix(kernel, X, X), atol=0.03 if kernel.view else 2e-3)
     np.testing.assert_allclose(squares[:, 0], (explicit**2).sum(axis=1), rtol=1e-4)

@@ -72,7 +72,7 @@ def test_a_tuned_models_params_give_the_same_scores_to_the_bit(shop, shards, par
     assert np.array_equal(scores(job(shop, frame, shards=shards, **model.summary.params), frame), scores(model, frame))
 
 
-def test_a_noisy_table_whose_kernels_fit_can_end_with_a_rounded_hinge(shop):
+def test_a_noisy_table_whose_kernels_fit_can_end_with_a_smoothed_hinge(shop):
     model, new = job(shop, rings(2000, noise=5)), rings(500, seed=1)
     assert (model.summary.solver.name, model.summary.params["solver"]) == ("landmarks", "smoothed")
     assert roc_auc_score(new.churned, scores(model, new)) > 0.93

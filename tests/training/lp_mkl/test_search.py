@@ -9,7 +9,7 @@ from measurefit.training.lp_mkl.search import KernelSearch, ranking_quality
 
 
 def run(quality, grows=False, rows=100, **params):
-    search, history = KernelSearch(LpMklParams(**params), 1, whole=not grows, rows=rows, measure="f1"), []
+    search, history = KernelSearch(LpMklParams(**params), 1, full_kernels=not grows, rows=rows, measure="f1"), []
     while candidate := search.propose(history):
         history.append((candidate, quality(candidate)))
     return [candidate for candidate, _ in history], search.choose(history)
@@ -28,7 +28,7 @@ def test_the_cost_turns_back_only_where_that_could_gain(loss, costs):
 
 
 @pytest.mark.parametrize(("rows", "quality", "rounds"), [(5000, 0.7, True), (5000, 0.9, False), (500, 0.7, False)])
-def test_where_the_kernels_fit_only_many_noisy_rows_try_a_rounded_hinge(rows, quality, rounds):
+def test_where_the_kernels_fit_only_many_noisy_rows_try_a_smoothed_hinge(rows, quality, rounds):
     tried, _ = run(lambda _: quality, rows=rows)
     assert any(candidate.smoothing for candidate in tried) == rounds
 
@@ -40,7 +40,7 @@ def test_landmarks_double_while_that_pays():
 
 
 @pytest.mark.parametrize(("gain", "smoothing"), [(0.02, 2), (-0.02, 0)])
-def test_a_large_noisy_table_keeps_a_rounded_hinge_if_it_helps(gain, smoothing):
+def test_a_large_noisy_table_keeps_a_smoothed_hinge_if_it_helps(gain, smoothing):
     tried, chosen = run(
         lambda candidate: 0.7 + gain * candidate.smoothing - abs(math.log(candidate.C)) / 100, grows=True
     )

@@ -11,7 +11,7 @@ import numpy as np
 from measurefit.arrays import Flags, Floats, Integers
 from measurefit.learn.compiled import compiled
 from measurefit.learn.mkl.kernels import Bank, Points
-from measurefit.learn.mkl.pairwise import bumps, climb, evaluate, halved, rate_of
+from measurefit.learn.mkl.pairwise import bumps, evaluate, exp2_negative, fill_fourth_powers, rate_of
 from measurefit.learn.shards import Features
 
 f32 = np.float32
@@ -87,7 +87,7 @@ class KernelBasis:
                 values, height = evaluate(kernel, view, self.centres[kernel.view]), 0
                 for member, rung in zip(members, rungs, strict=True):
                     for _ in range(height, rung):
-                        values = climbed(values)
+                        values = fourth_powers(values)
                     height = rung
                     yield member, values, None
             elif kernel.kind == "linear":
@@ -103,9 +103,9 @@ class KernelBasis:
                 yield members[0], values.T, None
 
 
-def climbed(values: Floats) -> Floats:
+def fourth_powers(values: Floats) -> Floats:
     out = np.empty_like(values)
-    climb(values.reshape(-1), out.reshape(-1))
+    fill_fourth_powers(values.reshape(-1), out.reshape(-1))
     return out
 
 
@@ -132,7 +132,7 @@ class Expansion:
     def over_support(cls, bank: Bank, rows: Features, alpha: Floats, theta: Floats, intercept: float) -> Self:
         """The scores K_θα, with each linear and additive kernel summed over the rows once and for all."""
         points, knots, weights = bank.points(rows), [], []
-        for kernel, share in zip(bank.kernels, theta, strict=True):
+        for kernel, weight in zip(bank.kernels, theta, strict=True):
             view, found, summed = points[kernel.view], Knots.none(), alpha
             if kernel.kind == "linear":
                 sparse = view.sparse.matrix() if len(bank.views[kernel.view].edges) else None
@@ -140,7 +140,7 @@ class Expansion:
             elif kernel.kind == "additive":
                 found, summed = summed_bumps(view.dense, alpha, kernel.gamma)
             knots.append(found)
-            weights.append(share * kernel.scale * summed)
+            weights.append(weight * kernel.scale * summed)
         return cls(KernelBasis(bank, rows, knots), weights, intercept)
 
     def kernel_scores(self, features: Features) -> Floats:
@@ -159,38 +159,45 @@ class Expansion:
 def summed_bumps(values: Floats, alpha: Floats, gamma: float) -> tuple[Knots, Floats]:
     """Σ α_i·K(x, row i) of an additive kernel. A feature's knots are its distinct values, or a grid if that is less."""
     order, step = np.argsort(values, axis=1), FINE.spacing / math.sqrt(gamma)
-    ats, weights = np.empty(values.size, f32), np.zeros(values.size)
-    counts, gridded = lay_knots(values, order, alpha, step, FINE.reach, rate_of(2 * gamma), ats, weights)
+    positions, weights = np.empty(values.size, f32), np.zeros(values.size)
+    counts, gridded = lay_knots(values, order, alpha, step, FINE.reach, rate_of(2 * gamma), positions, weights)
     features, total = np.repeat(np.arange(len(values)), counts), counts.sum()
-    knots = Knots(features, ats[:total].copy(), np.where(gridded, 2 * gamma, gamma)[features])
+    knots = Knots(features, positions[:total].copy(), np.where(gridded, 2 * gamma, gamma)[features])
     return knots, weights[:total] * np.where(gridded, FINE.weight, 1.0)[features] / len(values)
 
 
 @compiled
 def lay_knots(
-    values: Floats, order: Integers, alpha: Floats, step: float, reach: int, rate: Any, ats: Floats, weights: Floats
+    values: Floats,
+    order: Integers,
+    alpha: Floats,
+    step: float,
+    reach: int,
+    rate: Any,
+    positions: Floats,
+    weights: Floats,
 ) -> tuple[Integers, Flags]:
-    """Fill `ats` and `weights`, a feature after another. Returns each one's count, and whether they are a grid's."""
+    """Fill `positions` and `weights`, feature by feature. Returns each one's count, and whether they are a grid's."""
     counts, gridded = np.zeros(len(values), np.int64), np.zeros(len(values), np.bool_)
     distinct, sums, span, end = np.empty(len(alpha), f32), np.empty(len(alpha)), 2 * reach + 1, 0
-    cells, fresh = np.empty(len(alpha)), np.empty(len(alpha), np.int64)
+    cells, new_knots = np.empty(len(alpha)), np.empty(len(alpha), np.int64)
     for feature in range(len(values)):
         count, grid = 0, 0
         for row in order[feature]:
             value = values[feature, row]
             if count == 0 or value != distinct[count - 1]:
                 distinct[count], sums[count], cells[count] = value, 0.0, np.rint(value / step)
-                fresh[count] = min(cells[count] - cells[count - 1], span) if count else span
-                grid, count = grid + fresh[count], count + 1
+                new_knots[count] = min(cells[count] - cells[count - 1], span) if count else span
+                grid, count = grid + new_knots[count], count + 1
             sums[count - 1] += alpha[row]
         gridded[feature], counts[feature] = grid < count, min(grid, count)
         for k in range(count):
             if not gridded[feature]:
-                ats[end], weights[end], end = distinct[k], sums[k], end + 1
+                positions[end], weights[end], end = distinct[k], sums[k], end + 1
                 continue
-            end += fresh[k]
+            end += new_knots[k]
             for knot in range(end - span, end):
-                ats[knot] = (cells[k] + (knot - end + 1 + reach)) * step
-                difference = ats[knot] - distinct[k]
-                weights[knot] += sums[k] * halved(rate * difference * difference)
+                positions[knot] = (cells[k] + (knot - end + 1 + reach)) * step
+                difference = positions[knot] - distinct[k]
+                weights[knot] += sums[k] * exp2_negative(rate * difference * difference)
     return counts, gridded

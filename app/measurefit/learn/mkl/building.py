@@ -1,14 +1,14 @@
-"""Long builds that threads share, and that give way between blocks, so that a job can be cancelled or run late."""
+"""Long builds of kernels or features. Threads share them, and they pause between blocks for a cancel or a deadline."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from threading import Lock
 from typing import Self, TypeVar
 
 from measurefit.learn.executor import Executor, Monitor
-from measurefit.learn.mkl.problem import never
+from measurefit.learn.mkl.problem import never_cancelled
 from measurefit.learn.shards import Shard
 
 A = TypeVar("A")
@@ -17,16 +17,16 @@ R = TypeVar("R")
 ROUND_SECONDS = 0.5
 
 
-class Unfinished(Exception):
+class BuildUnfinished(Exception):
     """A build has used up its time. What it has made is kept."""
 
 
 @dataclass
-class Allowance:
+class BuildBudget:
     """The seconds that may go on building. The first block is always allowed, so every attempt gets further."""
 
     seconds: float = float("inf")
-    check: Callable[[], None] = never
+    check: Callable[[], None] = never_cancelled
 
     @classmethod
     def of_round(cls) -> Self:
@@ -41,7 +41,7 @@ class Allowance:
     def block(self) -> Iterator[None]:
         self.check()
         if self.seconds < 0:
-            raise Unfinished
+            raise BuildUnfinished
         start = time.monotonic()
         yield
         self.seconds -= time.monotonic() - start
@@ -54,10 +54,10 @@ class SharedBuild:
         self._build = build
         self._missing = {(start, min(start + size, count)): Lock() for start in range(0, count, size)}
 
-    def finish(self, allowance: Allowance) -> None:
+    def finish(self, budget: BuildBudget) -> None:
         for wait in (False, True):
             for block, lock in self._missing.copy().items():
-                with allowance.block():
+                with budget.block():
                     if lock.acquire(wait):
                         try:
                             if block in self._missing:
@@ -67,15 +67,11 @@ class SharedBuild:
                             lock.release()
 
 
-def building_round(executor: Executor, step: Callable[[Shard, A], R | None], task: A, deadline: float) -> R:
+def run_until_built(executor: Executor, step: Callable[[Shard, A], R | None], task: A, deadline: float) -> R:
     """The result of a step on the only shard. It is run again while it gives None, for a build that is unfinished."""
     while True:
-        [result] = executor.map_reduce(step, task, as_list)
+        [result] = executor.map_reduce(step, task, list)
         if result is not None:
             return result
         if time.time() >= deadline:
-            raise Unfinished
-
-
-def as_list(results: Sequence[R]) -> list[R]:
-    return list(results)
+            raise BuildUnfinished

@@ -1,7 +1,8 @@
 """Dual coordinate ascent on explicit features φ, with θ updated after every sweep.
 
-The scores are w·φ, with w = θ·v and v = Σβyφ. With θ at its best, the penalty is ½(Σ ‖w_m‖^r)^(2/r) + ½b², where
-r = 2p/(p + 1), and the dual is Σβ − ½‖(‖v_m‖²)‖_q − ½(Σβy)².
+It minimises P(w) + Σ C_i·h(1 − y_i·w·φ_i), for the smoothed hinge h. With θ at its best, the penalty P is
+½(Σ ‖w_m‖^r)^(2/r) + ½b², where r = 2p/(p + 1) and b is the intercept. With v = Σβyφ and w = θ·v, the dual of the exact
+hinge is Σβ − ½‖(‖v_m‖²)‖_q − ½(Σβy)². It stops when the duality gap is at most `tol` of the objective, or a target.
 """
 
 from collections.abc import Callable
@@ -13,45 +14,45 @@ import numpy as np
 from measurefit.arrays import Floats, Integers
 from measurefit.learn.compiled import compiled
 from measurefit.learn.mkl.norms import conjugate, dual_weights, norm, primal_weights
-from measurefit.learn.mkl.nystrom import Mapped
-from measurefit.learn.mkl.problem import SolverSettings, never
+from measurefit.learn.mkl.nystrom import MappedRows
+from measurefit.learn.mkl.problem import SolverSettings, never_cancelled
 from measurefit.learn.mkl.shuffle import shuffle
 
 MAX_SWEEPS = 100
 
 
 @dataclass(frozen=True)
-class Penalty:
+class BlockPenalty:
     blocks: Integers
     """The kernel of each feature. The intercept is one past the last."""
-    goal: SolverSettings
+    settings: SolverSettings
 
     def squares(self, vector: Floats) -> Floats:
         return np.asarray(np.bincount(self.blocks, vector * vector), np.float64)
 
     def primal(self, w: Floats) -> float:
         squares = self.squares(w)
-        return (norm(squares[:-1], self.goal.p / (self.goal.p + 1)) + float(squares[-1])) / 2
+        return (norm(squares[:-1], self.settings.p / (self.settings.p + 1)) + float(squares[-1])) / 2
 
     def dual(self, v: Floats) -> float:
         squares = self.squares(v)
-        return (norm(squares[:-1], conjugate(self.goal.p)) + self.goal.constant * float(squares[-1])) / 2
+        return (norm(squares[:-1], conjugate(self.settings.p)) + self.settings.constant * float(squares[-1])) / 2
 
     def theta(self, w: Floats) -> Floats:
-        return primal_weights(self.squares(w)[:-1], self.goal.p)
+        return primal_weights(self.squares(w)[:-1], self.settings.p)
 
 
-class Sample(NamedTuple):
-    """Cases, each of which is a row of `mapped`."""
+class MappedProblem(NamedTuple):
+    """Labelled rows of `mapped`, with their costs."""
 
-    mapped: Mapped
+    mapped: MappedRows
     rows: Integers
     signs: Floats
     costs: Floats
     smoothing: float = 0.0
-    """The width of the band around the margin in which the hinge is rounded."""
+    """The width of the band around the margin in which the hinge is smoothed."""
 
-    def pull(self, beta: Floats) -> Floats:
+    def feature_sum(self, beta: Floats) -> Floats:
         """Σβyφ."""
         dense, sparse, _ = self.mapped
         v = np.zeros(dense.shape[1] + sparse.width)
@@ -66,69 +67,70 @@ class Sample(NamedTuple):
         return margins
 
 
-def slopes(slack: Floats, smoothing: float) -> Floats:
-    """Of the rounded hinge: each row's β/C."""
+def hinge_derivatives(slack: Floats, smoothing: float) -> Floats:
+    """Of the smoothed hinge: each row's β/C."""
     return np.clip(0.5 + slack / max(smoothing, 1e-30), 0, 1)
 
 
-def plane(beta: Floats, costs: Floats, slack: Floats, smoothing: float) -> float:
-    """The lower bound that β gives on the rounded hinge."""
+def hinge_bound(beta: Floats, costs: Floats, slack: Floats, smoothing: float) -> float:
+    """The lower bound that β gives on the smoothed hinge."""
     return float(beta @ (slack + smoothing / 2 * (1 - beta / costs)))
 
 
-def rounded_hinge(costs: Floats, slack: Floats, smoothing: float) -> float:
-    return plane(costs * slopes(slack, smoothing), costs, slack, smoothing)
+def smoothed_hinge(costs: Floats, slack: Floats, smoothing: float) -> float:
+    return hinge_bound(costs * hinge_derivatives(slack, smoothing), costs, slack, smoothing)
 
 
-class Ascent(NamedTuple):
+class AscentResult(NamedTuple):
     beta: Floats
     w: Floats
     objective: float
-    """The penalty and the sample's loss."""
-    excess: float
-    """The absolute duality gap."""
+    absolute_gap: float
     passes: int
 
 
-def ascend(
-    sample: Sample,
-    penalty: Penalty,
+def coordinate_ascent(
+    problem: MappedProblem,
+    penalty: BlockPenalty,
     beta: Floats,
     v: Floats,
     theta: Floats | None,
-    target: float | None,
-    passes: int,
-    check: Callable[[], None] = never,
-) -> Ascent:
-    """Move the sample's β until the gap is `target`, or `tol` of the objective. Other rows' part of v is fixed."""
-    goal, (dense, sparse, squares) = penalty.goal, sample.mapped
-    beta, v, squares, state = beta.copy(), v.copy(), squares[sample.rows], 1
-    theta = dual_weights(penalty.squares(v)[:-1], conjugate(goal.p)) if theta is None else theta
-    for done in range(passes + 1):
-        w = np.append(theta, goal.constant)[penalty.blocks] * v
-        margins = sample.margins(w) if w.any() else np.zeros(len(beta))
-        loss, size = rounded_hinge(sample.costs, 1 - margins, sample.smoothing), penalty.primal(w)
-        excess = loss - plane(beta, sample.costs, 1 - margins, sample.smoothing) + size + penalty.dual(v) - float(w @ v)
-        enough = goal.tol * (loss + size) if target is None else target
-        if excess <= enough or done == passes or (goal.out_of_time() and w.any()):
+    target_gap: float | None,
+    max_passes: int,
+    check: Callable[[], None] = never_cancelled,
+) -> AscentResult:
+    """Optimise these rows' β. Other rows' part of v is fixed. A pass measures the gap, then sweeps the active rows."""
+    settings, costs, smoothing = penalty.settings, problem.costs, problem.smoothing
+    dense, sparse, squares = problem.mapped
+    beta, v, squares, random_state = beta.copy(), v.copy(), squares[problem.rows], 1
+    if theta is None:
+        theta = dual_weights(penalty.squares(v)[:-1], conjugate(settings.p))
+    for passes in range(max_passes + 1):
+        w = np.append(theta, settings.constant)[penalty.blocks] * v
+        slack = 1 - problem.margins(w) if w.any() else np.ones(len(beta))
+        loss, primal_penalty = smoothed_hinge(costs, slack, smoothing), penalty.primal(w)
+        objective = loss + primal_penalty
+        gap = loss - hinge_bound(beta, costs, slack, smoothing) + primal_penalty + penalty.dual(v) - float(w @ v)
+        enough = settings.tol * objective if target_gap is None else target_gap
+        if gap <= enough or passes == max_passes or (settings.out_of_time() and w.any()):
             break
-        # Rows at a bound, and this far on the right side of the margin, sit out until the next pass.
-        band = float(np.clip(np.sqrt(excess / (loss + size)), 0.02, 1)) + sample.smoothing / 2
-        settled = np.where(margins > 1, beta == 0, beta == sample.costs) & (np.abs(1 - margins) > band)
-        order = np.flatnonzero(~settled)
+        # Shrinking: rows at a bound, and this far on the right side of the margin, sit out until the next pass.
+        band = float(np.clip(np.sqrt(gap / objective), 0.02, 1)) + smoothing / 2
+        shrunk = np.where(slack < 0, beta == 0, beta == costs) & (np.abs(slack) > band)
+        order = np.flatnonzero(~shrunk)
         count = len(order)
         for _ in range(MAX_SWEEPS):
             check()
-            weights = np.append(theta, goal.constant)
-            state = shuffle(order, count, state)
-            count, seen = sweep(
-                dense, sparse.starts, sparse.indices, sparse.values, sample.rows, sample.signs, sample.costs,
-                squares, weights, weights[penalty.blocks], order, count, band, sample.smoothing, beta, v,
+            weights = np.append(theta, settings.constant)
+            random_state = shuffle(order, count, random_state)
+            count, gap_seen = sweep(
+                dense, sparse.starts, sparse.indices, sparse.values, problem.rows, problem.signs, costs,
+                squares, weights, weights[penalty.blocks], order, count, band, smoothing, beta, v,
             )  # fmt: skip
-            theta = primal_weights(theta**2 * penalty.squares(v)[:-1], goal.p)
-            if seen <= max(0.1 * excess, 0.5 * enough):
+            theta = primal_weights(theta**2 * penalty.squares(v)[:-1], settings.p)
+            if gap_seen <= max(0.1 * gap, 0.5 * enough):
                 break
-    return Ascent(beta, w, loss + size, excess, done)
+    return AscentResult(beta, w, objective, gap, passes)
 
 
 @compiled
@@ -178,8 +180,8 @@ def sweep(
     beta: Floats,
     v: Floats,
 ) -> tuple[int, float]:
-    """Visit the first `count` of `order`, and keep there those not settled. Returns their count and the gaps seen."""
-    width, kept, seen = dense.shape[1], 0, 0.0
+    """Visit the first `count` of `order`, and keep there those still active. Returns their count and their gap."""
+    width, kept, gap_seen = dense.shape[1], 0, 0.0
     for k in range(count):
         i = order[k]
         row, first, last, score = dense[rows[i]], starts[rows[i]], starts[rows[i] + 1], 0.0
@@ -195,7 +197,7 @@ def sweep(
             order[kept] = i
             kept += 1
         if gap > 0:
-            seen += gap
+            gap_seen += gap
             curvature = 1e-30 + smoothing / costs[i]
             for m in range(len(block_weights)):
                 curvature += block_weights[m] * squares[i, m]
@@ -205,4 +207,4 @@ def sweep(
                 v[j] += change * row[j]
             for entry in range(first, last):
                 v[width + indices[entry]] += change * values[entry]
-    return kept, seen
+    return kept, gap_seen

@@ -9,17 +9,18 @@ import numpy as np
 
 from measurefit.arrays import Floats, Integers
 from measurefit.learn.compiled import compiled
-from measurefit.learn.mkl.building import Allowance
+from measurefit.learn.mkl.building import BuildBudget
 from measurefit.learn.mkl.kernels import RUNGS, Bank, Kernel, Points
 from measurefit.learn.mkl.pairwise import evaluate_all, next_rung
 from measurefit.learn.shards import Features
 
 f32 = np.float32
-BLOCK_ROWS, THIN = 64, 32
+BLOCK_ROWS, LOW_RANK = 64, 32
 
 
-def is_thin(kernel: Kernel, points: Points) -> bool:
-    return kernel.kind == "linear" and not len(points.sparse.values) and THIN * len(points.dense) <= len(points)
+def is_low_rank(kernel: Kernel, points: Points) -> bool:
+    """Whether a kernel is linear in so few features that they are cheaper to use than its matrix."""
+    return kernel.kind == "linear" and not len(points.sparse.values) and LOW_RANK * len(points.dense) <= len(points)
 
 
 class Matrices:
@@ -31,9 +32,9 @@ class Matrices:
 
     def __init__(self, bank: Bank, features: Features) -> None:
         count, self._points = len(features), bank.points(features)
-        thin = [family for family in bank.families if is_thin(family.base, self._points[family.base.view])]
-        families = [family for family in bank.families if family not in thin]
-        self.factors = {family.members[0]: self._points[family.base.view].dense for family in thin}
+        low_rank = [family for family in bank.families if is_low_rank(family.base, self._points[family.base.view])]
+        families = [family for family in bank.families if family not in low_rank]
+        self.factors = {family.members[0]: self._points[family.base.view].dense for family in low_rank}
         """The features of each linear kernel that has too few to be worth a matrix."""
         self.values = np.empty((len(families), count, count), f32)
         self.places = np.full(count, -1)
@@ -49,10 +50,10 @@ class Matrices:
         self._blocks: list[Future[None]] = []
         self._block_of, self._taken = np.full(count, -1), 0
 
-    def fetch(self, rows: Integers, allowance: Allowance) -> None:
+    def fetch(self, rows: Integers, budget: BuildBudget) -> None:
         """Compute those of these distinct rows that no thread has taken on, and wait for the rest."""
         while len(rows := rows[self.places[rows] < 0]):
-            with allowance.block():
+            with budget.block():
                 with self._lock:
                     own, first = rows[self._block_of[rows] < 0][:BLOCK_ROWS], self._taken
                     if len(own):
@@ -82,25 +83,25 @@ class Grams:
     rows: Integers
     spans: Integers
     """`rows` as runs: a start and a stop for each."""
-    allowance: Allowance
+    budget: BuildBudget
 
     @classmethod
-    def among(cls, matrices: Matrices, rows: Integers, allowance: Allowance) -> Self:
+    def among(cls, matrices: Matrices, rows: Integers, budget: BuildBudget) -> Self:
         """The kernels between these rows, which are sorted. It is fast where they make a few long runs."""
         breaks = np.flatnonzero(np.diff(rows) != 1)
         spans = np.column_stack([np.append(rows[:1], rows[breaks + 1]), np.append(rows[breaks], rows[-1:]) + 1])
-        return cls(matrices, rows.astype(np.int64), spans.astype(np.int64), allowance)
+        return cls(matrices, rows.astype(np.int64), spans.astype(np.int64), budget)
 
     @classmethod
-    def of(cls, bank: Bank, features: Features, allowance: Allowance | None = None) -> Self:
-        return cls.among(Matrices(bank, features), np.arange(len(features)), allowance or Allowance())
+    def of(cls, bank: Bank, features: Features, budget: BuildBudget | None = None) -> Self:
+        return cls.among(Matrices(bank, features), np.arange(len(features)), budget or BuildBudget())
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def stored(self, rows: Integers) -> Integers:
         """The places of these rows of the matrices, which are computed if need be."""
-        self.matrices.fetch(rows, self.allowance)
+        self.matrices.fetch(rows, self.budget)
         return self.matrices.places[rows]
 
     def products(self, alpha: Floats, sources: Integers | None = None) -> Floats:
@@ -114,8 +115,8 @@ class Grams:
         add_products(matrices.values, matrices.first_slots, self.spans, np.resize(places, len(weights)), weights, out)
         products: Floats = out[matrices.slots] * (size * matrices.scales[:, None])
         for kernel, factor in matrices.factors.items():
-            slopes = matrices.scales[kernel] * (factor.take(sources, axis=1) @ alpha[support])
-            products[kernel] = (slopes @ factor)[self.rows]
+            coefficients = matrices.scales[kernel] * (factor.take(sources, axis=1) @ alpha[support])
+            products[kernel] = (coefficients @ factor)[self.rows]
         return products
 
     def slot_weights(self, theta: Floats) -> Floats:

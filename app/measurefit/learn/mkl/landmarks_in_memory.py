@@ -1,4 +1,8 @@
-"""The problem on Nyström features, where one shard holds every row and their features fit in memory."""
+"""The problem on Nyström features, where one shard holds every row and their features fit in memory.
+
+The shard keeps the features for every fold and candidate, which is what makes this faster than `landmarks_sampled`.
+Rounds of `coordinate_ascent` go on until the relative duality gap is at most `tol`, or for `MAX_PASSES`.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
@@ -8,11 +12,11 @@ import numpy as np
 from measurefit.arrays import Floats, Integers
 from measurefit.learn.executor import Executor
 from measurefit.learn.mkl.basis import Expansion
-from measurefit.learn.mkl.building import Allowance, Unfinished, building_round
-from measurefit.learn.mkl.coordinate_ascent import Penalty, Sample, ascend
-from measurefit.learn.mkl.distinct import case_keys, cases, looked_up, originals
+from measurefit.learn.mkl.building import BuildBudget, BuildUnfinished, SharedBuild, run_until_built
+from measurefit.learn.mkl.coordinate_ascent import BlockPenalty, MappedProblem, coordinate_ascent
+from measurefit.learn.mkl.distinct import distinct_rows, first_copies, lookup, row_keys
 from measurefit.learn.mkl.kernels import Bank
-from measurefit.learn.mkl.nystrom import Draw, FeatureMap, draw_rows, least_drawn
+from measurefit.learn.mkl.nystrom import FeatureMap, LandmarkDraw, draw_rows, merge_draws
 from measurefit.learn.mkl.problem import Convergence, MklProblem
 from measurefit.learn.shards import Shard
 
@@ -25,14 +29,14 @@ class LandmarkFit:
     expansion: Expansion
     w: Floats
     theta: Floats
-    progress: Convergence
+    convergence: Convergence
     dual: tuple[Integers, Floats] | None = None
-    """The keys and β/C of the support cases, where one shard holds them all."""
+    """The keys and β/C of the support rows, where one shard holds them all."""
 
 
-class Round(NamedTuple):
+class AscentTask(NamedTuple):
     bank: Bank
-    draw: Draw
+    draw: LandmarkDraw
     problem: MklProblem
     memory: int
     dual: tuple[Integers, Floats] | None
@@ -40,49 +44,47 @@ class Round(NamedTuple):
 
 
 def fit_in_memory(
-    executor: Executor, bank: Bank, draw: Draw, problem: MklProblem, start: LandmarkFit | None, memory: int
+    executor: Executor, bank: Bank, draw: LandmarkDraw, problem: MklProblem, start: LandmarkFit | None, memory: int
 ) -> LandmarkFit | None:
     """None where the features would take more than `memory` bytes."""
     passes = 0
     while True:
-        task = Round(bank, draw, problem, memory, start.dual if start else None, start.theta if start else None)
-        if not (fit := building_round(executor, ascent_step, task, draw.deadline(problem.goal))):
+        task = AscentTask(bank, draw, problem, memory, start.dual if start else None, start.theta if start else None)
+        if not (fit := run_until_built(executor, ascent_round, task, draw.deadline(problem.settings))):
             return None
         start = fit
-        passes += start.progress.steps
-        if start.progress.steps < ROUND_PASSES or passes >= MAX_PASSES:
-            return replace(start, progress=start.progress._replace(steps=passes))
+        passes += fit.convergence.steps
+        if fit.convergence.steps < ROUND_PASSES or passes >= MAX_PASSES:
+            return replace(fit, convergence=fit.convergence._replace(steps=passes))
 
 
-def ascent_step(shard: Shard, task: Round) -> LandmarkFit | Literal[False] | None:
+def ascent_round(shard: Shard, task: AscentTask) -> LandmarkFit | Literal[False] | None:
     """False where the features do not fit, and None while they are being built."""
     bank, draw, problem, memory, dual, theta = task
-    key, centred = (bank.key, draw, problem.goal.constant), problem.goal.constant > 0
-    features, whitening = shard.cached(
-        ("map", key),
-        lambda: FeatureMap.planned(bank, least_drawn([draw_rows(shard, draw)]), draw.landmarks, centred=centred),
-    )
-    distinct, allowance = np.flatnonzero(originals(shard) == np.arange(len(shard))), Allowance.of_round()
+    settings, budget = problem.settings, BuildBudget.of_round()
+    key = bank.key, draw, settings.constant
+
+    def plan_map() -> tuple[FeatureMap, SharedBuild]:
+        drawn = merge_draws([draw_rows(shard, draw)])
+        return FeatureMap.planned(bank, drawn, draw.landmarks, centred=settings.constant > 0)
+
+    feature_map, whitening = shard.cached(("map", key), plan_map)
+    distinct = np.flatnonzero(first_copies(shard) == np.arange(len(shard)))
     try:
-        whitening.finish(allowance)
-        if 4 * len(distinct) * features.dense_width > memory:
+        whitening.finish(budget)
+        if 4 * len(distinct) * feature_map.dense_width > memory:
             return False
-        mapped, mapping = shard.cached(("mapped", key), lambda: features.mapping(shard.features.take(distinct)))
-        mapping.finish(allowance)
-    except Unfinished:
+        mapped, mapping = shard.cached(("mapped", key), lambda: feature_map.mapping(shard.features.take(distinct)))
+        mapping.finish(budget)
+    except BuildUnfinished:
         return None
-    rows, signs, costs = cases(shard, problem)
-    sample = Sample(mapped, np.searchsorted(distinct, rows), signs, costs, problem.goal.smoothing)
-    keys = case_keys(rows, signs)
-    penalty = Penalty(features.blocks, problem.goal)
-    beta = np.zeros(len(rows)) if dual is None else np.minimum(looked_up(keys, *dual), 1) * costs
-    ascent = ascend(sample, penalty, beta, sample.pull(beta), theta, None, ROUND_PASSES)
-    support = ascent.beta > 0
-    return LandmarkFit(
-        draw.landmarks,
-        features.expansion(ascent.w),
-        ascent.w,
-        penalty.theta(ascent.w),
-        Convergence(ascent.objective, ascent.objective - ascent.excess, ascent.passes),
-        (keys[support], (ascent.beta / costs)[support].astype(np.float32)),
-    )
+
+    rows, signs, costs = distinct_rows(shard, problem)
+    keys, penalty = row_keys(rows, signs), BlockPenalty(feature_map.blocks, settings)
+    on_features = MappedProblem(mapped, np.searchsorted(distinct, rows), signs, costs, settings.smoothing)
+    start = np.zeros(len(rows)) if dual is None else np.minimum(lookup(keys, *dual), 1) * costs
+    v = on_features.feature_sum(start)
+    beta, w, objective, gap, passes = coordinate_ascent(on_features, penalty, start, v, theta, None, ROUND_PASSES)
+    dual = keys[beta > 0], (beta / costs)[beta > 0].astype(np.float32)
+    convergence = Convergence(objective, objective - gap, passes)
+    return LandmarkFit(draw.landmarks, feature_map.expansion(w), w, penalty.theta(w), convergence, dual)

@@ -1,4 +1,8 @@
-"""Coordinate descent on the quadratic model of one Newton step, within the dual's box."""
+"""The subproblem of one Newton step: coordinate descent on a quadratic model of the dual.
+
+With d the change in β, it minimises g·d + ½dᵀHd over 0 ≤ β ≤ C. It stops when the model's own duality gap,
+Σ max(β_i·g_i, (β_i − C_i)·g_i) at the present gradient, is at most the target, or after `MAX_SWEEPS`.
+"""
 
 from typing import NamedTuple, TypeAlias
 
@@ -10,39 +14,40 @@ from measurefit.learn.mkl.grams import Grams, mixed_row
 from measurefit.learn.mkl.shuffle import shuffle
 
 MAX_SWEEPS = 1000
-AHEAD = 16
+LOOK_AHEAD = 16
 """The most rows that one halt computes. More would save halts, but be rows that never move."""
 
 Cursor: TypeAlias = tuple[int, int, int, int, int, float]
+"""Where `coordinate_descent` halted, as its first line unpacks it."""
 
 
 class QuadraticModel(NamedTuple):
-    """Its Hessian in α is the matrices' part of K_θ + factorᵀfactor + leftᵀright, and its gradient in β is `slopes`."""
+    """Its Hessian in α is the matrices' part of K_θ + factorᵀfactor + leftᵀright. The `gradient` is in β."""
 
     slot_weights: Floats
     constant: float
     factor: Floats
     left: Floats
     right: Floats
-    slopes: Floats
+    gradient: Floats
 
 
 def minimise(
     model: QuadraticModel, grams: Grams, y: Floats, costs: Floats, beta: Floats, target: float, scratch: Floats
 ) -> Floats:
-    """The β at which the model's own gap is `target`.
+    """The β at which the model's own duality gap is `target`.
 
     The loop halts at a row that the matrices lack, and goes on from there once that row and the likeliest next ones
     are computed. So its path does not depend on which rows other fits have left.
     """
     matrices, count, beta = grams.matrices, len(y), beta.copy()
-    drift, lean, pull = np.zeros(count, np.float32), np.zeros(len(model.factor), np.float32), np.zeros(len(model.left))
-    formed, order, cursor = np.full(count, -1), np.empty(count, np.int64), (0, 0, 0, 0, 1, 0.0)
+    products = np.zeros(count, np.float32), np.zeros(len(model.factor), np.float32), np.zeros(len(model.left))
+    scratch_rows, order, cursor = np.full(count, -1), np.empty(count, np.int64), (0, 0, 0, 0, 1, 0.0)
     places, by_row = matrices.places[grams.rows], np.ascontiguousarray(model.factor.T)
     while True:
-        wanted, cursor = descend(
+        wanted, cursor = coordinate_descent(
             matrices.values, matrices.first_slots, grams.spans, places, *model, by_row, y, costs, target,
-            beta, drift, lean, pull, order, formed, scratch, cursor,
+            beta, *products, order, scratch_rows, scratch, cursor,
         )  # fmt: skip
         if not len(wanted):
             return beta
@@ -50,7 +55,7 @@ def minimise(
 
 
 @compiled
-def descend(
+def coordinate_descent(
     matrices: Floats,
     first_slots: Integers,
     spans: Integers,
@@ -60,88 +65,89 @@ def descend(
     factor: Floats,
     left: Floats,
     right: Floats,
-    slopes: Floats,
+    gradient: Floats,
     by_row: Floats,
     y: Floats,
     costs: Floats,
     target: float,
     beta: Floats,
-    drift: Floats,
-    lean: Floats,
-    pull: Floats,
+    matrix_product: Floats,
+    factor_product: Floats,
+    left_product: Floats,
     order: Integers,
-    formed: Integers,
+    scratch_rows: Integers,
     scratch: Floats,
     cursor: Cursor,
 ) -> tuple[Integers, Cursor]:
     """Go on from `cursor` until done, or until rows are wanted. Returns those, and where to go on from.
 
-    `drift`, `lean` and `pull` are the mixed matrices, `factor` and `left` times the change of α so far. A row is mixed
-    into `scratch` when its β first moves. Each sweep takes the rows whose gaps are above the mean, shuffled, since
-    a fixed order crawls where the kernels share a strong direction.
+    The three products are of the mixed matrices, `factor` and `left` with the change of α so far. A row is mixed into
+    `scratch` when its β first moves. Each sweep takes the rows with more than the mean share of the duality gap,
+    shuffled, since a fixed order crawls where the kernels share a strong direction.
     """
-    begun, chosen, sweeps, used, state, least = cursor
-    count, kernels, moves, gaps = len(y), len(left), np.empty(len(y), np.float32), np.empty(len(y))
-    wanted, lacking = np.empty(AHEAD, np.int64), 0
+    resume_at, chosen, sweeps, used, state, threshold = cursor
+    count, kernels, partials, gaps = len(y), len(left), np.empty(len(y), np.float32), np.empty(len(y))
+    wanted, missing = np.empty(LOOK_AHEAD, np.int64), 0
     while True:
-        for k in range(begun, chosen):
+        for k in range(resume_at, chosen):
             i = order[k]
-            along, square = drift[i], np.float32(0)
-            for m in range(len(lean)):
-                along += by_row[i, m] * lean[m]
+            partial, square = matrix_product[i], np.float32(0)
+            for m in range(len(factor_product)):
+                partial += by_row[i, m] * factor_product[m]
                 square += by_row[i, m] * by_row[i, m]
-            score, curvature = np.float64(along), 0.0
+            score, curvature = np.float64(partial), 0.0
             for m in range(kernels):
-                score += right[m, i] * pull[m]
+                score += right[m, i] * left_product[m]
                 curvature += right[m, i] * left[m, i]
-            slope = slopes[i] + y[i] * score
-            if max(beta[i] * slope, (beta[i] - costs[i]) * slope) <= 0.95 * least:
+            derivative = gradient[i] + y[i] * score
+            if max(beta[i] * derivative, (beta[i] - costs[i]) * derivative) <= 0.95 * threshold:
                 continue
             if places[i] < 0:
-                begun = begun if lacking else k
-                wanted[lacking], lacking = i, lacking + 1
-                if lacking == AHEAD:
+                resume_at = resume_at if missing else k
+                wanted[missing], missing = i, missing + 1
+                if missing == LOOK_AHEAD:
                     break
-            if lacking:  # from here on the sweep only looks ahead
+            if missing:  # from here on the sweep only looks ahead
                 continue
-            if formed[i] < 0:
-                formed[i], used = used, used + 1
-                mixed_row(matrices, first_slots, spans, weights, constant, places[i], scratch[formed[i]])
-            row = scratch[formed[i]]
-            moved = min(max(beta[i] - slope / max(row[i] + square + max(curvature, 0.0), 1e-30), 0.0), costs[i])
+            if scratch_rows[i] < 0:
+                scratch_rows[i], used = used, used + 1
+                mixed_row(matrices, first_slots, spans, weights, constant, places[i], scratch[scratch_rows[i]])
+            row = scratch[scratch_rows[i]]
+            diagonal = max(row[i] + square + max(curvature, 0.0), 1e-30)
+            moved = min(max(beta[i] - derivative / diagonal, 0.0), costs[i])
             change, beta[i] = y[i] * (moved - beta[i]), moved
             for m in range(kernels):
-                pull[m] += change * left[m, i]
+                left_product[m] += change * left[m, i]
             single = np.float32(change)
-            for m in range(len(lean)):
-                lean[m] += single * by_row[i, m]
+            for m in range(len(factor_product)):
+                factor_product[m] += single * by_row[i, m]
             for j in range(count):
-                drift[j] += single * row[j]
-        if lacking:
+                matrix_product[j] += single * row[j]
+        if missing:
             break
         for i in range(count):
-            moves[i] = drift[i]
-        for m in range(len(lean)):
-            feature, weight = factor[m], lean[m]
+            partials[i] = matrix_product[i]
+        for m in range(len(factor_product)):
+            feature, weight = factor[m], factor_product[m]
             for i in range(count):
-                moves[i] += weight * feature[i]
+                partials[i] += weight * feature[i]
         for i in range(count):
-            gaps[i] = moves[i]
+            gaps[i] = partials[i]
         for m in range(kernels):
-            response, amount = right[m], pull[m]
+            response, amount = right[m], left_product[m]
             for i in range(count):
                 gaps[i] += amount * response[i]
-        total, open_rows = 0.0, 0
+        total, violators = 0.0, 0
         for i in range(count):
-            slope = slopes[i] + y[i] * gaps[i]
-            gaps[i] = max(beta[i] * slope, (beta[i] - costs[i]) * slope)
+            derivative = gradient[i] + y[i] * gaps[i]
+            gaps[i] = max(beta[i] * derivative, (beta[i] - costs[i]) * derivative)
             total += gaps[i]
-            open_rows += gaps[i] > 0
+            violators += gaps[i] > 0
         if total <= target or sweeps == MAX_SWEEPS:
             break
-        begun, chosen, sweeps, least = 0, 0, sweeps + 1, 0.95 * total / open_rows
+        resume_at, chosen, sweeps, threshold = 0, 0, sweeps + 1, 0.95 * total / violators
         for i in range(count):
             order[chosen] = i
-            chosen += gaps[i] > least
+            chosen += gaps[i] > threshold
         state = shuffle(order, chosen, state)
-    return wanted[:lacking], (begun, chosen, sweeps, used, state, least)
+    return wanted[:missing], (resume_at, chosen, sweeps, used, state, threshold)

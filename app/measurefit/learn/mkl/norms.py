@@ -6,6 +6,7 @@ from measurefit.arrays import Floats
 
 
 def conjugate(p: float) -> float:
+    """The q with 1/p + 1/q = 1."""
     return p / (p - 1)
 
 
@@ -15,7 +16,7 @@ def norm(u: Floats, q: float) -> float:
     return float(top * ((np.maximum(u, 0) / top) ** q).sum() ** (1 / q)) if top > 0 else 0.0
 
 
-def shares(u: Floats, q: float) -> Floats:
+def normalised(u: Floats, q: float) -> Floats:
     """u/‖u‖_q, kept positive. All are equal at u = 0."""
     ratios = np.maximum(u / u.max(), 1e-12) if u.max() > 0 else np.ones(len(u))
     scaled: Floats = ratios / (ratios**q).sum() ** (1 / q)
@@ -24,7 +25,7 @@ def shares(u: Floats, q: float) -> Floats:
 
 def dual_weights(u: Floats, q: float) -> Floats:
     """The θ on the unit p-ball that maximises θ·u: the gradient of ‖u‖_q."""
-    theta = shares(u, q) ** (q - 1)
+    theta = normalised(u, q) ** (q - 1)
     return theta / norm(theta, conjugate(q)) if q > 1 else theta
 
 
@@ -32,9 +33,9 @@ def dual_curvature(u: Floats, q: float) -> Floats:
     """The Hessian of ‖u‖_q, or zero at its kink."""
     if u.max() <= 0:
         return np.zeros((len(u), len(u)))
-    share = shares(u, q)
-    theta = share ** (q - 1)
-    hessian: Floats = (q - 1) / norm(u, q) * (np.diag(theta / share) - np.outer(theta, theta))
+    ratios = normalised(u, q)
+    theta = ratios ** (q - 1)
+    hessian: Floats = (q - 1) / norm(u, q) * (np.diag(theta / ratios) - np.outer(theta, theta))
     return hessian
 
 

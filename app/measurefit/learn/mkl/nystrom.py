@@ -1,4 +1,7 @@
-"""Explicit features whose inner products approximate the kernels, so that no kernel matrix need exist."""
+"""Nyström features: explicit features whose inner products approximate the kernels, so that no matrix need exist.
+
+For landmark rows L, a kernel's features are φ(x) = k(x, L)·W, where WWᵀ is the inverse of k(L, L).
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,8 +15,8 @@ from scipy.sparse import hstack
 from measurefit.arrays import Floats, Integers, SparseRows
 from measurefit.learn.executor import concatenate
 from measurefit.learn.mkl.basis import Expansion, KernelBasis, KnotGrid, Knots
-from measurefit.learn.mkl.building import Allowance, SharedBuild
-from measurefit.learn.mkl.distinct import mixed, shard_fingerprints
+from measurefit.learn.mkl.building import BuildBudget, SharedBuild
+from measurefit.learn.mkl.distinct import shard_fingerprints, splitmix
 from measurefit.learn.mkl.kernels import Bank, Kernel, Points
 from measurefit.learn.mkl.problem import SolverSettings
 from measurefit.learn.shards import Features, Shard
@@ -21,14 +24,14 @@ from measurefit.learn.shards import Features, Shard
 f32 = np.float32
 COARSE = KnotGrid(0.7, 1)
 KNOT_ROWS, MAX_KNOTS = 2048, 64
-HURRIED_LANDMARKS = 64
+FALLBACK_LANDMARKS = 64
 """So few are built however late it is. They stand in for a fit that the time limit leaves no time to build."""
 BLOCK_ENTRIES = 2**22
 RESIDUAL = 1e-3
 """A landmark that the others explain to within this much of a kernel's variance gives it no feature."""
 
 
-class Draw(NamedTuple):
+class LandmarkDraw(NamedTuple):
     """The distinct rows of some parts with the least seeded fingerprints: a random sample, however rows are sharded."""
 
     parts: tuple[int, ...]
@@ -39,29 +42,31 @@ class Draw(NamedTuple):
     def size(self) -> int:
         return max(self.landmarks, KNOT_ROWS)
 
-    def deadline(self, goal: SolverSettings) -> float:
+    def deadline(self, settings: SolverSettings) -> float:
         """For building its features."""
-        return goal.deadline if self.landmarks > HURRIED_LANDMARKS else np.inf
+        return settings.deadline if self.landmarks > FALLBACK_LANDMARKS else np.inf
 
 
-class Drawn(NamedTuple):
+class DrawnRows(NamedTuple):
     priorities: Integers
     rows: Features
     size: int
 
 
-def draw_rows(shard: Shard, draw: Draw) -> Drawn:
+def draw_rows(shard: Shard, draw: LandmarkDraw) -> DrawnRows:
     members = shard.members(draw.parts)
-    priorities, firsts = np.unique(mixed(shard_fingerprints(shard)[members] + np.uint64(draw.seed)), return_index=True)
-    return Drawn(priorities[: draw.size], shard.features.take(members[firsts[: draw.size]]), draw.size)
+    priorities, firsts = np.unique(
+        splitmix(shard_fingerprints(shard)[members] + np.uint64(draw.seed)), return_index=True
+    )
+    return DrawnRows(priorities[: draw.size], shard.features.take(members[firsts[: draw.size]]), draw.size)
 
 
-def least_drawn(results: Sequence[Drawn]) -> Features:
+def merge_draws(results: Sequence[DrawnRows]) -> Features:
     _, firsts = np.unique(concatenate([drawn.priorities for drawn in results]), return_index=True)
     return Features.stack([drawn.rows for drawn in results]).take(firsts[: results[0].size])
 
 
-class Mapped(NamedTuple):
+class MappedRows(NamedTuple):
     """Rows of explicit features."""
 
     dense: Floats
@@ -91,12 +96,12 @@ class FeatureMap:
         points, count = bank.points(drawn.take(np.arange(min(KNOT_ROWS, len(drawn))))), len(bank.kernels)
         knots = [grid_knots(kernel, points[kernel.view]) for kernel in bank.kernels]
         basis = KernelBasis(bank, drawn.take(np.arange(min(landmarks, len(drawn)))), knots)
-        features = cls(basis, [np.empty(0)] * count, [np.empty(0)] * count, [0] * count)
+        feature_map = cls(basis, [np.empty(0)] * count, [np.empty(0)] * count, [0] * count)
 
         def build(index: int, _: int) -> None:
             kernel = bank.kernels[index]
-            alone = KernelBasis(Bank([bank.views[kernel.view]], [replace(kernel, view=0)]), basis.rows, [knots[index]])
-            [(_, values, sparse)] = alone.values(alone.centres)
+            single = KernelBasis(Bank([bank.views[kernel.view]], [replace(kernel, view=0)]), basis.rows, [knots[index]])
+            [(_, values, sparse)] = single.values(single.centres)
             if kernel.needs_rows:
                 factor = whitener(values, kernel.scale)
                 mean = values.mean(axis=0) @ factor
@@ -104,16 +109,16 @@ class FeatureMap:
                 share = COARSE.weight / len(points[kernel.view].dense) if kernel.kind == "additive" else 1
                 factor = np.array(np.sqrt(kernel.scale * share), f32)
                 mean = values.mean(axis=0) * factor
-            features.factors[index], features.means[index] = factor, mean * centred
-            features.sparse_widths[index] = 0 if sparse is None else sparse.shape[1]
+            feature_map.factors[index], feature_map.means[index] = factor, mean * centred
+            feature_map.sparse_widths[index] = 0 if sparse is None else sparse.shape[1]
 
-        return features, SharedBuild(count, 1, build)
+        return feature_map, SharedBuild(count, 1, build)
 
     @classmethod
-    def of(cls, bank: Bank, drawn: Features, landmarks: int, allowance: Allowance, *, centred: bool) -> Self:
-        features, build = cls.planned(bank, drawn, landmarks, centred=centred)
-        build.finish(allowance)
-        return features
+    def of(cls, bank: Bank, drawn: Features, landmarks: int, budget: BuildBudget, *, centred: bool) -> Self:
+        feature_map, build = cls.planned(bank, drawn, landmarks, centred=centred)
+        build.finish(budget)
+        return feature_map
 
     @cached_property
     def edges(self) -> Integers:
@@ -130,7 +135,7 @@ class FeatureMap:
         count = len(self.means)
         return np.repeat(np.array([*range(count + 1), *range(count)], np.int32), np.diff(self.edges))
 
-    def mapping(self, features: Features) -> tuple[Mapped, SharedBuild]:
+    def mapping(self, features: Features) -> tuple[MappedRows, SharedBuild]:
         """These rows' features, and the work that fills them."""
         dense = np.empty((len(features), self.dense_width), f32)
         squares = np.zeros((len(features), len(self.means) + 1))
@@ -149,19 +154,17 @@ class FeatureMap:
             dense[start:stop, -1] = squares[start:stop, -1] = 1
             for rows, points in self.basis.chunks(features.take(np.arange(start, stop))):
                 for index, values, _ in self.basis.values(points):
-                    out, factor = (
-                        dense[start:stop][rows, self.edges[index] : self.edges[index + 1]],
-                        self.factors[index],
-                    )
+                    out = dense[start:stop][rows, self.edges[index] : self.edges[index + 1]]
+                    factor = self.factors[index]
                     np.subtract(values @ factor if factor.ndim else values * factor, self.means[index], out=out)
                     squares[start:stop][rows, index] += np.einsum("ij,ij->i", out, out)
 
         size = max(64, BLOCK_ENTRIES // self.dense_width)
-        return Mapped(dense, sparse, squares), SharedBuild(len(features), size, build)
+        return MappedRows(dense, sparse, squares), SharedBuild(len(features), size, build)
 
-    def mapped(self, features: Features, allowance: Allowance) -> Mapped:
+    def mapped(self, features: Features, budget: BuildBudget) -> MappedRows:
         mapped, build = self.mapping(features)
-        build.finish(allowance)
+        build.finish(budget)
         return mapped
 
     def expansion(self, w: Floats) -> Expansion:
@@ -172,7 +175,7 @@ class FeatureMap:
         shift = sum(mean @ dense for mean, dense in zip(self.means, runs, strict=False))
         return Expansion(self.basis, weights, float(runs[count][0] - shift))
 
-    def pulled(self, sums: Sequence[Floats], total: float) -> Floats:
+    def feature_sum(self, sums: Sequence[Floats], total: float) -> Floats:
         """Σ α_i·φ(row i), from each kernel's Σ α_i·(basis values of row i) and from Σα."""
         dense, sparse = [], []
         for factor, mean, summed in zip(self.factors, self.means, sums, strict=True):
@@ -196,10 +199,10 @@ def grid_knots(kernel: Kernel, points: Points) -> Knots:
     """For an additive kernel, the grid's knots near each feature's values: the most visited, if there are many."""
     if kernel.kind != "additive":
         return Knots.none()
-    ats = []
+    knots = []
     for column in points.dense:
-        at = COARSE.near(column, kernel.gamma)
-        visits = np.bincount(np.searchsorted((at[1:] + at[:-1]) / 2, column), minlength=len(at))
-        ats.append(at[np.argsort(-np.convolve(visits, [1, 2, 1])[1:-1], kind="stable")[:MAX_KNOTS]])
-    features = np.repeat(np.arange(len(ats)), [len(at) for at in ats])
-    return Knots(features, np.concatenate(ats), np.full(len(features), 2 * kernel.gamma))
+        grid = COARSE.near(column, kernel.gamma)
+        visits = np.bincount(np.searchsorted((grid[1:] + grid[:-1]) / 2, column), minlength=len(grid))
+        knots.append(grid[np.argsort(-np.convolve(visits, [1, 2, 1])[1:-1], kind="stable")[:MAX_KNOTS]])
+    features = np.repeat(np.arange(len(knots)), [len(grid) for grid in knots])
+    return Knots(features, np.concatenate(knots), np.full(len(features), 2 * kernel.gamma))

@@ -36,14 +36,14 @@ def evaluate(kernel: Kernel, left: Points, right: Points, out: Floats | None = N
 
 
 def evaluate_all(kernels: list[Kernel], left: list[Points], right: list[Points], outs: list[Floats]) -> None:
-    """`evaluate` for each kernel, given the points of each view."""
-    waiting = list(zip(kernels, outs, strict=True))
-    while waiting:
-        kernel, out = waiting.pop(0)
+    """`evaluate` for each kernel, given the points of each view. Additive kernels at γ and 16γ share exponentials."""
+    pending = list(zip(kernels, outs, strict=True))
+    while pending:
+        kernel, out = pending.pop(0)
         ends = left[kernel.view], right[kernel.view]
-        narrow = [(other.kind, other.view, other.gamma) for other, _ in waiting]
-        if kernel.kind == "additive" and (twin := (kernel.kind, kernel.view, 16 * kernel.gamma)) in narrow:
-            _, second = waiting.pop(narrow.index(twin))
+        keys = [(other.kind, other.view, other.gamma) for other, _ in pending]
+        if kernel.kind == "additive" and (key := (kernel.kind, kernel.view, 16 * kernel.gamma)) in keys:
+            _, second = pending.pop(keys.index(key))
             paired_mean_gaussians(ends[0].dense, ends[1].dense, rate_of(kernel.gamma), out, second)
         else:
             evaluate(kernel, *ends, out)
@@ -63,11 +63,11 @@ def rate_of(gamma: float | Floats) -> Any:
 
 
 @compiled
-def halved(times: Any) -> Any:
-    """2^(−times) to float32's precision. Unlike the C library's, it is vectorised, and never gives a slow denormal."""
-    times = min(times, f32(60))
-    whole = np.rint(times)
-    x = whole - times
+def exp2_negative(exponent: Any) -> Any:
+    """2^(−exponent) to float32's precision. Unlike the C library's, it is vectorised, and gives no slow denormal."""
+    exponent = min(exponent, f32(60))
+    whole = np.rint(exponent)
+    x = whole - exponent
     series = f32(0.055503272) + x * (f32(0.009675540) + x * f32(0.0013276472))
     series = f32(1) + x * (f32(0.69314694) + x * (f32(0.24022120) + x * series))
     return series * np.int32((np.int32(127) - np.int32(whole)) << np.int32(23)).view(np.float32)
@@ -89,7 +89,7 @@ def sixteenth_power(value: Any) -> Any:
 
 
 @compiled
-def climb(values: Floats, out: Floats) -> None:
+def fill_fourth_powers(values: Floats, out: Floats) -> None:
     for j in range(len(values)):
         out[j] = next_rung(values[j])
 
@@ -131,7 +131,7 @@ def gaussians(left_squares: Floats, right_squares: Floats, rate: Any, products: 
             both = square + right_squares[j]
             distance = both - f32(2) * row[j]
             # Anything less is rounding error, and equal rows must give exactly 1 whatever γ is.
-            row[j] = halved(rate * distance if distance > f32(1e-6) * both else f32(0))
+            row[j] = exp2_negative(rate * distance if distance > f32(1e-6) * both else f32(0))
 
 
 @compiled
@@ -151,7 +151,7 @@ def mean_gaussians(left: Floats, right: Floats, rate: Any, out: Floats) -> None:
             value, others = left[feature, i], right[feature]
             for j in range(len(row)):
                 difference = others[j] - value
-                row[j] += share * halved(rate * difference * difference)
+                row[j] += share * exp2_negative(rate * difference * difference)
 
 
 @compiled
@@ -170,7 +170,7 @@ def paired_mean_gaussians(left: Floats, right: Floats, rate: Any, wide: Floats, 
                 part = share if two > one else share / f32(2)
                 for j in range(size):
                     x, y = ones[j] - a, twos[j] - b
-                    x, y = halved(rate * x * x), halved(rate * y * y)
+                    x, y = exp2_negative(rate * x * x), exp2_negative(rate * y * y)
                     first[j] += part * (x + y)
                     second[j] += part * (sixteenth_power(x) + sixteenth_power(y))
 
@@ -182,7 +182,7 @@ def bumps(values: Floats, features: Integers, knots: Floats, rates: Floats, out:
         row, column, knot, rate = out[k], values[features[k]], knots[k], rates[k]
         for j in range(len(row)):
             difference = column[j] - knot
-            row[j] = halved(rate * difference * difference)
+            row[j] = exp2_negative(rate * difference * difference)
 
 
 @compiled
@@ -192,10 +192,7 @@ def add_sparse_products(
     for i in range(len(out)):
         row = out[i]
         for entry in range(starts[i], starts[i + 1]):
-            value, matches, weights = (
-                values[entry],
-                rows[first[entry] : last[entry]],
-                others[first[entry] : last[entry]],
-            )
+            value, start, stop = values[entry], first[entry], last[entry]
+            matches, weights = rows[start:stop], others[start:stop]
             for k in range(len(matches)):
                 row[matches[k]] += value * weights[k]

@@ -1,4 +1,4 @@
-"""What a solver is asked, and what it answers."""
+"""The problem that an Lp-MKL solver is given, and its solution."""
 
 import time
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class SolverSettings:
     tol: float
     deadline: float = float("inf")
     smoothing: float = 0.0
-    """The width of the band around the margin in which the hinge is rounded. Only landmarks take one."""
+    """The width of the band around the margin in which the hinge is smoothed. Only landmarks take one."""
 
     def out_of_time(self) -> bool:
         return time.time() >= self.deadline
@@ -28,10 +28,10 @@ class SolverSettings:
 
 @dataclass(frozen=True)
 class MklProblem:
-    rows: BinaryProblem
+    binary: BinaryProblem
     positive_cost: float
     negative_cost: float
-    goal: SolverSettings
+    settings: SolverSettings
 
     def costs(self, signs: Integers | Floats) -> Floats:
         """Each row's C, which is 0 where its sign is."""
@@ -40,7 +40,7 @@ class MklProblem:
 
 
 class Convergence(NamedTuple):
-    """The optimum lies between `bound` and `objective`."""
+    """The optimum lies between the dual `bound` and the primal `objective`."""
 
     objective: float
     bound: float
@@ -48,6 +48,7 @@ class Convergence(NamedTuple):
 
     @property
     def gap(self) -> float:
+        """The relative duality gap."""
         return max(0.0, 1 - self.bound / self.objective)
 
 
@@ -56,12 +57,12 @@ class MklSolution(NamedTuple):
 
     alpha: Floats
     theta: Floats
-    progress: Convergence
+    convergence: Convergence
 
 
-def never() -> None:
+def never_cancelled() -> None:
     """The check for cancellation inside a step, which is short enough to need none."""
 
 
-def hinge(costs: Floats, margins: Floats) -> float:
+def hinge_loss(costs: Floats, margins: Floats) -> float:
     return float(costs @ np.maximum(0, 1 - margins))

@@ -1,4 +1,4 @@
-"""What a sample of rows says about a view and its kernels: distances, variances and which features are common."""
+"""Statistics of a sample of rows, which set views and kernels up: distances, variances and common features."""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from measurefit.arrays import Floats, Integers
-from measurefit.learn.mkl.basis import climbed
+from measurefit.learn.mkl.basis import fourth_powers
 from measurefit.learn.mkl.kernels import Bank, Points, View
 from measurefit.learn.mkl.pairwise import evaluate, inner_products
 from measurefit.learn.shards import Features
@@ -19,13 +19,13 @@ class Moments(NamedTuple):
     """A kernel's mean entry on its diagonal and off it."""
 
     diagonal: float
-    elsewhere: float
+    off_diagonal: float
     rows: int
 
     @property
     def variance(self) -> float:
         """The mean diagonal less the mean entry."""
-        return (self.diagonal - self.elsewhere) * (1 - 1 / self.rows)
+        return (self.diagonal - self.off_diagonal) * (1 - 1 / self.rows)
 
 
 def view_of(features: Integers, sample: Features, *, centred: bool, additive: bool) -> View:
@@ -75,7 +75,7 @@ def moments(bank: Bank, points: list[Points]) -> list[Moments]:
             np.fill_diagonal(values, 0)
             for member, steps in zip(members, np.diff(rungs, prepend=0), strict=True):
                 for _ in range(steps):
-                    values = climbed(values)
+                    values = fourth_powers(values)
                 traces[member] += diagonal
                 totals[member] += values.sum()
     pairs = max(1, np.diff(cuts) @ (np.diff(cuts) - 1))

@@ -1,4 +1,8 @@
-"""The paper's method: subLBFGS on α (Yu, Vishwanathan, Günter and Schraudolph 2010), alternating with θ."""
+"""The paper's method: subLBFGS on α (Yu, Vishwanathan, Günter and Schraudolph 2010), alternating with θ.
+
+It minimises the primal, ½αᵀK_θα + Σ C_i·max(0, 1 − y_i(K_θα)_i). Each alternation sets θ in closed form (Kloft et al.
+2011) and takes `INNER_STEPS` on α. The caller stops when the relative duality gap is at most `tol`.
+"""
 
 from collections import deque
 from typing import NamedTuple
@@ -8,9 +12,9 @@ import numpy as np
 from measurefit.arrays import Floats
 from measurefit.learn.mkl.grams import Grams
 from measurefit.learn.mkl.norms import conjugate, norm, primal_weights
-from measurefit.learn.mkl.problem import Convergence, MklSolution, SolverSettings, hinge
+from measurefit.learn.mkl.problem import Convergence, MklSolution, SolverSettings, hinge_loss
 
-INNER_STEPS, PROBES, MEMORY = 100, 10, 15
+INNER_STEPS, DIRECTION_STEPS, MEMORY = 100, 10, 15
 
 
 class Alternation(NamedTuple):
@@ -20,60 +24,61 @@ class Alternation(NamedTuple):
     beta: Floats
 
 
-def alternate(grams: Grams, y: Floats, costs: Floats, goal: SolverSettings, last: Alternation) -> Alternation:
-    """One update of θ, then a bounded descent on α. The caller repeats it until the gap is `goal.tol`."""
-    alpha, theta, progress = last.solution
-    theta = primal_weights(theta**2 * (grams.products(alpha) @ alpha), goal.p)
-    kernel = grams.mixed(theta, goal.constant)
-    band = min(1e-2, max(progress.gap, goal.tol))
-    alpha, beta = descend(kernel.astype(np.float64), y, costs, alpha, last.beta, band, goal)
-    scores = theta @ grams.products(alpha) + goal.constant * alpha.sum()
-    objective = float(alpha @ scores) / 2 + hinge(costs, y * scores)
+def alternate(grams: Grams, y: Floats, costs: Floats, settings: SolverSettings, last: Alternation) -> Alternation:
+    """One update of θ, then a bounded descent on α."""
+    alpha, theta, convergence = last.solution
+    theta = primal_weights(theta**2 * (grams.products(alpha) @ alpha), settings.p)
+    kernel = grams.mixed(theta, settings.constant)
+    band = min(1e-2, max(convergence.gap, settings.tol))
+    alpha, beta = minimise_alpha(kernel.astype(np.float64), y, costs, alpha, last.beta, band, settings)
+    scores = theta @ grams.products(alpha) + settings.constant * alpha.sum()
+    objective = float(alpha @ scores) / 2 + hinge_loss(costs, y * scores)
     # α itself need not lie in the dual's box.
-    bounds = [dual_value(grams, y, feasible, goal) for feasible in (beta, np.clip(y * alpha, 0, costs))]
-    progress = Convergence(objective, max(progress.bound, *bounds), progress.steps + 1)
-    return Alternation(MklSolution(alpha, theta, progress), beta)
+    bounds = [dual_value(grams, y, feasible, settings) for feasible in (beta, np.clip(y * alpha, 0, costs))]
+    convergence = Convergence(objective, max(convergence.bound, *bounds), convergence.steps + 1)
+    return Alternation(MklSolution(alpha, theta, convergence), beta)
 
 
-def dual_value(grams: Grams, y: Floats, beta: Floats, goal: SolverSettings) -> float:
+def dual_value(grams: Grams, y: Floats, beta: Floats, settings: SolverSettings) -> float:
     alpha = y * beta
-    square = norm(grams.products(alpha) @ alpha, conjugate(goal.p)) + goal.constant * alpha.sum() ** 2
+    square = norm(grams.products(alpha) @ alpha, conjugate(settings.p)) + settings.constant * alpha.sum() ** 2
     return float(beta.sum() - square / 2)
 
 
-def descend(
-    kernel: Floats, y: Floats, costs: Floats, alpha: Floats, beta: Floats, band: float, goal: SolverSettings
+def minimise_alpha(
+    kernel: Floats, y: Floats, costs: Floats, alpha: Floats, beta: Floats, band: float, settings: SolverSettings
 ) -> tuple[Floats, Floats]:
     """Minimise ½αᵀKα + Σ C·hinge in the inner product of K, where a subgradient is α − yβ.
 
-    β is C inside the margin, 0 outside it, and free within `band` of it. Each vector v is held as the pair
-    (v, Kv), so that an inner product costs no product with K.
+    β is C inside the margin, 0 outside it, and free within `band` of it. `dual` is yβ. Each vector v is held as the
+    pair (v, Kv), so that an inner product costs no product with K.
     """
     memory: deque[tuple[Floats, Floats]] = deque(maxlen=MEMORY)
     point = np.stack([alpha, kernel @ alpha])
-    pull: Floats = np.stack([y * beta, kernel @ (y * beta)])
-    move = previous = np.zeros_like(point)
+    dual: Floats = np.stack([y * beta, kernel @ (y * beta)])
+    step = previous = np.zeros_like(point)
     for _ in range(INNER_STEPS):
         slack = 1 - y * point[1]
         near = np.abs(slack) <= band
-        pull = updated(kernel, pull, np.where(near, pull[0], y * costs * (slack > 0)))
-        if inner(move, point - pull - previous) > 1e-14:
-            memory.append((move, point - pull - previous))
-        direction, worst = quasi_newton(memory, point - pull), pull
-        for _ in range(PROBES):  # mix in the subgradient that most opposes the direction, until it descends
-            worst = updated(kernel, worst, np.where(near, y * costs * (y * direction[1] < 0), pull[0]))
-            excess = inner(pull - worst, direction)
-            if excess <= 0 or inner(point - worst, direction) < inner(point - pull, direction) / 2:
+        dual = updated(kernel, dual, np.where(near, dual[0], y * costs * (slack > 0)))
+        if inner(step, point - dual - previous) > 1e-14:
+            memory.append((step, point - dual - previous))
+        direction, worst = quasi_newton(memory, point - dual), dual
+        for _ in range(DIRECTION_STEPS):  # mix in the subgradient that most opposes the direction, until it descends
+            worst = updated(kernel, worst, np.where(near, y * costs * (y * direction[1] < 0), dual[0]))
+            excess = inner(dual - worst, direction)
+            if excess <= 0 or inner(point - worst, direction) < inner(point - dual, direction) / 2:
                 break
             other = quasi_newton(memory, point - worst)
-            share = excess / max(inner(pull - worst, direction - other), excess)
-            pull, direction = pull + share * (worst - pull), direction + share * (other - direction)
-        stride = exact_stride(inner(point, direction), inner(direction, direction), slack, y * direction[1], costs)
-        move, previous = stride * direction, point - pull
-        point = point + move
-        if goal.out_of_time():
+            share = excess / max(inner(dual - worst, direction - other), excess)
+            dual, direction = dual + share * (worst - dual), direction + share * (other - direction)
+        derivative, curvature = inner(point, direction), inner(direction, direction)
+        step_size = exact_line_search(derivative, curvature, slack, y * direction[1], costs)
+        step, previous = step_size * direction, point - dual
+        point = point + step
+        if settings.out_of_time():
             break
-    return point[0], np.clip(y * pull[0], 0, costs)
+    return point[0], np.clip(y * dual[0], 0, costs)
 
 
 def inner(left: Floats, right: Floats) -> float:
@@ -90,17 +95,17 @@ def updated(kernel: Floats, pair: Floats, vector: Floats) -> Floats:
 
 def quasi_newton(memory: deque[tuple[Floats, Floats]], gradient: Floats) -> Floats:
     """The two-loop recursion."""
-    direction, shares = -gradient, []
-    for move, change in reversed(memory):
-        shares.append(inner(move, direction) / inner(move, change))
-        direction = direction - shares[-1] * change
-    for (move, change), share in zip(memory, reversed(shares), strict=True):
-        direction = direction + (share - inner(change, direction) / inner(move, change)) * move
+    direction, coefficients = -gradient, []
+    for step, change in reversed(memory):
+        coefficients.append(inner(step, direction) / inner(step, change))
+        direction = direction - coefficients[-1] * change
+    for (step, change), coefficient in zip(memory, reversed(coefficients), strict=True):
+        direction = direction + (coefficient - inner(change, direction) / inner(step, change)) * step
     return direction
 
 
-def exact_stride(slope: float, curvature: float, slack: Floats, rates: Floats, costs: Floats) -> float:
-    """The t ≥ 0 that minimises slope·t + ½·curvature·t² + Σ C·max(0, slack − t·rate), by walking its kinks."""
+def exact_line_search(derivative: float, curvature: float, slack: Floats, rates: Floats, costs: Floats) -> float:
+    """The t ≥ 0 that minimises derivative·t + ½·curvature·t² + Σ C·max(0, slack − t·rate), by walking its kinks."""
     if curvature <= 1e-14:
         return 0.0
     losing = (slack > 0) | ((slack == 0) & (rates < 0))
@@ -108,6 +113,6 @@ def exact_stride(slope: float, curvature: float, slack: Floats, rates: Floats, c
     kinks = slack[crossing] / rates[crossing]
     order = np.argsort(kinks)
     jumps = (costs * np.abs(rates))[crossing][order]
-    roots = -(slope - (costs * rates) @ losing + np.append(0, jumps.cumsum())) / curvature
+    roots = -(derivative - (costs * rates) @ losing + np.append(0, jumps.cumsum())) / curvature
     piece = np.argmax(roots <= np.append(kinks[order], np.inf))
     return float(max(roots[piece], np.append(0, kinks[order])[piece]))

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import cache
 
 import numpy as np
 
@@ -22,7 +21,7 @@ DEFAULTS = {"degree": 3, "coef0": 1.0}
 MAX_NUMBERS = 256
 """The default bank has no additive kernels past this: they cost an exponential for each number of each pair."""
 LARGEST = 1e30
-"""A kernel value or squared length that leaves float32 room for sums."""
+"""A kernel value or squared length that can still be summed in float32."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class NamedBank:
 
 
 @dataclass
-class Views:
+class ViewCache:
     """The views that kernels ask for, each made once, with the sample as it sees it."""
 
     layout: FeatureLayout
@@ -43,6 +42,7 @@ class Views:
     views: list[View] = field(default_factory=list)
     points: list[Points] = field(default_factory=list)
     numbers: dict[tuple[bytes, bool, bool], int] = field(default_factory=dict)
+    distances: dict[int, float] = field(default_factory=dict)
 
     def features(self, spec: KernelSpec) -> Integers:
         if spec.columns is None:
@@ -60,6 +60,13 @@ class Views:
             self.points.append(self.views[-1].points(self.sample))
         return self.numbers[key]
 
+    def squared_distance(self, spec: KernelSpec) -> float:
+        """The usual one between two rows, or along one feature for an additive kernel."""
+        if (view := self.number(spec)) not in self.distances:
+            points, additive = self.points[view], spec.type == "additive"
+            self.distances[view] = 2 * median_variance(points) if additive else median_squared_distance(points)
+        return self.distances[view]
+
 
 def default_specs(layout: FeatureLayout) -> list[tuple[KernelSpec, float]]:
     """Each default kernel, with the multiple of its usual γ that it takes."""
@@ -69,12 +76,15 @@ def default_specs(layout: FeatureLayout) -> list[tuple[KernelSpec, float]]:
     if 0 < numbers <= MAX_NUMBERS:
         names = layout.column_names
         columns = [names[place] for place in np.unique(layout.feature_columns()[:numbers])]
-        named = None if len(columns) == len(names) else columns
-        specs += [(KernelSpec(type="additive", name=name, columns=named), factor) for name, factor in ADDITIVES.items()]
+        named_columns = None if len(columns) == len(names) else columns
+        specs += [
+            (KernelSpec(type="additive", name=name, columns=named_columns), factor)
+            for name, factor in ADDITIVES.items()
+        ]
     return specs
 
 
-def named(specs: list[KernelSpec]) -> list[KernelSpec]:
+def with_names(specs: list[KernelSpec]) -> list[KernelSpec]:
     """An unnamed kernel is called by its type, and by a number too where that is taken."""
     taken, result = {spec.name for spec in specs}, []
     for spec in specs:
@@ -95,46 +105,49 @@ def most_matrices(params: LpMklParams, layout: FeatureLayout) -> int:
 @np.errstate(over="ignore", invalid="ignore")
 def bank_of(params: LpMklParams, layout: FeatureLayout, sample: Features) -> NamedBank:
     """Kernels that can tell no rows apart are dropped, with a warning if the user named them."""
-    views = Views(layout, sample, params.scale)
-    wanted = default_specs(layout) if params.kernels is None else [(spec, 1.0) for spec in named(params.kernels)]
-    of_rows = cache(lambda view: median_squared_distance(views.points[view]))
-    of_features = cache(lambda view: 2 * median_variance(views.points[view]))
-    faults: dict[str | None, str] = {}
+    views = ViewCache(layout, sample, params.scale)
+    wanted = default_specs(layout) if params.kernels is None else [(spec, 1.0) for spec in with_names(params.kernels)]
+    dropped: dict[str | None, str] = {}
     usable: list[tuple[KernelSpec, Kernel]] = []
     for spec, factor in wanted:
-        if not (width := len(views.features(spec))):
-            faults[spec.name] = "all of its columns were left out of the model"
+        if not len(views.features(spec)):
+            dropped[spec.name] = "all of its columns were left out of the model"
             continue
-        view = views.number(spec)
-        if spec.gamma is None and spec.type != "linear":
-            typical = of_features if spec.type == "additive" else of_rows
-            unit = typical(view) if depends_on_distance(spec.type) else width
-            spec = spec.model_copy(update={"gamma": factor / unit if 1e-28 < unit < LARGEST else 0.0})
-        unset = [option for option in OPTIONS[spec.type] if getattr(spec, option) is None]
-        spec = spec.model_copy(update={option: DEFAULTS[option] for option in unset})
+        spec, view = with_defaults(spec, factor, views), views.number(spec)
         kernel = Kernel(spec.type, view, spec.gamma or 0.0, spec.degree or 1, spec.coef0 or 0.0)
         if overflows(kernel, views.points[view]):
-            faults[spec.name] = "its values are too large on these data (keep scale on, or lower gamma or degree)"
+            dropped[spec.name] = "its values are too large on these data (keep scale on, or lower gamma or degree)"
         else:
             usable.append((spec, kernel))
+
     found = moments(Bank(views.views, [kernel for _, kernel in usable]), views.points) if usable else []
     kept = []
     for (spec, kernel), measured in zip(usable, found, strict=True):
-        if fault := degeneracy(kernel, measured):
-            faults[spec.name] = fault
+        if reason := degeneracy(kernel, measured):
+            dropped[spec.name] = reason
         else:
             kept.append((spec, replace(kernel, scale=1 / measured.variance if params.normalize == "variance" else 1.0)))
     if not kept:
-        name, fault = next(iter(faults.items()))
-        raise InputError(f"No kernel can be trained on these data. {name!r}, for one, cannot be used: {fault}.")
+        name, reason = next(iter(dropped.items()))
+        raise InputError(f"No kernel can be trained on these data. {name!r}, for one, cannot be used: {reason}.")
+
     used = sorted({kernel.view for _, kernel in kept})
     kernels = [replace(kernel, view=used.index(kernel.view)) for _, kernel in kept]
     warnings = [
-        Notice(code="kernel_dropped", message=f"The kernel {name!r} was dropped: {fault}.")
-        for name, fault in faults.items()
+        Notice(code="kernel_dropped", message=f"The kernel {name!r} was dropped: {reason}.")
+        for name, reason in dropped.items()
         if params.kernels is not None
     ]
     return NamedBank(Bank([views.views[view] for view in used], kernels), [spec for spec, _ in kept], warnings)
+
+
+def with_defaults(spec: KernelSpec, gamma_factor: float, views: ViewCache) -> KernelSpec:
+    """The spec with every omitted number filled in."""
+    if spec.gamma is None and spec.type != "linear":
+        unit = views.squared_distance(spec) if depends_on_distance(spec.type) else len(views.features(spec))
+        spec = spec.model_copy(update={"gamma": gamma_factor / unit if 1e-28 < unit < LARGEST else 0.0})
+    unset = [option for option in OPTIONS[spec.type] if getattr(spec, option) is None]
+    return spec.model_copy(update={option: DEFAULTS[option] for option in unset})
 
 
 def overflows(kernel: Kernel, points: Points) -> bool:
@@ -147,6 +160,6 @@ def overflows(kernel: Kernel, points: Points) -> bool:
 def degeneracy(kernel: Kernel, measured: Moments) -> str | None:
     if not measured.variance > max(1e-6 * measured.diagonal, 1 / LARGEST):
         return "it is the same for every pair of rows (its columns are constant or need `scale`, or gamma is too small)"
-    if depends_on_distance(kernel.kind) and measured.elsewhere < 1e-14:
+    if depends_on_distance(kernel.kind) and measured.off_diagonal < 1e-14:
         return "it finds no row like any other (gamma is too large)"
     return None

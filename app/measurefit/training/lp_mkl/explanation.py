@@ -16,37 +16,40 @@ from measurefit.specification.lp_mkl_params import LpMklParams
 from measurefit.training.lp_mkl.bank import NamedBank
 from measurefit.training.lp_mkl.search import KernelCandidate
 
-Path: TypeAlias = Literal["kernels", "support", "landmarks"]
+SolverName: TypeAlias = Literal["newton", "sublbfgs", "working_set", "landmarks"]
 SHARE_ROWS = 512
 
 
-def params_used(params: LpMklParams, named: NamedBank, candidate: KernelCandidate, path: Path) -> dict[str, Any]:
+def params_used(
+    params: LpMklParams, named: NamedBank, candidate: KernelCandidate, solver: SolverName
+) -> dict[str, Any]:
+    """The parameters that give this model again."""
+    solver_param = {"working_set": "newton", "landmarks": "smoothed" if candidate.smoothing else "auto"}
     return params.model_dump() | {
         "C": candidate.C,
         "p": candidate.p,
         "lambda": candidate.lambda_,
         "class_weight": params.class_weight if isinstance(params.class_weight, dict) else candidate.class_weight,
-        "landmarks": candidate.landmarks if path == "landmarks" else None,
-        "solver": {"support": "newton", "landmarks": "smoothed" if candidate.smoothing else "auto"}.get(
-            path, params.solver
-        ),
+        "landmarks": candidate.landmarks if solver == "landmarks" else None,
+        "solver": solver_param.get(solver, params.solver),
         "kernels": [spec.model_dump(exclude_none=True) for spec in named.specs],
     }
 
 
-def solver_report(params: LpMklParams, candidate: KernelCandidate, progress: Convergence, path: Path) -> SolverReport:
-    names = {"kernels": "sublbfgs" if params.solver == "sublbfgs" else "newton", "support": "working_set"}
+def solver_report(
+    params: LpMklParams, candidate: KernelCandidate, convergence: Convergence, solver: SolverName
+) -> SolverReport:
     return SolverReport(
-        name=names.get(path, path),
-        objective=candidate.lambda_ * progress.objective,
-        gap=progress.gap,
-        rounds=progress.steps,
-        converged=progress.gap <= params.tol,
+        name=solver,
+        objective=candidate.lambda_ * convergence.objective,
+        gap=convergence.gap,
+        rounds=convergence.steps,
+        converged=convergence.gap <= params.tol,
     )
 
 
-def path_warnings(params: LpMklParams, path: Path) -> list[Notice]:
-    if params.solver != "sublbfgs" or path == "kernels":
+def solver_warnings(params: LpMklParams, solver: SolverName) -> list[Notice]:
+    if params.solver != "sublbfgs" or solver == "sublbfgs":
         return []
     message = (
         "The solver 'sublbfgs' needs whole kernels, which did not fit in the memory or the time, so another was used. "
@@ -60,12 +63,12 @@ def kernel_weights(
     named: NamedBank,
     expansion: Expansion,
     theta: Floats,
-    rows: BinaryProblem,
+    problem: BinaryProblem,
     layout: FeatureLayout,
 ) -> list[KernelWeight]:
     """A share is the variance of the kernel's part of the score, on some training rows, over the sum of them all."""
     share = SHARE_ROWS / sum(executor.shard_rows)
-    variances = expansion.kernel_scores(executor.map_reduce(some_rows, (rows, share), Features.stack)).var(axis=1)
+    variances = expansion.kernel_scores(executor.map_reduce(sample_rows, (problem, share), Features.stack)).var(axis=1)
     return [
         KernelWeight(
             name=spec.name or spec.type, columns=spec.columns or layout.column_names, weight=weight, share=part
@@ -74,7 +77,7 @@ def kernel_weights(
     ]
 
 
-def some_rows(shard: Shard, task: tuple[BinaryProblem, float]) -> Features:
-    rows, share = task
-    shuffled = np.random.default_rng(0).permutation(shard.members(rows.parts))
+def sample_rows(shard: Shard, task: tuple[BinaryProblem, float]) -> Features:
+    problem, share = task
+    shuffled = np.random.default_rng(0).permutation(shard.members(problem.parts))
     return shard.features.take(shuffled[: int(share * len(shard)) + 1])

@@ -1,4 +1,4 @@
-"""Lp-MKL as a `Method`: it picks the path that the memory allows, and fits candidates along it."""
+"""Lp-MKL as a `Method`: it picks the solver that the memory allows, and fits candidates with it."""
 
 import math
 from collections.abc import Sequence
@@ -12,65 +12,70 @@ from measurefit.encoding.layout import FeatureLayout
 from measurefit.learn.class_counts import class_counts
 from measurefit.learn.executor import Executor, concatenate
 from measurefit.learn.mkl.basis import Expansion
-from measurefit.learn.mkl.building import Unfinished
-from measurefit.learn.mkl.distinct import originals
+from measurefit.learn.mkl.building import BuildUnfinished
+from measurefit.learn.mkl.distinct import first_copies
 from measurefit.learn.mkl.exact import SupportFit, exact_scores, fit_newton, fit_sublbfgs
 from measurefit.learn.mkl.landmarks_in_memory import LandmarkFit, fit_in_memory
 from measurefit.learn.mkl.landmarks_sampled import fit_sampled
-from measurefit.learn.mkl.nystrom import HURRIED_LANDMARKS, Draw
+from measurefit.learn.mkl.nystrom import FALLBACK_LANDMARKS, LandmarkDraw
 from measurefit.learn.mkl.problem import MklProblem, SolverSettings
-from measurefit.learn.mkl.working_set import Room, fit_support, support_expansion
+from measurefit.learn.mkl.working_set import WorkingSetLimits, fit_working_set, support_expansion
 from measurefit.learn.ranking import Ranking
 from measurefit.learn.shards import BinaryProblem, Shard
 from measurefit.model.summary import Explanation
 from measurefit.specification.lp_mkl_params import LpMklParams
 from measurefit.training.learner import CandidateResult, FinishedFit, Judgement, TrainingSetup
 from measurefit.training.lp_mkl.bank import NamedBank, bank_of, most_matrices
-from measurefit.training.lp_mkl.explanation import Path, kernel_weights, params_used, path_warnings, solver_report
+from measurefit.training.lp_mkl.explanation import (
+    SolverName,
+    kernel_weights,
+    params_used,
+    solver_report,
+    solver_warnings,
+)
 from measurefit.training.lp_mkl.param_checks import class_weights
 from measurefit.training.lp_mkl.search import History, KernelCandidate, KernelSearch, ranking_quality
 from measurefit.training.lp_mkl.to_scorer import scorer_of
 
-WHOLE_SEARCH_TOL, LARGE_SEARCH_TOL = 0.05, 0.02
-"""The gaps at which fits stop while tuning. Newton mostly lands far inside its own."""
-FITS_AT_ONCE, FEWEST_SHARD_ROWS = 2, 128
-FEWEST_WORKING_ROWS, SMALL_SUPPORT, INTRICATE_LANDMARKS = 64, 2500, 1024
+FULL_KERNELS_TUNING_TOL, LARGE_TUNING_TOL = 0.05, 0.02
+"""The duality gaps at which fits stop while tuning. Newton mostly lands far inside its own."""
+FITS_AT_ONCE, MIN_SHARD_ROWS = 2, 128
+MIN_WORKING_ROWS, SMALL_SUPPORT, INTRICATE_LANDMARKS = 64, 2500, 1024
 
-Solved: TypeAlias = SupportFit | LandmarkFit
+SolverFit: TypeAlias = SupportFit | LandmarkFit
 
 
-def shard_count(params: LpMklParams, setting: TrainingSetup, requested: int | None, by_size: int) -> int:
-    """Whole kernels need every row in one place, and a tiny shard costs a round more than its rows do."""
-    if kernels_fit(params, setting):
+def shard_count(params: LpMklParams, setup: TrainingSetup, requested: int | None, by_size: int) -> int:
+    """Full kernel matrices need every row in one place, and a tiny shard costs a round more than its rows do."""
+    if kernels_fit(params, setup):
         return 1
-    return min(requested, max(1, setting.rows // FEWEST_SHARD_ROWS)) if requested else by_size
+    return min(requested, max(1, setup.rows // MIN_SHARD_ROWS)) if requested else by_size
 
 
-def kernels_fit(params: LpMklParams, setting: TrainingSetup) -> bool:
+def kernels_fit(params: LpMklParams, setup: TrainingSetup) -> bool:
     scratch = FITS_AT_ONCE * (3 if params.solver == "sublbfgs" else 1)
-    needed = 4 * setting.rows**2 * (most_matrices(params, setting.layout) + scratch)
-    return not params.asks_for_landmarks and needed <= setting.limits.max_kernel_bytes
+    needed = 4 * setup.rows**2 * (most_matrices(params, setup.layout) + scratch)
+    return not params.asks_for_landmarks and needed <= setup.limits.max_kernel_bytes
 
 
-def prepare(
-    params: LpMklParams, setting: TrainingSetup, executor: Executor, positives: Sequence[int]
-) -> "KernelLearner":
-    named = bank_of(params, setting.layout, setting.sample)
-    whole = kernels_fit(params, setting) and len(executor.shard_rows) == 1
-    search = KernelSearch(params, len(named.specs), whole, setting.rows, setting.measure.name)
-    memory = setting.limits.max_kernel_bytes
-    weights = class_weights(params, setting.labels)
-    return KernelLearner(params, named, search, whole, memory, setting.training_parts, setting.seed, weights)
+def prepare(params: LpMklParams, setup: TrainingSetup, executor: Executor, positives: Sequence[int]) -> "KernelLearner":
+    named = bank_of(params, setup.layout, setup.sample)
+    full_kernels = kernels_fit(params, setup) and len(executor.shard_rows) == 1
+    search = KernelSearch(params, len(named.specs), full_kernels, setup.rows, setup.measure.name)
+    memory = setup.limits.max_kernel_bytes
+    weights = class_weights(params, setup.labels)
+    return KernelLearner(params, named, search, full_kernels, memory, setup.training_parts, setup.seed, weights)
 
 
 @dataclass(frozen=True)
 class KernelFit:
     candidate: KernelCandidate
     problem: MklProblem
-    solution: Solved
-    hurried: bool = False
-    sharp: "KernelFit | None" = None
-    """With a rounded hinge, the last fit without one. The search goes on from there if rounding does not help."""
+    solution: SolverFit
+    is_fallback: bool = False
+    """Whether it is a fit on a few landmarks, made because the time was up."""
+    unsmoothed: "KernelFit | None" = None
+    """With a smoothed hinge, the last fit without one. The search goes on from there if smoothing does not help."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +83,7 @@ class KernelLearner:
     params: LpMklParams
     named: NamedBank
     search: KernelSearch
-    whole: bool
+    full_kernels: bool
     """Whether the kernels between all rows fit in memory."""
     memory: int
     training_parts: tuple[int, ...]
@@ -102,74 +107,73 @@ class KernelLearner:
     def fit(
         self,
         executor: Executor,
-        rows: BinaryProblem,
+        binary: BinaryProblem,
         candidate: KernelCandidate,
         start: KernelFit | None,
         *,
         final: bool,
     ) -> KernelFit:
-        positive, negative = map(float, self.row_weights(executor, rows, candidate) * candidate.C / candidate.lambda_)
-        loose = WHOLE_SEARCH_TOL if self.whole and not candidate.smoothing else LARGE_SEARCH_TOL
+        positive, negative = map(float, self.row_weights(executor, binary, candidate) * candidate.C / candidate.lambda_)
+        loose = FULL_KERNELS_TUNING_TOL if self.full_kernels and not candidate.smoothing else LARGE_TUNING_TOL
         tol = self.params.tol if final else max(self.params.tol, loose)
-        goal = SolverSettings(
-            candidate.p, float(self.params.fit_intercept), tol, executor.monitor.deadline, candidate.smoothing
-        )
-        problem = MklProblem(rows, positive, negative, goal)
-        if not executor.monitor.out_of_time() or (start is not None and not start.hurried):
+        constant = float(self.params.fit_intercept)
+        settings = SolverSettings(candidate.p, constant, tol, executor.monitor.deadline, candidate.smoothing)
+        problem = MklProblem(binary, positive, negative, settings)
+        if not executor.monitor.out_of_time() or (start is not None and not start.is_fallback):
             try:
-                if final and start is not None and not start.hurried:
+                if final and start is not None and not start.is_fallback:
                     return self.fit_final(executor, problem, candidate, start)
-                return self.fit_in_time(executor, problem, candidate, start)
-            except Unfinished:
+                return self.fit_candidate(executor, problem, candidate, start)
+            except BuildUnfinished:
                 if start is not None:  # its bound is of another problem
-                    progress = start.solution.progress._replace(bound=0.0)
-                    return replace(start, solution=replace(start.solution, progress=progress))
-        solution = self.fit_landmarks(executor, problem, min(HURRIED_LANDMARKS, candidate.landmarks), None)
-        return KernelFit(candidate, problem, solution, hurried=True)
+                    convergence = start.solution.convergence._replace(bound=0.0)
+                    return replace(start, solution=replace(start.solution, convergence=convergence))
+        solution = self.fit_landmarks(executor, problem, min(FALLBACK_LANDMARKS, candidate.landmarks), None)
+        return KernelFit(candidate, problem, solution, is_fallback=True)
 
-    def row_weights(self, executor: Executor, rows: BinaryProblem, candidate: KernelCandidate) -> Floats:
+    def row_weights(self, executor: Executor, binary: BinaryProblem, candidate: KernelCandidate) -> Floats:
         """Of a positive row and of a negative one. Against several classes, the second is their rows' mean."""
         labels = range(len(self.class_weights))
-        sizes = np.array([size for size, _ in class_counts(executor, rows.parts, labels)])
-        others = np.arange(len(sizes)) != rows.positive
+        sizes = np.array([size for size, _ in class_counts(executor, binary.parts, labels)])
+        others = np.arange(len(sizes)) != binary.positive
         if candidate.class_weight == "balanced":
-            return np.asarray(sizes.sum() / (2 * np.array([sizes[rows.positive], sizes[others].sum()])))
-        return np.array([self.class_weights[rows.positive], np.average(self.class_weights, weights=sizes * others)])
+            return np.asarray(sizes.sum() / (2 * np.array([sizes[binary.positive], sizes[others].sum()])))
+        return np.array([self.class_weights[binary.positive], np.average(self.class_weights, weights=sizes * others)])
 
     def fit_final(
         self, executor: Executor, problem: MklProblem, candidate: KernelCandidate, start: KernelFit
     ) -> KernelFit:
         """Begun afresh, so that the scores depend on the parameters and not on the search that found them.
 
-        A working set would be too dear to find again. A fit that the time limit cuts short may do better from `start`.
+        A working set would be too slow to find again. A fit that the time limit cuts short may do better from `start`.
         """
         solution, late, fits = start.solution, executor.monitor.out_of_time(), []
         if isinstance(solution, LandmarkFit) and not late:
             afresh = self.fit_landmarks(executor, problem, solution.landmarks, None)
             fits.append(KernelFit(candidate, problem, afresh))
-        elif self.whole and not late:
-            fits.append(self.fit_in_time(executor, problem, candidate, None))
+        elif self.full_kernels and not late:
+            fits.append(self.fit_candidate(executor, problem, candidate, None))
         if not fits or executor.monitor.out_of_time():
-            fits.append(self.fit_in_time(executor, problem, candidate, start))
-        return min(fits, key=lambda fit: fit.solution.progress.objective)
+            fits.append(self.fit_candidate(executor, problem, candidate, start))
+        return min(fits, key=lambda fit: fit.solution.convergence.objective)
 
-    def fit_in_time(
+    def fit_candidate(
         self, executor: Executor, problem: MklProblem, candidate: KernelCandidate, start: KernelFit | None
     ) -> KernelFit:
-        sharp = start.sharp if start is not None and start.candidate.smoothing else start
-        solution: Solved
+        unsmoothed = start.unsmoothed if start is not None and start.candidate.smoothing else start
+        solution: SolverFit
         if candidate.smoothing or self.params.landmarks is not None:
             solution = self.fit_landmarks(executor, problem, candidate.landmarks, start)
-        elif self.whole:
+        elif self.full_kernels:
             solve = fit_sublbfgs if self.params.solver == "sublbfgs" else fit_newton
-            solution = solve(executor, self.named.bank, problem, exact_solution(sharp))
+            solution = solve(executor, self.named.bank, problem, exact_solution(unsmoothed))
         else:
-            solution = self.fit_large(executor, problem, candidate, sharp)
-        return KernelFit(candidate, problem, solution, sharp=sharp if candidate.smoothing else None)
+            solution = self.fit_large(executor, problem, candidate, unsmoothed)
+        return KernelFit(candidate, problem, solution, unsmoothed=unsmoothed if candidate.smoothing else None)
 
     def fit_large(
         self, executor: Executor, problem: MklProblem, candidate: KernelCandidate, start: KernelFit | None
-    ) -> Solved:
+    ) -> SolverFit:
         """The exact problem on a working set while its support is small, and otherwise landmarks.
 
         The support may take all the memory there is once more landmarks have been shown to help, or where this
@@ -181,23 +185,29 @@ class KernelLearner:
         bank, warm = self.named.bank, exact_solution(start)
         if start is not None and warm is not None and start.problem == problem:  # only the landmarks differ
             return warm
-        rows = max(FEWEST_WORKING_ROWS, math.isqrt(self.memory // (FITS_AT_ONCE * 4 * (len(bank.families) + 1))))
-        # Folds should take the path that the final fit will, so one with fewer rows is allowed less.
-        share = math.sqrt(sum(class_counts(executor, problem.rows.parts, [0])[0]) / sum(executor.shard_rows))
-        proven = start is not None and warm is not None and start.candidate == candidate
-        support = share * (rows if count >= INTRICATE_LANDMARKS else SMALL_SUPPORT)
-        room = Room(rows, math.inf if proven or self.params.solver == "newton" else support)
-        exact, crowded = fit_support(executor, bank, problem, warm, room, self.seed)
-        if not crowded:
+        was_exact = start is not None and warm is not None and start.candidate == candidate
+        limits = self.working_set_limits(executor, problem, count)
+        if was_exact or self.params.solver == "newton":
+            limits = limits._replace(support=math.inf)
+        exact, outgrown = fit_working_set(executor, bank, problem, warm, limits, self.seed)
+        if not outgrown:
             return exact
         approximate = self.fit_landmarks(executor, problem, count, start)
-        return exact if proven and exact.progress.objective < approximate.progress.objective else approximate
+        return exact if was_exact and exact.convergence.objective < approximate.convergence.objective else approximate
+
+    def working_set_limits(self, executor: Executor, problem: MklProblem, landmarks: int) -> WorkingSetLimits:
+        bytes_per_entry = FITS_AT_ONCE * 4 * (len(self.named.bank.families) + 1)
+        rows = max(MIN_WORKING_ROWS, math.isqrt(self.memory // bytes_per_entry))
+        # Folds should take the solver that the final fit will, so one with fewer rows is allowed less.
+        share = math.sqrt(sum(class_counts(executor, problem.binary.parts, [0])[0]) / sum(executor.shard_rows))
+        return WorkingSetLimits(rows, share * (rows if landmarks >= INTRICATE_LANDMARKS else SMALL_SUPPORT))
 
     def fit_landmarks(
         self, executor: Executor, problem: MklProblem, count: int, start: KernelFit | None
     ) -> LandmarkFit:
         last = start.solution if start is not None and isinstance(start.solution, LandmarkFit) else None
-        task = self.named.bank, Draw(self.training_parts, count, self.seed), problem, last, self.memory // FITS_AT_ONCE
+        draw = LandmarkDraw(self.training_parts, count, self.seed)
+        task = self.named.bank, draw, problem, last, self.memory // FITS_AT_ONCE
         return (len(executor.shard_rows) == 1 and fit_in_memory(executor, *task)) or fit_sampled(executor, *task)
 
     def expansion(self, executor: Executor, fit: KernelFit) -> Expansion:
@@ -206,7 +216,7 @@ class KernelLearner:
         return support_expansion(executor, self.named.bank, fit.solution)
 
     def scores(self, executor: Executor, fit: KernelFit, parts: tuple[int, ...]) -> Floats:
-        if self.whole and isinstance(fit.solution, SupportFit):
+        if self.full_kernels and isinstance(fit.solution, SupportFit):
             return exact_scores(executor, self.named.bank, fit.solution, parts)
         return executor.map_reduce(score_parts, (self.expansion(executor, fit), parts), concatenate)
 
@@ -218,16 +228,20 @@ class KernelLearner:
 
     def finish(self, executor: Executor, fit: KernelFit, layout: FeatureLayout) -> FinishedFit:
         expansion, solution = self.expansion(executor, fit), fit.solution
-        path: Path = "kernels" if self.whole else "support"
         candidate = fit.candidate
+        solver: SolverName = "sublbfgs" if self.params.solver == "sublbfgs" else "newton"
         if isinstance(solution, LandmarkFit):
-            path, candidate = "landmarks", candidate._replace(landmarks=solution.landmarks)
+            solver, candidate = "landmarks", candidate._replace(landmarks=solution.landmarks)
+        elif not self.full_kernels:
+            solver = "working_set"
         explanation = Explanation(
-            params=params_used(self.params, self.named, candidate, path),
-            solver=solver_report(self.params, candidate, solution.progress, path),
-            kernels=kernel_weights(executor, self.named, expansion, solution.theta, fit.problem.rows, layout),
+            params=params_used(self.params, self.named, candidate, solver),
+            solver=solver_report(self.params, candidate, solution.convergence, solver),
+            kernels=kernel_weights(executor, self.named, expansion, solution.theta, fit.problem.binary, layout),
         )
-        return FinishedFit(scorer_of(expansion), explanation, self.named.warnings + path_warnings(self.params, path))
+        return FinishedFit(
+            scorer_of(expansion), explanation, self.named.warnings + solver_warnings(self.params, solver)
+        )
 
 
 def exact_solution(fit: KernelFit | None) -> SupportFit | None:
@@ -236,5 +250,5 @@ def exact_solution(fit: KernelFit | None) -> SupportFit | None:
 
 def score_parts(shard: Shard, task: tuple[Expansion, tuple[int, ...]]) -> Floats:
     expansion, parts = task
-    rows, copies = np.unique(originals(shard)[shard.members(parts)], return_inverse=True)
+    rows, copies = np.unique(first_copies(shard)[shard.members(parts)], return_inverse=True)
     return expansion.scores(shard.features.take(rows))[copies]

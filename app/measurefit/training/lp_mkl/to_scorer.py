@@ -4,21 +4,21 @@ import numpy as np
 
 from measurefit.arrays import Floats, Integers, SparseRows
 from measurefit.learn.mkl.basis import Expansion, Knots
-from measurefit.learn.mkl.kernels import View
+from measurefit.learn.mkl.kernels import Points, View
 from measurefit.model.scorers.kernel import Bumps, Curve, KernelScorer, Slopes, Support
 
 
 def scorer_of(expansion: Expansion) -> KernelScorer:
     basis, bank, intercept = expansion.basis, expansion.basis.bank, expansion.intercept
-    first, slopes = len(basis.rows.dense), np.zeros(basis.rows.width)
+    first_sparse, linear_weights = len(basis.rows.dense), np.zeros(basis.rows.width)
     bumps: list[tuple[Integers, Floats, Floats, Floats]] = [(*Knots.none(), np.empty(0))]
     curves: dict[int, list[Curve]] = {}
     for kernel, knots, weights in zip(bank.kernels, basis.knots, expansion.weights, strict=True):
         view, weights = bank.views[kernel.view], weights.astype(np.float64)
         if kernel.kind == "linear":
             dense, sparse = np.split(weights, [len(view.dense)])
-            slopes[view.dense] += dense
-            slopes[first : first + len(sparse)] += sparse
+            linear_weights[view.dense] += dense
+            linear_weights[first_sparse : first_sparse + len(sparse)] += sparse
             intercept -= float(dense @ view.origin)
         elif kernel.kind == "additive":
             at = knots.at.astype(np.float64) + view.origin[knots.features]
@@ -26,21 +26,16 @@ def scorer_of(expansion: Expansion) -> KernelScorer:
         else:
             curve = Curve(kernel.kind, kernel.gamma, kernel.degree, kernel.coef0, weights)
             curves.setdefault(kernel.view, []).append(curve)
-    supports = []
-    for number, shared in curves.items():
-        view, points = bank.views[number], basis.centres[number]
-        rare, block = rare_features(view), points.sparse
-        indices = np.searchsorted(rare, block.indices + first).astype(np.int32)
-        rows = SparseRows(block.starts, indices, block.values, len(rare))
-        supports.append(
-            Support(view.dense, view.origin, points.dense, rare, rows, sorted(shared, key=lambda c: c.gamma))
-        )
-    used = np.flatnonzero(slopes)
-    return KernelScorer(
-        intercept, Slopes(used, slopes[used]), Bumps(*map(np.concatenate, zip(*bumps, strict=True))), supports
-    )
+    supports = [support_of(bank.views[view], basis.centres[view], first_sparse, each) for view, each in curves.items()]
+    used = np.flatnonzero(linear_weights)
+    all_bumps = Bumps(*map(np.concatenate, zip(*bumps, strict=True)))
+    return KernelScorer(intercept, Slopes(used, linear_weights[used]), all_bumps, supports)
 
 
-def rare_features(view: View) -> Integers:
+def support_of(view: View, points: Points, first_sparse: int, curves: list[Curve]) -> Support:
+    """The rows that these curves are centred on, as their view reads them."""
     runs = [np.arange(start, stop) for start, stop in view.edges.reshape(-1, 2)]
-    return np.setdiff1d(np.concatenate([view.dense, *runs]), view.dense)
+    rare = np.setdiff1d(np.concatenate([view.dense, *runs]), view.dense)
+    indices = np.searchsorted(rare, points.sparse.indices + first_sparse).astype(np.int32)
+    rows = SparseRows(points.sparse.starts, indices, points.sparse.values, len(rare))
+    return Support(view.dense, view.origin, points.dense, rare, rows, sorted(curves, key=lambda curve: curve.gamma))
