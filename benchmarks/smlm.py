@@ -139,7 +139,7 @@ def large_files(names: Sequence[str] = ("adult", "kdd99_10pct")) -> list[dict]:
         rows.append(
             {"table": name, "classes": len(model["classes"]), "upload s": uploading, "job s": training}
             | {"peak MiB, all processes": max(readings) // 2**20, "terms": sum(len(head["terms"]) for head in heads)}
-            | {"largest gap": f"{max(head['solver']['gap'] for head in heads):.0e}"}
+            | {"largest duality gap": f"{max(head['solver']['gap'] for head in heads):.0e}"}
             | {m.upper(): "{value:.3f} ({low:.3f}–{high:.3f})".format(**model["metrics"][m]) for m in MEASURES}
         )
     return rows

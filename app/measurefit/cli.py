@@ -32,7 +32,7 @@ Decimal = Annotated[str | None, _reading("The decimal mark.")]
 Encoding = Annotated[str | None, _reading("Of a file that is not UTF-8, such as windows-1252.")]
 Header = Annotated[bool | None, _reading("Whether the first row names the columns.")]
 Sheet = Annotated[str | None, _reading("Of a workbook.")]
-Missing = Annotated[str | None, _reading("More spellings of a gap, separated by commas.")]
+Missing = Annotated[str | None, _reading("More spellings of a missing value, separated by commas.")]
 DateOrder = Annotated[str | None, _reading("The order of day and month, such as dmy.")]
 Types = Annotated[str | None, _reading("Such as zip:category,notes:text.")]
 

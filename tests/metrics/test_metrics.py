@@ -85,7 +85,7 @@ def test_intervals_cover_the_truth_about_95_times_in_100():
 
 
 @pytest.mark.parametrize("separation", [0, 100])
-def test_copies_of_rows_do_not_narrow_the_interval(separation):
+def test_duplicate_rows_do_not_narrow_the_interval(separation):
     y, scores = rows(300, 2)
     scores += separation * (y - 0.5)
     once, thrice = (

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from measurefit.problems import InputError
-from measurefit.tables import labelled_rows as sources
+from measurefit.tables import labelled_rows
 from measurefit.training import preparation
 from tests.problems import churn, codes
 
@@ -118,9 +118,9 @@ def test_a_streamed_table_gives_the_model_of_a_loaded_one(shop, monkeypatch, alg
 
 
 def test_a_sample_read_in_windows_spans_the_table(shop, monkeypatch):
-    monkeypatch.setattr(sources, "CELLS_READ_FOR_SAMPLE", 0)
-    monkeypatch.setattr(sources, "SAMPLE_ROWS", 120)
+    monkeypatch.setattr(labelled_rows, "CELLS_READ_FOR_SAMPLE", 0)
+    monkeypatch.setattr(labelled_rows, "SAMPLE_ROWS", 120)
     table, labelled = shop.table(pd.DataFrame({"x": range(3000), "y": 1})), np.arange(3000) % 3 > 0
-    batch, places = sources.Source(table, labelled).sample([table.info.column("x")], 0)
+    batch, places = labelled_rows.LabelledRows(table, labelled).sample([table.info.column("x")], 0)
     np.testing.assert_array_equal(batch.cells["x"], np.flatnonzero(labelled)[places])
     assert (batch.rows, places.min(), places.max()) == (120, 0, 1999)

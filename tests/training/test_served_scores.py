@@ -55,7 +55,7 @@ def test_oversampled_noise_scores_at_chance_with_the_interval_of_its_different_r
     assert np.median([each.high - each.low for each in found]) > 0.15
 
 
-def test_copies_under_other_group_ids_stay_together_too(shop):
+def test_duplicates_under_other_group_ids_stay_together_too(shop):
     frame = oversampled(noise(0), 0).assign(person=np.arange(1140))
     model = shop.train(frame, "y", algorithm="lp_mkl", validation={"group_column": "person"})
     assert model.summary.metrics["auroc"].value < 0.7
@@ -78,7 +78,7 @@ def test_a_row_that_floods_the_table_is_learned_from(shop):
     assert claimed.low <= np.mean(model.predict(fresh).codes == fresh.y) <= claimed.high < claimed.low + 0.1
 
 
-def test_a_town_and_its_region_do_not_make_copies(shop):
+def test_a_town_and_its_region_do_not_make_duplicates(shop):
     random = np.random.default_rng(0)
     town = random.integers(0, 60, 1500)
     risk = random.choice([0.05, 0.6], 60)[town]

@@ -14,15 +14,15 @@ FALSE_ALARM_CHANCE = 0.001
 LEAST_ODDS_RATIO = 1.25
 
 
-class CalibrationFigures(Record):
+class CalibrationMetrics(Record):
     mean_probability: Estimate
     observed_rate: Estimate
     """The share of the same rows that are in the class. The two agree where the model is calibrated."""
 
 
-def calibration_figures(probabilities: Floats, is_positive: Flags, units: Integers | None) -> CalibrationFigures:
+def calibration_metrics(probabilities: Floats, is_positive: Flags, units: Integers | None) -> CalibrationMetrics:
     mean, reach = float(probabilities.mean()), Z * _variance_of_mean(probabilities, units) ** 0.5
-    return CalibrationFigures(
+    return CalibrationMetrics(
         mean_probability=Estimate(value=mean, low=max(mean - reach, 0.0), high=min(mean + reach, 1.0)),
         observed_rate=share_of(is_positive, units),
     )

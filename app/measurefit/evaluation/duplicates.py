@@ -1,4 +1,4 @@
-"""Repeated rows. A copy in the training rows would give away a test row's label, so copies stay in one fold."""
+"""Duplicate rows. One in the training rows would give away a test row's label, so duplicates stay in one fold."""
 
 from collections.abc import Callable, Iterable, Sequence
 from hashlib import blake2b
@@ -22,7 +22,7 @@ ODD = np.uint64(0x9E3779B97F4A7C15)
 def find_units(
     batches_of: ReadColumns, columns: Sequence[Column], labels: Integers, groups: Integers | None
 ) -> Integers | None:
-    """A number for each row, shared by the rows of a group and by copies. None where all rows are independent.
+    """A number for each row, shared by the rows of a group and by duplicates. None if all rows are independent.
 
     `batches_of(some_columns)` reads the rows, which have these `labels` and `groups`. Rows are compared by `columns`.
     """
@@ -30,9 +30,9 @@ def find_units(
 
 
 def find_duplicates(batches_of: ReadColumns, columns: Sequence[Column], labels: Integers) -> Integers | None:
-    """A number for each row, shared by its copies; None where there are none.
+    """A number for each row, shared by its duplicates; None where there are none.
 
-    Rows that merely coincide are not copies: where a few columns take a few values, a model must see each
+    Rows that merely coincide are not duplicates: where a few columns take a few values, a model must see each
     combination in training, as it will have in use.
     """
     varied = sorted(columns, key=lambda column: -(column.distinct or 0))

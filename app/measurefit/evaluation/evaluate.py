@@ -10,8 +10,8 @@ import numpy as np
 from measurefit.arrays import Flags, Floats, Integers
 from measurefit.encoding.usable import usable_columns
 from measurefit.evaluation.calibration import (
-    CalibrationFigures,
-    calibration_figures,
+    CalibrationMetrics,
+    calibration_metrics,
     calibration_warnings,
     share_of,
 )
@@ -37,19 +37,19 @@ from measurefit.tables.schema import Column
 BYTES_PER_SCORE = 13
 
 
-class ClassFigures(Record):
+class ClassMetrics(Record):
     metrics: dict[str, Estimate]
-    calibration: CalibrationFigures
+    calibration: CalibrationMetrics
 
 
-class Rival(Record):
+class RivalMetrics(Record):
     metrics: dict[str, Estimate]
     """The other model's, on the same rows."""
     difference: dict[str, Estimate]
-    """This model's figures less the other's, paired row by row. An interval that spans 0 shows no difference."""
+    """This model's metrics less the other's, paired row by row. An interval that spans 0 shows no difference."""
 
 
-class Findings(Record):
+class EvaluationResult(Record):
     rows: int
     """How many rows have a label and were not trained on. The metrics are of those."""
     total_rows: int
@@ -62,10 +62,10 @@ class Findings(Record):
     """Empty unless the `rows` hold two classes or more."""
     alert_rate: Estimate | None = None
     """The share of the `rows` that were flagged, or of all rows if there are no metrics. None for one-vs-rest."""
-    calibration: CalibrationFigures | None = None
+    calibration: CalibrationMetrics | None = None
     """Of the positive label. For one-vs-rest it is in `per_class`."""
-    per_class: dict[str, ClassFigures] | None = None
-    comparison: Rival | None = None
+    per_class: dict[str, ClassMetrics] | None = None
+    comparison: RivalMetrics | None = None
     drift: list[Drift]
     """Of each column that the model reads, largest first."""
     warnings: list[Notice]
@@ -93,7 +93,7 @@ def evaluate(
     *,
     as_of: str | None = None,
     trained_on: Sequence[TrainedRows] = (),
-) -> Findings:
+) -> EvaluationResult:
     """`trained_on` recognises the training rows of the models. `as_of` is for those that take one."""
     summary, models = model.summary, [model] if rival is None else [model, rival]
     own, *other = (each.rule.question(each.summary.target) for each in models)
@@ -110,19 +110,19 @@ def evaluate(
     warnings += _left_out_warnings(target, labels, trained_rows)
 
     scores = _score(model, source, as_of, limits)
-    figures: dict[str, Any] = {}
+    measured: dict[str, Any] = {}
     if len(labels) and labels.min() < labels.max():
         others = None if rival is None else _score(rival, source, as_of, limits)
-        figures, surprises = _measure(summary, scores, others, labels, _find_units(models, source, labels))
+        measured, surprises = _measure(summary, scores, others, labels, _find_units(models, source, labels))
         warnings += surprises
     elif (flagged := scores.tally.flagged) is not None:
-        figures = {"alert_rate": share_of(np.arange(table.info.rows) < flagged, None)}
-    return Findings(
+        measured = {"alert_rate": share_of(np.arange(table.info.rows) < flagged, None)}
+    return EvaluationResult(
         rows=len(labels),
         total_rows=table.info.rows,
         trained_rows=trained_rows,
         as_of=as_of,
-        **figures,
+        **measured,
         drift=DriftTest(model.counter, scores.tally).by_column(),
         warnings=warnings + model.warnings(scores.tally),
     )
@@ -150,7 +150,7 @@ def _find_trained(table: StoredTable, codes: Integers, trained_on: Sequence[Trai
 
 
 def _find_units(models: Sequence[Model], source: LabelledRows, labels: Integers) -> Integers | None:
-    """As in training, copies and the rows of a group count once. Copies are equal in all that could be a feature."""
+    """As in training, the rows of a group count once, and so do rows that are equal in every possible feature."""
     table, summary = source.table, models[0].summary
     named = (_column_in(table, each.summary.validation.group_column) for each in models)
     group = next(filter(None, named), None)
@@ -188,33 +188,33 @@ def _score(model: Model, source: LabelledRows, as_of: str | None, limits: Limits
 def _measure(
     summary: ModelSummary, scores: _Scores, others: _Scores | None, labels: Integers, units: Integers | None
 ) -> tuple[dict[str, Any], list[Notice]]:
-    """The fields of `Findings` that need labels, and the warnings about them."""
+    """The fields of `EvaluationResult` that need labels, and the warnings about them."""
     target, measures = Target.of_model(summary), reported(summary.judged_by())
     assessment = scores.held_out(labels, target, units).assess(measures)
-    metrics = {name: figure.estimate(units) for name, figure in assessment.overall.items()}
+    metrics = {name: metric.estimate(units) for name, metric in assessment.overall.items()}
     is_positive = labels == np.array(target.heads)[:, None]
     calibrations = [
-        calibration_figures(chances.astype(float), flags, units)
+        calibration_metrics(chances.astype(float), flags, units)
         for chances, flags in zip(scores.probabilities, is_positive, strict=True)
     ]
-    figures: dict[str, Any] = {"metrics": metrics}
+    measured: dict[str, Any] = {"metrics": metrics}
     if target.positive is None:
         by_class = zip(summary.classes, assessment.by_head, calibrations, strict=True)
-        figures["per_class"] = {
-            label_text(label): ClassFigures(metrics=own, calibration=calibration)
+        measured["per_class"] = {
+            label_text(label): ClassMetrics(metrics=own, calibration=calibration)
             for label, own, calibration in by_class
         }
     else:
-        figures |= {"alert_rate": share_of(scores.flagged[0], units), "calibration": calibrations[0]}
+        measured |= {"alert_rate": share_of(scores.flagged[0], units), "calibration": calibrations[0]}
     if others is not None:
         theirs = others.held_out(labels, target, units).assess(measures).overall
-        figures["comparison"] = Rival(
+        measured["comparison"] = RivalMetrics(
             metrics={name: other.estimate(units) for name, other in theirs.items()},
             difference={name: assessment.overall[name].less(other, units) for name, other in theirs.items()},
         )
     names = [target.names[head] for head in target.heads]
     miscalibrated = calibration_warnings(names, scores.probabilities, is_positive, units, summary.rows)
-    return figures, _worse_than_validated(summary, metrics) + miscalibrated
+    return measured, _worse_than_validated(summary, metrics) + miscalibrated
 
 
 def _left_out_warnings(target: Target, labels: Integers, trained_rows: int) -> list[Notice]:

@@ -35,12 +35,12 @@ MOST_COINCIDENCE = 1e-5
 """Columns tell rows apart if a fresh row has at most this chance of equalling any training row."""
 MOST_MIXED_SHARE, MOST_RICH_REPEATS = 0.1, 0.1
 COMMON_ROW = 5
-"""A row that training had this often may be a kind of row, and no copy."""
+"""A row that training had this often may be a kind of row, and no duplicate."""
 STANDARD_ERRORS = 4.0
 
 
 @dataclass(frozen=True)
-class Key:
+class RowHashes:
     """The training rows, as seen through some of their columns."""
 
     columns: list[Column]
@@ -66,8 +66,8 @@ class Key:
             matches = _count_in(ordered, values)
             if not _holds_all(repeats, matches, len(ordered)) and not _holds_too_many(repeats, matches, len(ordered)):
                 return np.zeros_like(counts)
-        # A common row, such as an account that was never used, is in fresh tables too. Its copies count in step
-        # with how many of the rare training rows are here.
+        # A common row, such as an account that was never used, is in fresh tables too. Its duplicates count in
+        # step with how many of the rare training rows are here.
         is_rare = repeats < (COMMON_ROW if self.tells_apart else 2)
         rare = values[is_rare] if is_rare.any() else values
         in_step = np.ceil(counts * (np.count_nonzero(_count_in(ordered, rare)) / len(rare)))
@@ -76,7 +76,7 @@ class Key:
 
 @dataclass(frozen=True)
 class TrainedRows:
-    keys: list[Key]
+    keys: list[RowHashes]
     """The model's own columns. Where those cannot tell rows apart, a key with other columns too comes first."""
 
     @classmethod
@@ -118,7 +118,7 @@ class TrainedRows:
     def from_bytes(cls, data: bytes) -> Self:
         stream = io.BytesIO(data)
         keys = [
-            Key([*map(Column.model_validate, key["columns"])], np.lib.format.read_array(stream), key["apart"])
+            RowHashes([*map(Column.model_validate, key["columns"])], np.lib.format.read_array(stream), key["apart"])
             for key in orjson.loads(stream.readline())
         ]
         return cls(keys)
@@ -133,8 +133,8 @@ def _holds_all(repeats: Integers, matches: Integers, rows: int) -> bool:
         return False
     # Were the table fresh, each of a row's occurrences would have fallen to it with this chance.
     share, (totals, times) = rows / (rows + repeats.sum()), np.unique(repeats + matches, return_counts=True)
-    margins = (totals * share - np.ceil(totals / 2) + 0.5) / np.sqrt(totals * share * (1 - share))
-    return bool(times @ np.log([*map(NormalDist().cdf, margins)]) < np.log(MOST_COINCIDENCE))
+    z_scores = (totals * share - np.ceil(totals / 2) + 0.5) / np.sqrt(totals * share * (1 - share))
+    return bool(times @ np.log([*map(NormalDist().cdf, z_scores)]) < np.log(MOST_COINCIDENCE))
 
 
 def _holds_too_many(repeats: Integers, matches: Integers, rows: int) -> bool:
@@ -156,7 +156,7 @@ def _other_columns(model: Model, table: StoredTable) -> list[Column]:
     return [column.bare() for column in sorted(others, key=lambda column: -column.distinct)[:MOST_OTHER_COLUMNS]]
 
 
-def _key(source: LabelledRows, columns: list[Column], labels: Integers) -> Key:
+def _key(source: LabelledRows, columns: list[Column], labels: Integers) -> RowHashes:
     random, sampled = np.random.default_rng(0), {column.name for column in columns[:MOST_COLUMNS_SAMPLED]}
     pieces, samples = [], []
     for batch in _batches(source, columns):
@@ -170,8 +170,8 @@ def _key(source: LabelledRows, columns: list[Column], labels: Integers) -> Key:
     is_varied = is_rich and np.mean(ordered[1:] == ordered[:-1]) <= MOST_RICH_REPEATS
     is_varied = is_varied or _coincidence(concatenate_batches(samples), len(labels)) <= MOST_COINCIDENCE
     if is_varied and not _labels_are_mixed(ordered, hashes, labels):
-        return Key(columns, ordered, tells_apart=True)
-    return Key(columns, np.sort(_with_labels(hashes, labels)), tells_apart=False)
+        return RowHashes(columns, ordered, tells_apart=True)
+    return RowHashes(columns, np.sort(_with_labels(hashes, labels)), tells_apart=False)
 
 
 def _coincidence(sample: Batch, rows: int) -> float:
@@ -185,7 +185,7 @@ def _coincidence(sample: Batch, rows: int) -> float:
 
 
 def _labels_are_mixed(ordered: Integers, hashes: Integers, labels: Integers) -> bool:
-    """Copies share their label. Rows that coincide because their columns depend on each other often do not."""
+    """Duplicates share their label. Rows that coincide because their columns depend on each other often do not."""
     if not (repeats := ordered[1:][ordered[1:] == ordered[:-1]]).size:
         return False
     labelled = np.sort(_with_labels(hashes, labels))

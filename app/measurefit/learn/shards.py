@@ -65,7 +65,7 @@ class Shard:
         return len(self.labels)
 
     def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """`compute()`, once for each key. A cache can be lost at any time, so the key must settle the value."""
+        """`compute()`, once for each key. A cache can be lost at any time, so the key must determine the value."""
         if key not in self._cache:
             with self._lock:
                 if key not in self._cache:

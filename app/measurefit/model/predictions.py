@@ -23,9 +23,9 @@ class Reason(Record):
     value: Label | None
     """The row's cell, or the word that its text has."""
     typical: Label | None
-    """What the typical row has there."""
+    """What the reference row has there."""
     contribution: float
-    """How far this moves the score from the typical row's."""
+    """How far this moves the score from the reference row's."""
 
 
 class Prediction(Record):
@@ -47,7 +47,7 @@ class Prediction(Record):
 @dataclass(frozen=True)
 class Reasons:
     by_row: list[list[dict[str, Any]]]
-    typical_scores: Floats
+    reference_scores: Floats
     """By head."""
     most: int
 
@@ -118,7 +118,7 @@ class Predictions(Sequence[dict[str, Any]]):
             heads = self.rule.explained_heads(self.probabilities[:, rows]).tolist()
             for record, row, head in zip(records, range(len(self))[rows], heads, strict=True):
                 record["score"], record["reasons"] = float(self.scores[head, row]), self.reasons.by_row[row]
-                record["typical_score"] = float(self.reasons.typical_scores[head])
+                record["typical_score"] = float(self.reasons.reference_scores[head])
         if self.ids:
             return [{"id": id, **record} for id, record in zip(self.ids[rows], records, strict=True)]
         return records

@@ -85,7 +85,7 @@ class Comparison(Record):
     description: str
     metric: Estimate
     difference: Estimate
-    """This model's figure less the simpler one's, paired row by row."""
+    """This model's metric less the simpler one's, paired row by row."""
 
 
 class Goal(Record):

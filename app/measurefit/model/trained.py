@@ -62,7 +62,7 @@ class Model:
     """One, or one for each class."""
     held_out: HeldOut | None
     typical: dict[str, Any]
-    """The raw row that reasons are measured against. A column that it lacks is missing."""
+    """The reference row, which reasons are measured against, as raw cells. A column that it lacks is missing."""
     profiles: Profiles
     baselines: list[Baseline]
 
@@ -166,7 +166,7 @@ class Model:
     def _listed(self, reasons: list[list[dict[str, Any]]], options: PredictOptions) -> Reasons | None:
         if not options.explain:
             return None
-        return Reasons(reasons, self.explainer.typical_scores, min(options.explain, self.explainer.causes))
+        return Reasons(reasons, self.explainer.reference_scores, min(options.explain, self.explainer.causes))
 
     def predict_rows(self, rows: list[dict[str, Any]], options: PredictOptions = DEFAULT_OPTIONS) -> Predictions:
         return self.predict_batches([(self.reader.read(rows), [])], options)

@@ -1,4 +1,4 @@
-"""What each column does to the odds of a typical row, as that column alone is varied."""
+"""What each column does to the odds of a reference row, as that column alone is varied."""
 
 import math
 from collections import defaultdict
@@ -35,7 +35,7 @@ class Effect:
     values: Floats | list[str]
     """Numbers along a curve, or a category's levels."""
     log_odds: Floats
-    """classes × values, less the typical row's."""
+    """classes × values, less the reference row's."""
     size: float
     """The standard deviation of the log-odds over the training values, for the class where that is largest."""
 
@@ -81,7 +81,7 @@ class _Probe:
         self._model, self._encoder, self._heads = model, model.encoder, heads
         row = model.reference_row
         self._copies = take_rows(row, np.zeros(CURVE_POINTS, int))
-        self._typical = self._logits(self._encoder.encode(row))
+        self._reference_logits = self._logits(self._encoder.encode(row))
 
     def promise(self, profiles: list[Profile], most: int) -> dict[str, float]:
         """Which columns of a wide model are worth a curve: the largest reasons of a low row and of a high one."""
@@ -130,12 +130,12 @@ class _Probe:
                 xs = np.linspace(low, high, CURVE_POINTS)
             features = self._encoder.encode(self._copies)
             features.dense[index, : len(xs)] = (xs.clip(low, high) - numbers.origin[index]) / numbers.span[index]
-            log_odds = (self._logits(features) - self._typical)[:, : len(xs)]
+            log_odds = (self._logits(features) - self._reference_logits)[:, : len(xs)]
             yield Effect(name, title, xs, log_odds, _spread(log_odds, np.ones(len(xs))))
 
     def _with(self, column: str, cells: Cells) -> Floats:
         batch = replace(self._copies, cells={**self._copies.cells, column: cells})
-        return self._logits(self._encoder.encode(batch)) - self._typical
+        return self._logits(self._encoder.encode(batch)) - self._reference_logits
 
     def _logits(self, features: Features) -> Floats:
         heads = [self._model.heads[head] for head in self._heads]

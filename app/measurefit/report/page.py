@@ -22,7 +22,7 @@ class SolverSummary(NamedTuple):
     fits: int
     converged: int
     worst: SolverReport
-    """The fit with the largest gap."""
+    """The fit with the largest duality gap."""
 
 
 def render_report(model: Model, name: str, created_at: datetime | None = None) -> Html:

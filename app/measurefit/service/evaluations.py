@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from measurefit.evaluation.evaluate import Findings, evaluate
+from measurefit.evaluation.evaluate import EvaluationResult, evaluate
 from measurefit.evaluation.trained_rows import TrainedRows
 from measurefit.limits import Limits
 from measurefit.model.trained import Model
@@ -34,7 +34,7 @@ class _Subject(Record):
     """The id of the model in `comparison`."""
 
 
-class Evaluation(Findings, _Subject):
+class Evaluation(EvaluationResult, _Subject):
     """How a model does on new rows."""
 
 
@@ -87,7 +87,7 @@ def evaluate_model(service: Service, name: str, request: EvaluationRequest) -> E
 
 def _evaluate(
     candidates: list[_Candidate], dataset: Dataset, as_of: str | None, storage: Storage, limits: Limits
-) -> Findings:
+) -> EvaluationResult:
     known = {each.loaded.id: each.trained_rows(storage, limits) for each in candidates}
     own, *rival = (each.model() for each in candidates)
     trained_on = [rows for rows in known.values() if rows is not None]

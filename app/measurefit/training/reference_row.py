@@ -1,4 +1,4 @@
-"""The typical row, which a model's reasons are measured against."""
+"""The reference row: a typical value for each column. A model's reasons are measured against it."""
 
 from collections.abc import Sequence
 from typing import Any

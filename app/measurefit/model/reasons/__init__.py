@@ -1,1 +1,1 @@
-"""Why a row scored as it did: its difference from the typical row's score, shared among its columns."""
+"""Why a row scored as it did: its difference from the reference row's score, shared among its columns."""

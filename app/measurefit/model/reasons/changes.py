@@ -1,4 +1,4 @@
-"""How rows differ from the typical row, feature by feature."""
+"""How rows differ from the reference row, feature by feature."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -11,9 +11,9 @@ from measurefit.learn.shards import Features
 
 @dataclass(frozen=True)
 class Changes:
-    """Steps that lead from the typical row to each of `count` rows. A step moves one feature of one row.
+    """Steps that lead from the reference row to each of `count` rows. A step moves one feature of one row.
 
-    First come all dense features, as features × rows. Then the typical row's sparse entries fall to zero, and the
+    First come all dense features, as features × rows. Then the reference row's sparse entries fall to zero, and the
     row's own rise from it.
     """
 
@@ -24,16 +24,16 @@ class Changes:
     after: Floats
 
     @classmethod
-    def between(cls, typical: Features, features: Features) -> Self:
+    def between(cls, reference: Features, features: Features) -> Self:
         count, width, own = len(features), len(features.dense), features.sparse
-        shared = np.concatenate([np.arange(width), typical.sparse.indices + width])
-        before = np.concatenate([typical.dense[:, 0], typical.sparse.values]).repeat(count)
+        shared = np.concatenate([np.arange(width), reference.sparse.indices + width])
+        before = np.concatenate([reference.dense[:, 0], reference.sparse.values]).repeat(count)
         return cls(
             count,
             np.concatenate([np.tile(np.arange(count), len(shared)), own.row_numbers()]),
             np.concatenate([shared.repeat(count), own.indices + width]),
             np.concatenate([before, np.zeros(len(own.values))]),
-            np.concatenate([features.dense.ravel(), np.zeros(count * len(typical.sparse.values)), own.values]),
+            np.concatenate([features.dense.ravel(), np.zeros(count * len(reference.sparse.values)), own.values]),
         )
 
     @property

@@ -10,13 +10,13 @@ import numpy as np
 from measurefit.arrays import Floats
 from measurefit.learn.shards import Features
 from measurefit.model.reasons.changes import Changes
-from measurefit.model.scorers.kernel import Bumps, Curve, KernelScorer, Support, decayed, read_dense
+from measurefit.model.scorers.kernel import Bumps, Curve, KernelScorer, Support, decayed
 
 
-def kernel_contributions(scorer: KernelScorer, changes: Changes, typical: Features) -> Floats:
+def kernel_contributions(scorer: KernelScorer, changes: Changes, reference: Features) -> Floats:
     shares = changes.weighted(scorer.slopes.features, scorer.slopes.weights) + bump_shares(scorer.bumps, changes)
     for support in scorer.supports:
-        shares += support_shares(support, changes, typical)
+        shares += support_shares(support, changes, reference)
     return shares
 
 
@@ -30,23 +30,18 @@ def bump_shares(bumps: Bumps, changes: Changes) -> Floats:
     return np.bincount(steps, (after - before) * bumps.weights[knots], len(first)).astype(float)
 
 
-def support_shares(support: Support, changes: Changes, typical: Features) -> Floats:
-    (rows, row_squares), postings, moves = support.rows_and_squares, support.postings, changes.moves
-    count, width = changes.count, len(row_squares)
-
-    usual = read_dense(typical, support.dense_features)[0] - support.origin
-    _, places, found = np.intersect1d(
-        support.sparse_features, typical.sparse.indices + len(typical.dense), assume_unique=True, return_indices=True
-    )
-    levels, values = postings.take(places), typical.sparse.values[found]
-    products = usual @ rows + np.bincount(levels.indices, levels.values * values[levels.row_numbers()], width)
-    distances = np.maximum(usual @ usual + values @ values + row_squares - 2 * products, 0)
-
+def support_shares(support: Support, changes: Changes, reference: Features) -> Floats:
+    """A step from a to b moves the inner product with a support row s by (b − a)·s, and the squared distance to it by
+    (b − a)(b + a − 2s). Each is multiplied by the slope of the kernels' chords."""
+    (rows, _), moves = support.rows_and_squares, changes.moves
+    count, width = changes.count, len(support.sparse)
     dense, dense_places = changes.among(support.dense_features)
     sparse, sparse_places = changes.among(support.sparse_features)
-    matches = postings.take(sparse_places)
+    # A match is a sparse step together with a support row that has the same feature.
+    matches = support.postings.take(sparse_places)
     match_steps = sparse[matches.row_numbers()]
     cells = changes.rows[match_steps] * width + matches.indices
+
     dense_moves = np.zeros((count, len(rows)))
     np.add.at(dense_moves, (changes.rows[dense], dense_places), moves[dense])
     product_moves = dense_moves @ rows
@@ -56,6 +51,7 @@ def support_shares(support: Support, changes: Changes, typical: Features) -> Flo
     sums[dense] = (changes.before + changes.after)[dense] - 2 * support.origin[dense_places]
     distance_moves = np.bincount(changes.rows, moves * sums, count)[:, None] - 2 * product_moves
 
+    [products], [distances] = support.products_and_distances(reference)
     by_product, by_distance = np.zeros((2, count, width))
     for curve in support.curves:
         if curve.of_distance:
@@ -63,6 +59,7 @@ def support_shares(support: Support, changes: Changes, typical: Features) -> Flo
         else:
             by_product += curve.weights * chord_slopes(curve, products, product_moves)
     by_product -= 2 * by_distance
+
     slopes = np.bincount(match_steps, by_product.ravel()[cells] * matches.values, len(moves)).astype(float)
     slopes[dense] = (by_product @ rows.T)[changes.rows[dense], dense_places]
     shares: Floats = moves * (slopes + sums * by_distance.sum(axis=1)[changes.rows])

@@ -125,7 +125,8 @@ class Support:
         starts = np.searchsorted(block.indices[order], np.arange(len(self.sparse_features) + 1))
         return SparseRows(starts, block.row_numbers()[order], block.values[order].astype(np.float64), len(block))
 
-    def scores(self, features: Features) -> Floats:
+    def products_and_distances(self, features: Features) -> tuple[Floats, Floats]:
+        """Inner products and squared distances, both as the features' rows × the support rows."""
         (rows, row_squares), dense = self.rows_and_squares, read_dense(features, self.dense_features) - self.origin
         products, squares = dense @ rows, (dense * dense).sum(axis=1)
         if len(self.sparse_features):
@@ -135,11 +136,13 @@ class Support:
             matches = self.postings.take(places)
             lengths = np.diff(matches.starts)
             cells = np.repeat(owners * len(row_squares), lengths) + matches.indices
-            products += np.bincount(cells, np.repeat(values, lengths) * matches.values, products.size).reshape(
-                products.shape
-            )
-        distances = np.maximum(squares[:, None] + row_squares - 2 * products, 0)
-        scores, kernel, gamma = np.zeros(len(dense)), np.empty_like(distances), None
+            shared = np.bincount(cells, np.repeat(values, lengths) * matches.values, products.size)
+            products += shared.reshape(products.shape)
+        return products, np.maximum(squares[:, None] + row_squares - 2 * products, 0)
+
+    def scores(self, features: Features) -> Floats:
+        products, distances = self.products_and_distances(features)
+        scores, kernel, gamma = np.zeros(len(features)), np.empty_like(distances), None
         for curve in self.curves:
             if curve.kind != "rbf":
                 scores += curve.at(distances if curve.of_distance else products) @ curve.weights

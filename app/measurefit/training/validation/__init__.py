@@ -1,1 +1,1 @@
-"""Honest measurement: which rows choose, which rows test, and the figures with their intervals."""
+"""Honest measurement: which rows choose, which rows test, and the metrics with their intervals."""

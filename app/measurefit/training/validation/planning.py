@@ -66,7 +66,7 @@ class Population:
 
 
 def make_plan(validation: Validation, population: Population, seed: int, duplicates: Integers | None = None) -> Plan:
-    """`duplicates` has a number for each row, which its copies share. They count once in an interval, and stay on one
+    """`duplicates` has a number for each row, which equal rows share. They count once in an interval, and stay on one
     side of every split unless the rows are in time order: a model in use will also have seen the earlier ones."""
     if duplicates is None:
         return plan_of(validation, population, seed)
@@ -75,20 +75,20 @@ def make_plan(validation: Validation, population: Population, seed: int, duplica
         return replace(plan_of(validation, population, seed), units=units)
     try:
         plan = plan_of(validation, replace(population, groups=units), seed)
-        return without_trained_copies(plan, population, duplicates, validation)
+        return without_trained_rows(plan, population, duplicates, validation)
     except InputError:
         plan = plan_of(validation, population, seed)
-        message = "A class has too few different rows to keep copies in one fold. The metrics may be too high."
+        message = "A class has too few different rows to keep duplicates in one fold. Metrics may be too high."
         return replace(plan, warnings=[*plan.warnings, Notice(code="repeated_rows", message=message)])
 
 
-def without_trained_copies(plan: Plan, population: Population, duplicates: Integers, validation: Validation) -> Plan:
+def without_trained_rows(plan: Plan, population: Population, duplicates: Integers, validation: Validation) -> Plan:
     """A row of a validation or test set that repeats a row of an earlier set takes no part."""
     first_source = np.full(duplicates.max() + 1, TEST, np.int8)
     np.minimum.at(first_source, duplicates, population.sources)
     if not (seen := first_source[duplicates] < population.sources).any():
         return plan
-    message = f"{np.count_nonzero(seen):,} held-out rows are copies of rows that trained or tuned, and are left out."
+    message = f"{np.count_nonzero(seen):,} held-out rows are duplicates of training or tuning rows, and are left out."
     warnings = [*plan.warnings, Notice(code="repeated_rows", message=message)]
     plan = replace(plan, parts=np.where(seen, UNUSED_PART, plan.parts).astype(np.int8), warnings=warnings)
     check_plan(plan, population, validation)
