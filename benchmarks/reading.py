@@ -30,7 +30,7 @@ SHAPES = [(950_000, 20), (9_500_000, 20), (200, 1_000), (200, 10_000), (200, 100
 
 
 def write_table(path: Path, rows: int, columns: int) -> None:
-    """Of each five columns, two hold decimals, one decimals with gaps, one integers and one words."""
+    """Of each five columns, two hold decimals, one decimals with missing values, one integers and one words."""
     rng = np.random.default_rng(0)
     words = pa.array(["basic", "plus", "premium", "family", "trial", "student"])
     kinds: list[Callable[[int], Any]] = [

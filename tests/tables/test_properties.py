@@ -26,6 +26,8 @@ CELLS = [
     st.booleans(),
     st.dates(datetime.date(1950, 1, 1), datetime.date(2050, 1, 1)),
 ]
+OR_MISSING = {cells: st.none() | cells for cells in CELLS}
+LABELS = st.sampled_from(["up", "down"])
 FORMS = st.fixed_dictionaries(
     {
         "delimiter": st.sampled_from(",;\t|"),
@@ -49,8 +51,8 @@ def tables(draw):
     rows = draw(st.integers(2, 12))
     table = {}
     for position, cells in enumerate(draw(st.lists(st.sampled_from(CELLS), min_size=1, max_size=5))):
-        table[f"c{position}"] = [draw(cells), *(draw(st.none() | cells) for _ in range(rows - 1))]
-    return table | {"y": [draw(st.sampled_from(["up", "down"])) for _ in range(rows)]}
+        table[f"c{position}"] = [draw(cells), *(draw(OR_MISSING[cells]) for _ in range(rows - 1))]
+    return table | {"y": [draw(LABELS) for _ in range(rows)]}
 
 
 def written(table, form):

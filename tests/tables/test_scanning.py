@@ -39,7 +39,7 @@ def outcome(desk, text, options):
         table = desk.upload(text, **options)
     except InputError as error:
         return str(error)
-    return table.info, pq.read_table(table.open()).to_pydict()
+    return table.info, pq.ParquetFile(table.open()).read(use_threads=False).to_pydict()
 
 
 @settings(max_examples=400)
