@@ -11,7 +11,7 @@ from measurefit.tables.scoring.files import read_files
 from measurefit.tables.scoring.rows import RowReader
 
 
-class Desk:
+class Uploads:
     """Uploads and scores files that are given as text, bytes or paths."""
 
     def __init__(self, folder):
@@ -59,8 +59,8 @@ class Desk:
 
 
 @pytest.fixture(scope="module")
-def desk(tmp_path_factory):
-    return Desk(tmp_path_factory.mktemp("tables"))
+def uploads(tmp_path_factory):
+    return Uploads(tmp_path_factory.mktemp("tables"))
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ def _in_2027(monkeypatch):
     monkeypatch.setattr("measurefit.tables.inference.dates.this_year", lambda: 2027)
 
 
-def dates(desk, cells, name="x", **options):
-    return desk.read(f"{name},y\n" + "".join(f'"{cell}",a\n' for cell in cells), header=True, **options)[name]
+def dates(uploads, cells, name="x", **options):
+    return uploads.read(f"{name},y\n" + "".join(f'"{cell}",a\n' for cell in cells), header=True, **options)[name]
 
 
 @pytest.mark.parametrize(
@@ -29,12 +29,12 @@ def dates(desk, cells, name="x", **options):
     ],
 )
 @pytest.mark.parametrize("spelling", ["03/15/{:02}", "15-Mar-{:02}"])
-def test_a_column_decides_its_century(desk, small_blocks, name, years, spelling):
-    assert dates(desk, [spelling.format(year % 100) for year in years], name) == [f"{year}-03-15" for year in years]
+def test_a_column_decides_its_century(uploads, small_blocks, name, years, spelling):
+    assert dates(uploads, [spelling.format(year % 100) for year in years], name) == [f"{year}-03-15" for year in years]
 
 
-def test_the_century_follows_the_year_where_that_comes_first(desk):
-    assert dates(desk, ["28/03/15", "31/03/16"], "dob", date_order="ymd") == ["1928-03-15", "1931-03-16"]
+def test_the_century_follows_the_year_where_that_comes_first(uploads):
+    assert dates(uploads, ["28/03/15", "31/03/16"], "dob", date_order="ymd") == ["1928-03-15", "1931-03-16"]
 
 
 DAY, MOMENT = "2024-05-25", "2024-05-25 10:15:30"
@@ -87,26 +87,26 @@ DAY, MOMENT = "2024-05-25", "2024-05-25 10:15:30"
         ("10:15:30", "1970-01-01 10:15:30"),
     ],
 )
-def test_a_declared_column_takes_every_usual_way_to_write_a_time(desk, cell, expected):
-    assert dates(desk, [cell, "", "NA"], types="x:datetime") == [expected, None, None]
+def test_a_declared_column_takes_every_usual_way_to_write_a_time(uploads, cell, expected):
+    assert dates(uploads, [cell, "", "NA"], types="x:datetime") == [expected, None, None]
 
 
 @pytest.mark.parametrize("cell", ["soon", "May", "May 5th", "Saturday", "2024-02-31", "2024-05-25 10:15 XYZ", "5 kg"])
-def test_what_is_no_whole_date_is_not_filled_in(desk, cell):
-    assert dates(desk, [DAY, cell], types="x:datetime") == [DAY, None]
+def test_what_is_no_whole_date_is_not_filled_in(uploads, cell):
+    assert dates(uploads, [DAY, cell], types="x:datetime") == [DAY, None]
 
 
 @pytest.mark.parametrize("cell", ["01022024", "1-2-24", "01/02/2024 00:00 UTC+0"])
-def test_a_rare_spelling_that_leaves_the_order_open_needs_the_option(desk, cell):
+def test_a_rare_spelling_that_leaves_the_order_open_needs_the_option(uploads, cell):
     with pytest.raises(InputError, match="`date_order`"):
-        dates(desk, [cell], types="x:datetime")
-    assert dates(desk, [cell], types="x:datetime", date_order="dmy") == ["2024-02-01"]
-    assert dates(desk, [cell], types="x:datetime", date_order="mdy") == ["2024-01-02"]
+        dates(uploads, [cell], types="x:datetime")
+    assert dates(uploads, [cell], types="x:datetime", date_order="dmy") == ["2024-02-01"]
+    assert dates(uploads, [cell], types="x:datetime", date_order="mdy") == ["2024-01-02"]
 
 
-def test_the_whole_column_decides_the_unit(desk):
-    assert dates(desk, [86_400_000, 631152000000, 946684800000], types="x:datetime")[0] == "1970-01-02"
+def test_the_whole_column_decides_the_unit(uploads):
+    assert dates(uploads, [86_400_000, 631152000000, 946684800000], types="x:datetime")[0] == "1970-01-02"
 
 
-def test_typed_integers_are_times_too(desk):
-    assert desk.read('{"t": 20240525}\n{"t": null}', types="t:datetime") == {"t": [DAY, None]}
+def test_typed_integers_are_times_too(uploads):
+    assert uploads.read('{"t": 20240525}\n{"t": null}', types="t:datetime") == {"t": [DAY, None]}

@@ -36,72 +36,72 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_a_file_saved_another_way_reads_the_same(desk, form):
-    assert desk.read(FORMS[form]) == TABLE
+def test_a_file_saved_another_way_reads_the_same(uploads, form):
+    assert uploads.read(FORMS[form]) == TABLE
 
 
 @pytest.mark.parametrize("form", [form for form in FORMS if form not in ("units", "blank rows")])
-def test_a_file_saved_another_way_scores_the_same(desk, form):
-    assert desk.score_file(desk.reader(CLEAN, target=None), FORMS[form])[0] == TABLE
+def test_a_file_saved_another_way_scores_the_same(uploads, form):
+    assert uploads.score_file(uploads.reader(CLEAN, target=None), FORMS[form])[0] == TABLE
 
 
-def test_parse_shows_each_choice_under_an_option_that_repeats_it(desk):
+def test_parse_shows_each_choice_under_an_option_that_repeats_it(uploads):
     text = "day;size\n31/01/2024;1,5\n01/02/2024;2\n"
-    parse = desk.upload(text).info.parse
+    parse = uploads.upload(text).info.parse
     choices = {"format": "csv", "delimiter": ";", "decimal": ",", "encoding": "utf-8", "header": True}
     assert parse.items() >= (choices | {"date_order": "dmy"}).items()
-    assert desk.read(text, **choices) == {"day": ["2024-01-31", "2024-02-01"], "size": [1.5, 2]}
+    assert uploads.read(text, **choices) == {"day": ["2024-01-31", "2024-02-01"], "size": [1.5, 2]}
 
 
 @pytest.mark.parametrize("form", ["title", "units", "saved index", "header again", "total", "footnote"])
-def test_what_is_left_out_gets_a_warning(desk, form):
-    assert desk.upload(FORMS[form]).info.warnings
-    assert not desk.upload(CLEAN).info.warnings
+def test_what_is_left_out_gets_a_warning(uploads, form):
+    assert uploads.upload(FORMS[form]).info.warnings
+    assert not uploads.upload(CLEAN).info.warnings
 
 
-def test_a_file_with_no_header_keeps_its_first_row(desk):
-    assert list(desk.read("".join(LINES)).values()) == list(TABLE.values())
-    assert desk.read("0.4,266,rare\n3,1,usual\n2,9,usual\n")["column_2"] == [266, 1, 9]
+def test_a_file_with_no_header_keeps_its_first_row(uploads):
+    assert list(uploads.read("".join(LINES)).values()) == list(TABLE.values())
+    assert uploads.read("0.4,266,rare\n3,1,usual\n2,9,usual\n")["column_2"] == [266, 1, 9]
 
 
 @pytest.mark.parametrize("header", ["0,1,2", "2019,2021,y", "0,1,label", "a,b,7"])
-def test_numbers_can_be_names(desk, header):
-    assert list(desk.read(f"{header}\n5.5,3,1\n4.5,8,0\n2.5,1,1\n")) == header.split(",")
+def test_numbers_can_be_names(uploads, header):
+    assert list(uploads.read(f"{header}\n5.5,3,1\n4.5,8,0\n2.5,1,1\n")) == header.split(",")
 
 
-def test_the_header_option_overrules_the_guess(desk):
-    assert desk.read("a,b\nc,d\n", header=False) == {"column_1": ["a", "c"], "column_2": ["b", "d"]}
-    assert desk.read("7,3\n5,6\n", header=True) == {"7": [5], "3": [6]}
+def test_the_header_option_overrules_the_guess(uploads):
+    assert uploads.read("a,b\nc,d\n", header=False) == {"column_1": ["a", "c"], "column_2": ["b", "d"]}
+    assert uploads.read("7,3\n5,6\n", header=True) == {"7": [5], "3": [6]}
 
 
-def test_repeated_and_absent_names_are_made_unique(desk):
-    assert list(desk.read("a, a ,a_2,,b.c\n1,2,3,4,5\n6,7,8,9,0\n")) == ["a", "a_3", "a_2", "column_4", "b.c"]
+def test_repeated_and_absent_names_are_made_unique(uploads):
+    assert list(uploads.read("a, a ,a_2,,b.c\n1,2,3,4,5\n6,7,8,9,0\n")) == ["a", "a_3", "a_2", "column_4", "b.c"]
 
 
 @pytest.mark.parametrize("ragged", ["5,tin", "5,tin,up,extra", "5"])
-def test_a_ragged_row_is_refused_by_its_line(desk, small_blocks, ragged):
+def test_a_ragged_row_is_refused_by_its_line(uploads, small_blocks, ragged):
     with pytest.raises(InputError, match="Line 164 has"):
-        desk.upload(HEADER + '1,"two\nlines",up\n' + "".join(LINES) * 40 + ragged + "\n" + LINES[0])
+        uploads.upload(HEADER + '1,"two\nlines",up\n' + "".join(LINES) * 40 + ragged + "\n" + LINES[0])
 
 
-def test_quoted_line_ends_survive_the_cuts_between_blocks(desk, small_blocks):
+def test_quoted_line_ends_survive_the_cuts_between_blocks(uploads, small_blocks):
     notes = [f'line {n}\nsaid "so", twice\n' * (n % 4) + "end" for n in range(200)]
     text = "n,note\n" + "".join('{},"{}"\n'.format(n, note.replace('"', '""')) for n, note in enumerate(notes))
-    assert desk.read(text) == {"n": list(range(200)), "note": notes}
+    assert uploads.read(text) == {"n": list(range(200)), "note": notes}
 
 
 @pytest.mark.parametrize("delimiter", [",", "\t"])
-def test_a_stray_quote_mark_swallows_no_rows(desk, delimiter):
+def test_a_stray_quote_mark_swallows_no_rows(uploads, delimiter):
     notes = ['"Well then', "fine", 'a 5" pipe', "fine", '"never closed', "last"]
     text = f"n{delimiter}note\n" + "".join(f"{n}{delimiter}{note}\n" for n, note in enumerate(notes))
-    assert desk.read(text)["note"] == notes
+    assert uploads.read(text)["note"] == notes
 
 
-def test_another_encoding_needs_the_option(desk):
+def test_another_encoding_needs_the_option(uploads):
     data = "town,n\nMálaga,1\nKöln,2\n".encode("cp1252")
     with pytest.raises(InputError, match="`encoding`"):
-        desk.upload(data)
-    assert desk.read(data, encoding="windows-1252")["town"] == ["Málaga", "Köln"]
+        uploads.upload(data)
+    assert uploads.read(data, encoding="windows-1252")["town"] == ["Málaga", "Köln"]
 
 
 @pytest.mark.parametrize(
@@ -121,8 +121,8 @@ def test_another_encoding_needs_the_option(desk):
         (CLEAN, {"types": "sise:category"}, "Did you mean 'size'"),
     ],
 )
-def test_what_cannot_be_read_is_refused_by_its_cause(desk, content, options, cause):
-    before = set(desk.folder.glob("*.parquet"))
+def test_what_cannot_be_read_is_refused_by_its_cause(uploads, content, options, cause):
+    before = set(uploads.folder.glob("*.parquet"))
     with pytest.raises(InputError, match=cause):
-        desk.upload(content, **options)
-    assert set(desk.folder.glob("*.parquet")) == before
+        uploads.upload(content, **options)
+    assert set(uploads.folder.glob("*.parquet")) == before

@@ -65,89 +65,93 @@ PACKINGS = {
 
 @pytest.mark.parametrize("packing", PACKINGS)
 @pytest.mark.parametrize("kind", FILES)
-def test_each_format_in_each_packing_gives_the_same_table(desk, small_blocks, kind, packing):
-    assert desk.read(PACKINGS[packing](FILES[kind])) == TABLE
+def test_each_format_in_each_packing_gives_the_same_table(uploads, small_blocks, kind, packing):
+    assert uploads.read(PACKINGS[packing](FILES[kind])) == TABLE
 
 
 @pytest.mark.parametrize("kind", FILES)
-def test_each_format_scores_the_same(desk, kind):
-    assert desk.score_file(desk.reader(CSV), FILES[kind])[0] == TABLE
+def test_each_format_scores_the_same(uploads, kind):
+    assert uploads.score_file(uploads.reader(CSV), FILES[kind])[0] == TABLE
 
 
 @pytest.mark.parametrize(
     ("kind", "packing"), [("csv", "gzip"), ("csv", "zip"), ("parquet", "plain"), ("excel", "plain")]
 )
-def test_a_file_that_is_cut_short_is_refused(desk, kind, packing):
+def test_a_file_that_is_cut_short_is_refused(uploads, kind, packing):
     with pytest.raises(InputError, match=r"cut short|cannot be read"):
-        desk.upload(PACKINGS[packing](FILES[kind])[:-12])
+        uploads.upload(PACKINGS[packing](FILES[kind])[:-12])
 
 
-def test_a_json_array_that_is_cut_between_rows_is_refused(desk):
+def test_a_json_array_that_is_cut_between_rows_is_refused(uploads):
     with pytest.raises(InputError, match="Line 2 is not valid JSON"):
-        desk.upload('[{"a": 1},\n{"a": 2}')
+        uploads.upload('[{"a": 1},\n{"a": 2}')
 
 
-def test_several_files_make_one_table_by_their_names(desk):
+def test_several_files_make_one_table_by_their_names(uploads):
     first, second = "a,b\n1,x\n", "B;a\ny;2,5\n"
-    assert desk.read(first, second) == desk.read(zipped({"1": first, "2": second})) == {"a": [1, 2.5], "b": ["x", "y"]}
+    assert (
+        uploads.read(first, second)
+        == uploads.read(zipped({"1": first, "2": second}))
+        == {"a": [1, 2.5], "b": ["x", "y"]}
+    )
     for other, absent in (("a\n1\n", "b"), ("a,b,c\n1,2,3\n", "c")):
         with pytest.raises(InputError, match=f"same columns.*'{absent}'"):
-            desk.upload(first, other)
+            uploads.upload(first, other)
 
 
-def test_the_sheet_option_takes_a_name_or_a_number(desk):
+def test_the_sheet_option_takes_a_name_or_a_number(uploads):
     book = workbook(One=[["a", "b"], [1, 2]], Two=[["a", "b"], [3, 4]])
-    assert [desk.read(book, sheet=sheet)["a"] for sheet in (None, "two", "2")] == [[1], [3], [3]]
-    assert "'Two'" in desk.upload(book).info.warnings[0].message
+    assert [uploads.read(book, sheet=sheet)["a"] for sheet in (None, "two", "2")] == [[1], [3], [3]]
+    assert "'Two'" in uploads.upload(book).info.warnings[0].message
     with pytest.raises(InputError, match="the sheets are 'One', 'Two'"):
-        desk.upload(book, sheet="Three")
+        uploads.upload(book, sheet="Three")
 
 
-def test_a_workbook_number_is_not_swayed_by_a_decimal_comma_in_text(desk):
-    assert desk.read(workbook(S=[["a", "b"], [1.234, "2,5"], [2, "1.234"]])) == {"a": [1.234, 2], "b": [2.5, 1234]}
+def test_a_workbook_number_is_not_swayed_by_a_decimal_comma_in_text(uploads):
+    assert uploads.read(workbook(S=[["a", "b"], [1.234, "2,5"], [2, "1.234"]])) == {"a": [1.234, 2], "b": [2.5, 1234]}
 
 
 @pytest.mark.parametrize(("row", "cause"), [(10**6, "stray cell far from its table"), (10, "MAX_UNPACKED_BYTES")])
-def test_a_cell_far_from_the_table_is_refused_and_not_padded_out(desk, row, cause):
+def test_a_cell_far_from_the_table_is_refused_and_not_padded_out(uploads, row, cause):
     book = xlsb({0: {0: "a", 1: "b"}, 1: {0: 1, 1: 2}, row: {16_000: 1}})
     with pytest.raises(InputError, match=cause):
-        desk.upload(book, limits=Limits(max_unpacked_bytes=10**6))
+        uploads.upload(book, limits=Limits(max_unpacked_bytes=10**6))
 
 
-def test_a_workbook_error_is_a_missing_value_with_a_warning(desk):
-    [warning] = desk.upload(workbook(S=[["a", "b"], [1, 2], ["#DIV/0!", 3]])).info.warnings
+def test_a_workbook_error_is_a_missing_value_with_a_warning(uploads):
+    [warning] = uploads.upload(workbook(S=[["a", "b"], [1, 2], ["#DIV/0!", 3]])).info.warnings
     assert "'#DIV/0!' in row 2" in warning.message
 
 
-def test_typed_formats_lose_no_digit(desk):
+def test_typed_formats_lose_no_digit(uploads):
     ids = [2**62 + 1, 5]
     table = pa.table({"id": ids, "price": [Decimal("1.125"), None], "kind": pa.array(["a", "b"]).dictionary_encode()})
-    assert desk.read(parquet(table)) == {"id": list(map(str, ids)), "price": [1.125, None], "kind": ["a", "b"]}
-    assert desk.read(json.dumps([{"id": number} for number in ids]))["id"] == list(map(str, ids))
+    assert uploads.read(parquet(table)) == {"id": list(map(str, ids)), "price": [1.125, None], "kind": ["a", "b"]}
+    assert uploads.read(json.dumps([{"id": number} for number in ids]))["id"] == list(map(str, ids))
 
 
-def test_libsvm_matches_scikit_learn(desk):
+def test_libsvm_matches_scikit_learn(uploads):
     text = "# A comment\n-1\n+1 qid:3 1:0.5 8:-2e-1 # why\n\n-1\t2:1  3:4 \n"
     matrix, labels = load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)
-    table = desk.upload(text)
+    table = uploads.upload(text)
     [batch] = table.batches(table.info.columns)
     assert (table.info.column("features").width, batch.cells["label"].tolist()) == (9, labels.tolist())
     assert (batch.cells["features"].matrix() != matrix).nnz == 0
-    assert desk.read("1 5:1 2:3\n")["features"] == [{"2": 3, "5": 1}]
+    assert uploads.read("1 5:1 2:3\n")["features"] == [{"2": 3, "5": 1}]
 
 
 @pytest.mark.parametrize("entry", ["3:x", "3", "1:5", "2:1e999", "-2:1", "4:nan"])
-def test_a_bad_libsvm_entry_is_refused_by_its_line(desk, entry):
+def test_a_bad_libsvm_entry_is_refused_by_its_line(uploads, entry):
     with pytest.raises(InputError, match=f"Line 3 has '{entry}'"):
-        desk.upload(f"1 1:1\n\n0 1:2 {entry}\n")
+        uploads.upload(f"1 1:1\n\n0 1:2 {entry}\n")
 
 
 @pytest.mark.parametrize(
     "row", ["1,99999,2024-01-31,true", "x,00123,?,true", "1,00123", "{9 1}", "{0}", "1,'00123,?,true"]
 )
-def test_a_bad_arff_row_is_refused_by_its_line(desk, row):
+def test_a_bad_arff_row_is_refused_by_its_line(uploads, row):
     with pytest.raises(InputError, match="Line 11 is not valid ARFF"):
-        desk.upload(f"{ARFF}{row}\n")
+        uploads.upload(f"{ARFF}{row}\n")
 
 
 WEKA = r"""@relation 'all of it' % a remark
@@ -165,16 +169,16 @@ WEKA = r"""@relation 'all of it' % a remark
 """
 
 
-def test_arff_is_read_as_weka_describes_it(desk):
-    assert desk.read(WEKA) == {
+def test_arff_is_read_as_weka_describes_it(uploads):
+    assert uploads.read(WEKA) == {
         "unit price": [7, 1.234, 0],
         "kind": ["a", "b, c", "b, c"],
         "note": ["5% of it's", "x y", "z"],
         "seen": ["2024-02-01 10:30:00", None, None],
         "bag": ["1\n2", None, None],
     }
-    assert [warning.code for warning in desk.upload(WEKA).info.warnings] == ["row_weights"]
-    assert desk.score_file(desk.reader("seen,y\n2024-01-31,a\n"), WEKA)[0]["seen"][0] == "2024-02-01 10:30:00"
+    assert [warning.code for warning in uploads.upload(WEKA).info.warnings] == ["row_weights"]
+    assert uploads.score_file(uploads.reader("seen,y\n2024-01-31,a\n"), WEKA)[0]["seen"][0] == "2024-02-01 10:30:00"
 
 
 NOISE = np.random.default_rng(0).bytes(3000)
@@ -193,27 +197,27 @@ FOREIGN = {
 
 @pytest.mark.parametrize("encoding", [None, "windows-1252"])
 @pytest.mark.parametrize("kind", FOREIGN)
-def test_a_file_of_another_kind_is_not_a_table(desk, kind, encoding):
+def test_a_file_of_another_kind_is_not_a_table(uploads, kind, encoding):
     with pytest.raises(InputError, match=r"This is not a table\."):
-        desk.upload(FOREIGN[kind], encoding=encoding)
+        uploads.upload(FOREIGN[kind], encoding=encoding)
     with pytest.raises(InputError, match=r"This is not a table\."):
-        desk.score_file(desk.reader(CSV), FOREIGN[kind], encoding=encoding)
+        uploads.score_file(uploads.reader(CSV), FOREIGN[kind], encoding=encoding)
 
 
-def test_the_types_that_parquet_declares_are_kept(desk):
+def test_the_types_that_parquet_declares_are_kept(uploads):
     codes = [str(5000 + n) for n in range(40)]
     frame = pd.DataFrame({"levels": pd.Categorical(codes), "numbered": pd.Categorical(range(40)), "strings": codes})
     frame = frame.assign(amounts=[f"{n}.5" for n in range(40)], days="2024-01-31", counts=range(40))
-    types = [column.type for column in desk.upload(frame.to_parquet()).info.columns]
+    types = [column.type for column in uploads.upload(frame.to_parquet()).info.columns]
     assert types == ["category", "category", "category", "number", "datetime", "number"]
-    assert desk.upload(frame.to_parquet(), types="levels:number").info.column("levels").type == "number"
-    assert desk.read(frame[["strings"]].to_parquet())["strings"][0] == 5000
+    assert uploads.upload(frame.to_parquet(), types="levels:number").info.column("levels").type == "number"
+    assert uploads.read(frame[["strings"]].to_parquet())["strings"][0] == 5000
 
 
-def test_a_number_that_a_file_holds_as_one_is_the_same_level_as_in_json_rows(desk):
-    reader = desk.reader("x,y\n1.234,a\nother,a\n")
+def test_a_number_that_a_file_holds_as_one_is_the_same_level_as_in_json_rows(uploads):
+    reader = uploads.reader("x,y\n1.234,a\nother,a\n")
     for content in (workbook(S=[["x", "y"], [1.234, 1], [1000.0, 1]]), '{"x": 1.234}\n{"x": 1e3}'):
-        assert desk.score_file(reader, content)[0] == {"x": ["1.234", "1000"]}
+        assert uploads.score_file(reader, content)[0] == {"x": ["1.234", "1000"]}
 
 
 FAR = 10**17
@@ -240,11 +244,11 @@ ODD = {
 
 
 @pytest.mark.parametrize("kind", ODD)
-def test_a_column_of_an_odd_type_does_not_cost_the_table(desk, kind):
+def test_a_column_of_an_odd_type_does_not_cost_the_table(uploads, kind):
     data = parquet(pa.table({"odd": ODD[kind], "x": [1, 2]}))
-    odd, x = desk.read(data).values()
+    odd, x = uploads.read(data).values()
     assert (x, odd[0] is None) == ([1, 2], kind == "nulls")
-    assert desk.score_file(desk.reader("x,y\n1,a\n"), data)[0] == {"x": [1, 2]}
+    assert uploads.score_file(uploads.reader("x,y\n1,a\n"), data)[0] == {"x": [1, 2]}
 
 
 ORIGINALS = [
@@ -283,8 +287,8 @@ ORIGINALS = [
 
 
 @pytest.mark.parametrize(("name", "columns", "target", "counts"), ORIGINALS)
-def test_published_files_read_to_their_published_counts(desk, public_data, name, columns, target, counts):
-    table = desk.upload(public_data / "originals" / name, encoding="windows-1252" if name == "spam.csv" else None)
+def test_published_files_read_to_their_published_counts(uploads, public_data, name, columns, target, counts):
+    table = uploads.upload(public_data / "originals" / name, encoding="windows-1252" if name == "spam.csv" else None)
     labels = read_labels(table, target, Limits())
     assert (table.info.rows, len(table.info.columns)) == (sum(counts.values()), columns)
     assert Counter(labels.classes[code] for code in labels.codes) == counts

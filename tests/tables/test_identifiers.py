@@ -9,8 +9,8 @@ SORTED = np.sort(RANDOM.choice(90_000, 300, replace=False) + 30_000)
 PACKED = RANDOM.permutation(400)[:300] + 150
 
 
-def taken_for_id(desk, name, values):
-    info = desk.upload(f"{name},y\n" + "".join(f"{value},a\n" for value in values), header=True).info
+def taken_for_id(uploads, name, values):
+    info = uploads.upload(f"{name},y\n" + "".join(f"{value},a\n" for value in values), header=True).info
     return is_id(info.columns[0], info.rows)
 
 
@@ -18,18 +18,18 @@ def taken_for_id(desk, name, values):
     "name",
     ["CustomerId", "customer_id", "ID", "userid", "id_client", "Account Number", "InvoiceNo", "customer", "orderID2"],
 )
-def test_different_integers_under_the_name_of_an_id_are_ids(desk, name):
-    assert taken_for_id(desk, name, SCATTERED)
-    assert taken_for_id(desk, name, ["", *SORTED, SORTED[0]])
-    assert not taken_for_id(desk, name, SCATTERED % 7)
+def test_different_integers_under_the_name_of_an_id_are_ids(uploads, name):
+    assert taken_for_id(uploads, name, SCATTERED)
+    assert taken_for_id(uploads, name, ["", *SORTED, SORTED[0]])
+    assert not taken_for_id(uploads, name, SCATTERED % 7)
 
 
 @pytest.mark.parametrize(
     "name",
     ["salary", "paid", "bid", "lipid", "x", "reynolds_number", "number_of_users", "price_index", "loan", "index"],
 )
-def test_a_measurement_is_no_id_however_its_values_lie(desk, name):
-    assert not any(taken_for_id(desk, name, values) for values in (SCATTERED, SORTED, SORTED[::-1], PACKED))
+def test_a_measurement_is_no_id_however_its_values_lie(uploads, name):
+    assert not any(taken_for_id(uploads, name, values) for values in (SCATTERED, SORTED, SORTED[::-1], PACKED))
 
 
 @pytest.mark.parametrize(
@@ -45,5 +45,5 @@ def test_a_measurement_is_no_id_however_its_values_lie(desk, name):
         ("year", range(1800, 2025), False),
     ],
 )
-def test_consecutive_integers_are_row_numbers_unless_they_measure(desk, name, values, expected):
-    assert taken_for_id(desk, name, values) is expected
+def test_consecutive_integers_are_row_numbers_unless_they_measure(uploads, name, values, expected):
+    assert taken_for_id(uploads, name, values) is expected

@@ -5,8 +5,8 @@ from measurefit.problems import InputError, LimitError
 from measurefit.tables.dataset.labels import find_class, read_labels
 
 
-def labels_of(desk, cells, limits=None):
-    table = desk.upload("x,y\n" + "".join(f"1.5,{cell}\n" for cell in cells))
+def labels_of(uploads, cells, limits=None):
+    table = uploads.upload("x,y\n" + "".join(f"1.5,{cell}\n" for cell in cells))
     return read_labels(table, "Y ", limits or Limits())
 
 
@@ -30,36 +30,36 @@ def labels_of(desk, cells, limits=None):
         (["up", "", "down", "?"], ["down", "up"], [1, -1, 0, -1]),
     ],
 )
-def test_classes_keep_their_type_and_missing_values_are_no_class(desk, cells, classes, codes):
-    labels = labels_of(desk, cells)
+def test_classes_keep_their_type_and_missing_values_are_no_class(uploads, cells, classes, codes):
+    labels = labels_of(uploads, cells)
     assert (repr(labels.classes), labels.codes.tolist()) == (repr(classes), codes)
 
 
-def test_spellings_of_a_label_are_one_class_with_a_warning(desk, small_blocks):
-    labels = labels_of(desk, ["Sick", "sick ", "well"] * 20 + ["SICK", "Sick"])
+def test_spellings_of_a_label_are_one_class_with_a_warning(uploads, small_blocks):
+    labels = labels_of(uploads, ["Sick", "sick ", "well"] * 20 + ["SICK", "Sick"])
     assert (labels.classes, labels.codes.tolist()) == (["Sick", "well"], [0, 0, 1] * 20 + [0, 0])
     assert "'Sick', 'sick ', 'SICK' as 'Sick'" in labels.warnings[0].message
 
 
-def test_rows_with_no_label_are_counted(desk):
-    [warning] = labels_of(desk, ["up", "", "down", "NA"]).warnings
+def test_rows_with_no_label_are_counted(uploads):
+    [warning] = labels_of(uploads, ["up", "", "down", "NA"]).warnings
     assert "2 of 4" in warning.message
 
 
 @pytest.mark.parametrize("cells", [[n / 7 for n in range(300)], range(300), [f"u{n}" for n in range(300)]])
-def test_a_quantity_or_an_id_is_no_target(desk, cells):
+def test_a_quantity_or_an_id_is_no_target(uploads, cells):
     with pytest.raises(InputError, match="not a classification target"):
-        labels_of(desk, cells)
+        labels_of(uploads, cells)
 
 
-def test_too_many_classes_are_refused_by_the_limit(desk):
+def test_too_many_classes_are_refused_by_the_limit(uploads):
     with pytest.raises(LimitError, match="MAX_CLASSES"):
-        labels_of(desk, "abcd" * 5, Limits(max_classes=3))
+        labels_of(uploads, "abcd" * 5, Limits(max_classes=3))
 
 
-def test_a_misspelled_target_gets_a_suggestion(desk):
+def test_a_misspelled_target_gets_a_suggestion(uploads):
     with pytest.raises(InputError, match="Did you mean 'churned'"):
-        read_labels(desk.upload("x,churned\n1,a\n"), "churnd", Limits())
+        read_labels(uploads.upload("x,churned\n1,a\n"), "churnd", Limits())
 
 
 @pytest.mark.parametrize(

@@ -39,16 +39,16 @@ except LimitError as error:
         ("1 1:1\n0 70:1\n", "max_sparse_features", 70),
     ],
 )
-def test_a_limit_admits_its_value_and_refuses_more_by_name(desk, content, limit, most):
-    assert desk.upload(content, limits=Limits(**{limit: most})).info.rows
+def test_a_limit_admits_its_value_and_refuses_more_by_name(uploads, content, limit, most):
+    assert uploads.upload(content, limits=Limits(**{limit: most})).info.rows
     with pytest.raises(LimitError, match=f"MEASUREFIT_{limit.upper()}"):
-        desk.upload(content, limits=Limits(**{limit: most - 1}))
+        uploads.upload(content, limits=Limits(**{limit: most - 1}))
 
 
-def test_the_files_of_one_upload_share_the_limit_on_unpacked_bytes(desk):
+def test_the_files_of_one_upload_share_the_limit_on_unpacked_bytes(uploads):
     packed = gzip.compress(CSV.encode())
     with pytest.raises(LimitError, match="MAX_UNPACKED_BYTES"):
-        desk.upload(packed, packed, limits=Limits(max_unpacked_bytes=len(CSV) + 100))
+        uploads.upload(packed, packed, limits=Limits(max_unpacked_bytes=len(CSV) + 100))
 
 
 def gzip_of_100_gb():
@@ -79,8 +79,8 @@ def workbook_with_a_stray_cell():
         (lambda: "1 4000000000:1\n", "MAX_SPARSE_FEATURES"),
     ],
 )
-def test_input_far_past_a_limit_is_refused_under_a_cap_on_memory_and_time(desk, make, limit):
-    path = desk.source(make()).path
+def test_input_far_past_a_limit_is_refused_under_a_cap_on_memory_and_time(uploads, make, limit):
+    path = uploads.source(make()).path
     result = subprocess.run([sys.executable, "-c", UNDER_A_CAP, path], capture_output=True, text=True, check=True)
     path.unlink()
     assert limit in result.stdout

@@ -82,28 +82,28 @@ def options_for(form):
 
 @settings(max_examples=300)
 @given(tables(), FORMS)
-def test_a_table_in_any_form_reads_back_or_asks_for_an_option(desk, table, form):
+def test_a_table_in_any_form_reads_back_or_asks_for_an_option(uploads, table, form):
     data = written(table, form)
-    assert desk.read(data, **options_for(form)) == as_json(table)
+    assert uploads.read(data, **options_for(form)) == as_json(table)
     # Between commas, 1.234 and "1,234" with no other hint are read as with a decimal point.
     if not form["decimal"] == form["delimiter"] == ",":
         try:
-            outcome = desk.read(data)
+            outcome = uploads.read(data)
         except InputError as error:
             outcome = str(error)
         assert outcome == as_json(table) or "`decimal`" in outcome or "`date_order`" in outcome
 
 
 @given(tables(), FORMS)
-def test_a_row_reads_the_same_as_json_and_as_a_file_alone_and_in_a_batch(desk, table, form):
-    reader = desk.reader(pd.DataFrame(table, dtype=object).to_csv(index=False), target=None)
+def test_a_row_reads_the_same_as_json_and_as_a_file_alone_and_in_a_batch(uploads, table, form):
+    reader = uploads.reader(pd.DataFrame(table, dtype=object).to_csv(index=False), target=None)
     expected = as_json(table)
     rows = [dict(zip(expected, row, strict=True)) for row in zip(*expected.values(), strict=True)]
-    assert desk.score_rows(reader, rows) == expected
-    assert desk.score_file(reader, written(table, form), **options_for(form))[0] == expected
+    assert uploads.score_rows(reader, rows) == expected
+    assert uploads.score_file(reader, written(table, form), **options_for(form))[0] == expected
     last = {name: values[-1:] for name, values in table.items()}
-    assert desk.score_rows(reader, rows[-1:]) == as_json(last)
-    assert desk.score_file(reader, written(last, form), **options_for(form))[0] == as_json(last)
+    assert uploads.score_rows(reader, rows[-1:]) == as_json(last)
+    assert uploads.score_file(reader, written(last, form), **options_for(form))[0] == as_json(last)
 
 
 NEAR_NUMBERS = st.text("0123456789.,-+e $%", max_size=7) | st.sampled_from(["nan", "inf", "NA", "1e999", "0x1"])
@@ -141,9 +141,9 @@ PIECES = st.sampled_from([*',;\t "\n\r\0:{}[]#.-1a?', "é", "\ufeff", "1e999", "
 @given(
     st.sampled_from(STARTS), st.binary(max_size=40) | st.lists(PIECES, max_size=30).map(lambda p: "".join(p).encode())
 )
-def test_any_bytes_give_a_table_or_an_input_error(desk, start, rest):
+def test_any_bytes_give_a_table_or_an_input_error(uploads, start, rest):
     try:
-        table = desk.upload(start + rest)
+        table = uploads.upload(start + rest)
     except InputError:
         return
     assert len(table.preview(0, 100)) == table.info.rows > 0

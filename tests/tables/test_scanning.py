@@ -34,9 +34,9 @@ def texts(draw):
     return "".join(delimiter.join(row) + "\n" for row in [[f"c{at}" for at in range(len(kinds))], *rows])
 
 
-def outcome(desk, text, options):
+def outcome(uploads, text, options):
     try:
-        table = desk.upload(text, **options)
+        table = uploads.upload(text, **options)
     except InputError as error:
         return str(error)
     return table.info, pq.ParquetFile(table.open()).read(use_threads=False).to_pydict()
@@ -44,11 +44,11 @@ def outcome(desk, text, options):
 
 @settings(max_examples=400)
 @given(texts(), st.sampled_from([{}, {"decimal": ","}, {"missing": "0"}, {"types": "c0:category"}]), st.booleans())
-def test_the_scanner_changes_no_result(desk, text, options, short_chunks):
+def test_the_scanner_changes_no_result(uploads, text, options, short_chunks):
     with mock.patch("measurefit.tables.formats.reader.MAX_CHUNK_ROWS", 3 if short_chunks else 100):
-        scanned = outcome(desk, text, options)
+        scanned = outcome(uploads, text, options)
         with mock.patch("measurefit.tables.dataset.ingest.scan", None):
-            assert scanned == outcome(desk, text, options)
+            assert scanned == outcome(uploads, text, options)
 
 
 @given(st.lists(st.from_regex(r"\A-?(0|[1-9][0-9]{0,6})(\.[0-9]{1,8})?\Z"), min_size=1))
@@ -60,10 +60,10 @@ def test_short_numbers_are_read_to_the_nearest_float_without_their_text(cells):
 
 @pytest.mark.parametrize("scale", [1e-300, 1, 1e300])
 @pytest.mark.parametrize("levels", [7, 10_000, 10_001])
-def test_a_profile_over_many_chunks_agrees_with_numpy(desk, monkeypatch, levels, scale):
+def test_a_profile_over_many_chunks_agrees_with_numpy(uploads, monkeypatch, levels, scale):
     monkeypatch.setattr("measurefit.tables.formats.reader.MAX_CHUNK_ROWS", 3000)
     numbers = np.random.default_rng(0).permutation(np.arange(12_000) % levels) - 2.5
-    [column, _] = desk.upload("x,y\n,a\n" + "".join(f"{n},a\n" for n in numbers * scale)).info.columns
+    [column, _] = uploads.upload("x,y\n,a\n" + "".join(f"{n},a\n" for n in numbers * scale)).info.columns
     assert (column.distinct, column.distinct_capped) == (min(levels, 10_000), levels > 10_000)
     assert (column.missing, column.min, column.max) == (1, numbers.min() * scale, numbers.max() * scale)
     assert math.isclose(column.mean, numbers.mean() * scale, rel_tol=1e-12)

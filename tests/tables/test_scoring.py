@@ -16,25 +16,25 @@ READ = {name: [value] for name, value in ROW.items()}
 
 
 @pytest.fixture(scope="module")
-def reader(desk):
-    return desk.reader(TRAINING)
+def reader(uploads):
+    return uploads.reader(TRAINING)
 
 
 @pytest.mark.parametrize(
     "change",
     [{}, {"bolts": "4"}, {"bolts": 4.0}, {"bolts": np.int64(4)}, {"sealed": "TRUE"}, {"sealed": 1}, {"zip": 123}],
 )
-def test_json_values_are_read_with_the_training_types(desk, reader, change):
-    assert desk.score_rows(reader, [ROW | change | {"other": [1]}]) == READ
+def test_json_values_are_read_with_the_training_types(uploads, reader, change):
+    assert uploads.score_rows(reader, [ROW | change | {"other": [1]}]) == READ
 
 
-def test_columns_match_whatever_their_order_case_and_padding(desk, reader):
-    assert desk.score_rows(reader, [{f" {name.upper()}": value for name, value in reversed(ROW.items())}]) == READ
-    assert desk.score_file(reader, "DAY ,Zip,sealed,BOLTS\n03/02/2024,123,TRUE,4\n") == (READ, [])
+def test_columns_match_whatever_their_order_case_and_padding(uploads, reader):
+    assert uploads.score_rows(reader, [{f" {name.upper()}": value for name, value in reversed(ROW.items())}]) == READ
+    assert uploads.score_file(reader, "DAY ,Zip,sealed,BOLTS\n03/02/2024,123,TRUE,4\n") == (READ, [])
 
 
-def test_null_is_a_missing_value(desk, reader):
-    assert desk.score_rows(reader, [dict.fromkeys(ROW)]) == {name: [None] for name in ROW}
+def test_null_is_a_missing_value(uploads, reader):
+    assert uploads.score_rows(reader, [dict.fromkeys(ROW)]) == {name: [None] for name in ROW}
 
 
 @pytest.mark.parametrize(
@@ -55,72 +55,72 @@ def test_a_bad_json_row_is_refused_by_row_column_and_value(reader, row, cause):
         reader.read([ROW, row])
 
 
-def test_junk_in_a_file_is_a_missing_value_with_a_warning_even_alone(desk):
-    values, [warning] = desk.score_file(desk.reader("x,y\n1.5,a\n"), "x\nbroken\n")
+def test_junk_in_a_file_is_a_missing_value_with_a_warning_even_alone(uploads):
+    values, [warning] = uploads.score_file(uploads.reader("x,y\n1.5,a\n"), "x\nbroken\n")
     assert values == {"x": [None]}
     assert "'broken' in row 1" in warning
 
 
-def test_a_unit_that_training_lacked_is_not_dropped(desk):
+def test_a_unit_that_training_lacked_is_not_dropped(uploads):
     with pytest.raises(InputError, match="'x' is in '%', and training had numbers with no unit"):
-        desk.score_file(desk.reader("x,y\n0.5,a\n"), "x\n50%\n")
-    assert desk.score_rows(desk.reader("x,y\n5%,a\n"), [{"x": "50%"}, {"x": 50}]) == {"x": [50, 50]}
+        uploads.score_file(uploads.reader("x,y\n0.5,a\n"), "x\n50%\n")
+    assert uploads.score_rows(uploads.reader("x,y\n5%,a\n"), [{"x": "50%"}, {"x": 50}]) == {"x": [50, 50]}
 
 
-def test_a_row_of_missing_values_keeps_its_place(desk):
-    assert desk.score_file(desk.reader("a,b,y\n1,2,c\n"), "a,b\n1,2\n,\n3,4\n")[0]["a"] == [1, None, 3]
-    assert desk.score_file(desk.reader("a,y\n1,c\n"), 'a\n1\n\n2,5\n""\n\n')[0] == {"a": [1, None, 2.5, None]}
+def test_a_row_of_missing_values_keeps_its_place(uploads):
+    assert uploads.score_file(uploads.reader("a,b,y\n1,2,c\n"), "a,b\n1,2\n,\n3,4\n")[0]["a"] == [1, None, 3]
+    assert uploads.score_file(uploads.reader("a,y\n1,c\n"), 'a\n1\n\n2,5\n""\n\n')[0] == {"a": [1, None, 2.5, None]}
 
 
-def test_the_decimal_mark_follows_the_file_and_is_never_guessed(desk):
-    points, commas = desk.reader("a,b,y\n1.5,2.5,c\n"), desk.reader("a;b;y\n1,5;2,5;c\n")
-    assert desk.score_file(points, "a;b\n1,234;0,5\n")[0]["a"] == [1.234]
-    assert desk.score_file(commas, "a;b\n1,234;7\n")[0]["a"] == [1.234]
-    assert desk.score_file(commas, "a,b\n1.234,7\n")[0]["a"] == [1.234]
+def test_the_decimal_mark_follows_the_file_and_is_never_guessed(uploads):
+    points, commas = uploads.reader("a,b,y\n1.5,2.5,c\n"), uploads.reader("a;b;y\n1,5;2,5;c\n")
+    assert uploads.score_file(points, "a;b\n1,234;0,5\n")[0]["a"] == [1.234]
+    assert uploads.score_file(commas, "a;b\n1,234;7\n")[0]["a"] == [1.234]
+    assert uploads.score_file(commas, "a,b\n1.234,7\n")[0]["a"] == [1.234]
     with pytest.raises(InputError, match="`decimal`"):
-        desk.score_file(points, "a;b\n1,234;7\n")
-    assert desk.score_file(points, "a;b\n1,234;7\n", decimal=",")[0]["a"] == [1.234]
+        uploads.score_file(points, "a;b\n1,234;7\n")
+    assert uploads.score_file(points, "a;b\n1,234;7\n", decimal=",")[0]["a"] == [1.234]
 
 
-def test_dates_in_another_order_need_the_option(desk, reader):
+def test_dates_in_another_order_need_the_option(uploads, reader):
     text = "bolts,sealed,zip,day\n4,true,123,02/03/2024\n4,true,123,02/13/2024\n"
     with pytest.raises(InputError, match="`date_order`"):
-        desk.score_file(reader, text)
-    assert desk.score_file(reader, text, date_order="mdy")[0]["day"] == ["2024-02-03", "2024-02-13"]
+        uploads.score_file(reader, text)
+    assert uploads.score_file(reader, text, date_order="mdy")[0]["day"] == ["2024-02-03", "2024-02-13"]
     with pytest.raises(InputError, match="year-month-day"):
-        desk.reader("day,y\n2024-01-31,a\n").read([{"day": "02/03/2024"}])
+        uploads.reader("day,y\n2024-01-31,a\n").read([{"day": "02/03/2024"}])
 
 
 @pytest.mark.parametrize("cell", ["45322", "45322.5"])
-def test_dates_that_lost_their_format_are_not_scored_as_missing_values(desk, reader, cell):
+def test_dates_that_lost_their_format_are_not_scored_as_missing_values(uploads, reader, cell):
     with pytest.raises(InputError, match=f"'day' holds '{cell}'.*Format the column as dates"):
-        desk.score_file(reader, f"bolts,sealed,zip,day\n4,true,123,{cell}\n")
+        uploads.score_file(reader, f"bolts,sealed,zip,day\n4,true,123,{cell}\n")
 
 
-def test_a_file_with_no_header_may_leave_out_only_the_target(desk):
-    reader = desk.reader("7,up,tin,0.5\n3,down,zinc,1.5\n4,up,tin,2.5\n", target="column_2")
+def test_a_file_with_no_header_may_leave_out_only_the_target(uploads):
+    reader = uploads.reader("7,up,tin,0.5\n3,down,zinc,1.5\n4,up,tin,2.5\n", target="column_2")
     expected = {"column_1": [9], "column_3": ["lead"], "column_4": [3.5]}
     for text in ("9,up,lead,3.5\n", "9,lead,3.5\n", "column_4,column_3,column_1\n3.5,lead,9\n"):
-        assert desk.score_file(reader, text)[0] == expected
+        assert uploads.score_file(reader, text)[0] == expected
     with pytest.raises(InputError, match="no header and 2 columns"):
-        desk.score_file(reader, "9,lead\n")
+        uploads.score_file(reader, "9,lead\n")
 
 
-def test_vectors_may_be_narrower_or_wider_than_in_training_and_need_no_label(desk):
-    reader, vectors = desk.reader("1 1:1 8:1\n0 2:1\n", target="label"), [{"1": 2}, {"1": 2, "9": 1}]
+def test_vectors_may_be_narrower_or_wider_than_in_training_and_need_no_label(uploads):
+    reader, vectors = uploads.reader("1 1:1 8:1\n0 2:1\n", target="label"), [{"1": 2}, {"1": 2, "9": 1}]
     for text in ("1 1:2\n0 1:2 9:1\n", "1:2\n1:2 9:1\n", '{"features": {"1": 2}}\n{"features": {"9": 1, "1": 2}}'):
-        assert desk.score_file(reader, text)[0] == {"features": vectors}
-    assert desk.score_rows(reader, [{"features": vector} for vector in vectors]) == {"features": vectors}
+        assert uploads.score_file(reader, text)[0] == {"features": vectors}
+    assert uploads.score_rows(reader, [{"features": vector} for vector in vectors]) == {"features": vectors}
     for vector in ({"-1": 1}, {"a": 1}, {"1": "x"}, [1, 2]):
         with pytest.raises(InputError, match="Row 1, column 'features'"):
             reader.read([{"features": vector}])
 
 
-def test_an_id_is_echoed_where_present_with_every_digit(desk):
-    reader, ids = desk.reader("id,x,y\n1,2,a\n", optional=["id"]), [17, "1234567890123456789", "007", "NA"]
-    assert desk.score_rows(reader, [{"x": 1}]) == {"x": [1]}
-    assert desk.score_rows(reader, [{"x": 1, "ID": 1234567890123456789}])["id"] == ids[1:2]
-    assert desk.score_file(reader, "id,x\n" + "".join(f"{value},1\n" for value in ids))[0]["id"] == ids
+def test_an_id_is_echoed_where_present_with_every_digit(uploads):
+    reader, ids = uploads.reader("id,x,y\n1,2,a\n", optional=["id"]), [17, "1234567890123456789", "007", "NA"]
+    assert uploads.score_rows(reader, [{"x": 1}]) == {"x": [1]}
+    assert uploads.score_rows(reader, [{"x": 1, "ID": 1234567890123456789}])["id"] == ids[1:2]
+    assert uploads.score_file(reader, "id,x\n" + "".join(f"{value},1\n" for value in ids))[0]["id"] == ids
 
 
 @pytest.mark.parametrize(
@@ -135,9 +135,9 @@ def test_an_id_is_echoed_where_present_with_every_digit(desk):
         lambda d: pd.DataFrame(d, dtype=object),
     ],
 )
-def test_a_data_frame_reads_as_its_rows_do(desk, reader, make):
+def test_a_data_frame_reads_as_its_rows_do(uploads, reader, make):
     data = {name: [value, None] for name, value in ROW.items()}
-    assert desk.values([read_frame(reader, make(data))], reader.columns) == data
+    assert uploads.values([read_frame(reader, make(data))], reader.columns) == data
     with pytest.raises(InputError, match="Row 2, column 'bolts': 'broken'"):
         read_frame(reader, make(data | {"bolts": ["1", "broken"]}))
 
@@ -148,7 +148,7 @@ def test_a_frame_that_holds_no_rows_yet_is_refused_by_its_type(reader):
         read_frame(reader, pl.LazyFrame([ROW]))
 
 
-def test_scoring_a_file_imports_no_heavy_library(desk):
+def test_scoring_a_file_imports_no_heavy_library(uploads):
     script = """
 import sys
 from pathlib import Path
@@ -162,4 +162,6 @@ reader = RowReader([Column(name=name, type=kind) for name, kind in types.items()
 [(batch, _)] = read_files(reader, [SourceFile(Path(sys.argv[1]), "t")], ReadOptions(date_order="dmy"), Limits())
 print(batch.rows, {"pandas", "scipy", "sklearn", "numba"} & set(sys.modules))
 """
-    assert subprocess.check_output([sys.executable, "-c", script, desk.source(TRAINING).path], text=True) == "2 set()\n"
+    assert (
+        subprocess.check_output([sys.executable, "-c", script, uploads.source(TRAINING).path], text=True) == "2 set()\n"
+    )

@@ -8,8 +8,8 @@ def column_of(cells, delimiter=","):
     return f"x{delimiter}y\n" + "".join(f'"{cell}"{delimiter}a\n' for cell in cells)
 
 
-def profile(desk, cells, **options):
-    return desk.upload(column_of(cells), **options).info.column("x")
+def profile(uploads, cells, **options):
+    return uploads.upload(column_of(cells), **options).info.column("x")
 
 
 @pytest.mark.parametrize(
@@ -27,18 +27,18 @@ def profile(desk, cells, **options):
         (["1", "NA", "?", "", "nan", "NULL"], [1, None, None, None, None, None]),
     ],
 )
-def test_numbers_are_read_as_people_write_them(desk, cells, numbers):
-    assert desk.read(column_of(cells))["x"] == numbers
+def test_numbers_are_read_as_people_write_them(uploads, cells, numbers):
+    assert uploads.read(column_of(cells))["x"] == numbers
 
 
 @pytest.mark.parametrize("delimiter", ";\t|")
 @pytest.mark.parametrize(("cell", "point", "comma"), [("1.234", 1.234, 1234), ("1,234", 1234, 1.234)])
-def test_an_ambiguous_mark_needs_the_option_or_another_column(desk, cell, point, comma, delimiter):
+def test_an_ambiguous_mark_needs_the_option_or_another_column(uploads, cell, point, comma, delimiter):
     text = column_of([cell, "7"], delimiter)
     with pytest.raises(InputError, match="`decimal`"):
-        desk.upload(text)
-    assert [desk.read(text, decimal=mark)["x"][0] for mark in ".,"] == [point, comma]
-    assert [desk.read(f"x;z\n{cell};0{mark}5\n".replace(";", delimiter))["x"][0] for mark in ".,"] == [point, comma]
+        uploads.upload(text)
+    assert [uploads.read(text, decimal=mark)["x"][0] for mark in ".,"] == [point, comma]
+    assert [uploads.read(f"x;z\n{cell};0{mark}5\n".replace(";", delimiter))["x"][0] for mark in ".,"] == [point, comma]
 
 
 @pytest.mark.parametrize(
@@ -50,27 +50,27 @@ def test_an_ambiguous_mark_needs_the_option_or_another_column(desk, cell, point,
         ('x,list,z\n1.234,"1,2",0.5\n', [1.234]),
     ],
 )
-def test_between_commas_and_spaces_the_point_is_the_decimal_mark(desk, text, numbers):
-    assert desk.read(text)["x"] == numbers
+def test_between_commas_and_spaces_the_point_is_the_decimal_mark(uploads, text, numbers):
+    assert uploads.read(text)["x"] == numbers
 
 
-def test_a_point_beside_quoted_decimal_commas_needs_the_option(desk):
+def test_a_point_beside_quoted_decimal_commas_needs_the_option(uploads):
     text = 'x,z\n1.234,"0,5"\n'
     with pytest.raises(InputError, match="`decimal`"):
-        desk.upload(text)
-    assert desk.read(text, decimal=",") == {"x": [1234], "z": [0.5]}
+        uploads.upload(text)
+    assert uploads.read(text, decimal=",") == {"x": [1234], "z": [0.5]}
 
 
-def test_a_decimal_comma_far_down_changes_the_rows_above(desk, small_blocks):
-    assert desk.read(column_of(["1.250"] * 100 + ["2,5"], ";"))["x"] == [1250] * 100 + [2.5]
+def test_a_decimal_comma_far_down_changes_the_rows_above(uploads, small_blocks):
+    assert uploads.read(column_of(["1.250"] * 100 + ["2,5"], ";"))["x"] == [1250] * 100 + [2.5]
 
 
 @pytest.mark.parametrize(
     "cell",
     ["2024-01-31", "2024/1/31", "31/01/2024", "1/31/24", "31.01.2024", "31 Jan 2024", "31-JAN-24", "January 31, 2024"],
 )
-def test_dates_are_read_in_their_usual_spellings(desk, cell):
-    assert desk.read(column_of([cell]))["x"] == ["2024-01-31"]
+def test_dates_are_read_in_their_usual_spellings(uploads, cell):
+    assert uploads.read(column_of([cell]))["x"] == ["2024-01-31"]
 
 
 @pytest.mark.parametrize(
@@ -84,30 +84,30 @@ def test_dates_are_read_in_their_usual_spellings(desk, cell):
     ],
 )
 @pytest.mark.parametrize("missing", ["", "NA"])
-def test_times_are_read_as_utc(desk, cell, missing):
-    assert desk.read(column_of([cell, missing]))["x"] == ["2024-01-31 15:04:00", None]
+def test_times_are_read_as_utc(uploads, cell, missing):
+    assert uploads.read(column_of([cell, missing]))["x"] == ["2024-01-31 15:04:00", None]
 
 
-def test_an_ambiguous_date_needs_the_option_or_a_date_that_settles_it(desk, small_blocks):
+def test_an_ambiguous_date_needs_the_option_or_a_date_that_settles_it(uploads, small_blocks):
     with pytest.raises(InputError, match=r"01/02/2024.*`date_order`"):
-        desk.upload(column_of(["01/02/2024"]))
-    assert desk.read(column_of(["01/02/2024"]), date_order="mdy")["x"] == ["2024-01-02"]
-    assert desk.read(column_of(["01/02/2024"] * 50 + ["13/02/2024"]))["x"][0] == "2024-02-01"
+        uploads.upload(column_of(["01/02/2024"]))
+    assert uploads.read(column_of(["01/02/2024"]), date_order="mdy")["x"] == ["2024-01-02"]
+    assert uploads.read(column_of(["01/02/2024"] * 50 + ["13/02/2024"]))["x"][0] == "2024-02-01"
     with pytest.raises(InputError, match="`date_order`"):
-        desk.upload(column_of(["01/02/2024", "13/02/2024", "02/13/2024"]))
+        uploads.upload(column_of(["01/02/2024", "13/02/2024", "02/13/2024"]))
 
 
-def test_junk_among_numbers_becomes_missing_values_that_a_warning_names(desk):
-    table = desk.upload(column_of([n + 0.5 for n in range(40)] + ["", "broken", "#DIV/0!", "inf"]))
+def test_junk_among_numbers_becomes_missing_values_that_a_warning_names(uploads):
+    table = uploads.upload(column_of([n + 0.5 for n in range(40)] + ["", "broken", "#DIV/0!", "inf"]))
     column, [warning] = table.info.column("x"), table.info.warnings
     assert (column.type, column.missing, column.unreadable) == ("number", 4, 3)
     assert "'broken' in row 42, '#DIV/0!' in row 43, 'inf' in row 44" in warning.message
 
 
-def test_the_whole_file_decides_a_type(desk, small_blocks):
+def test_the_whole_file_decides_a_type(uploads, small_blocks):
     cells = [f"{n}.50" for n in range(300)] + [f"r{n}b" for n in range(50)]
-    assert desk.read(column_of(cells))["x"] == cells
-    assert desk.read(column_of(["oops", "", "", "", "", "", "", *range(300)]))["x"] == [None] * 7 + list(range(300))
+    assert uploads.read(column_of(cells))["x"] == cells
+    assert uploads.read(column_of(["oops", "", "", "", "", "", "", *range(300)]))["x"] == [None] * 7 + list(range(300))
 
 
 @pytest.mark.parametrize(
@@ -121,61 +121,61 @@ def test_the_whole_file_decides_a_type(desk, small_blocks):
         ["5 apples", "2 pears", "7 plums", "1 fig"],
     ],
 )
-def test_codes_that_look_like_numbers_lose_nothing(desk, cells):
-    assert profile(desk, cells).type == "category"
-    assert desk.read(column_of(cells))["x"] == cells
+def test_codes_that_look_like_numbers_lose_nothing(uploads, cells):
+    assert profile(uploads, cells).type == "category"
+    assert uploads.read(column_of(cells))["x"] == cells
 
 
-def test_one_word_in_many_rows_does_not_spoil_a_column_of_measurements(desk):
-    column = profile(desk, [n / 4 for n in range(70)] + ["unknown"] * 30)
+def test_one_word_in_many_rows_does_not_spoil_a_column_of_measurements(uploads):
+    column = profile(uploads, [n / 4 for n in range(70)] + ["unknown"] * 30)
     assert (column.type, column.missing) == ("number", 30)
 
 
-def test_usual_spellings_are_one_missing_value_and_none_is_a_word(desk):
+def test_usual_spellings_are_one_missing_value_and_none_is_a_word(uploads):
     text = column_of(["NA", "?", "", " n/a ", "None", "tin"])
-    assert desk.read(text)["x"] == [None, None, None, None, "None", "tin"]
-    assert desk.read(text, missing="")["x"] == ["NA", "?", None, "n/a", "None", "tin"]
-    assert desk.read(text, missing="none")["x"] == [None] * 5 + ["tin"]
+    assert uploads.read(text)["x"] == [None, None, None, None, "None", "tin"]
+    assert uploads.read(text, missing="")["x"] == ["NA", "?", None, "n/a", "None", "tin"]
+    assert uploads.read(text, missing="none")["x"] == [None] * 5 + ["tin"]
 
 
-def test_a_number_can_stand_for_a_missing_value(desk):
-    assert desk.read(column_of(["-999", "-999.0", "5"]), missing="-999")["x"] == [None, None, 5]
+def test_a_number_can_stand_for_a_missing_value(uploads):
+    assert uploads.read(column_of(["-999", "-999.0", "5"]), missing="-999")["x"] == [None, None, 5]
 
 
-def test_true_and_false_have_one_spelling(desk):
-    assert desk.read(column_of(["TRUE", "false", "True"]))["x"] == [True, False, True]
-    assert desk.read(column_of(["Yes", "no", "YES", "Yes", "y"]))["x"] == ["Yes", "no", "Yes", "Yes", "Yes"]
-    assert desk.read(column_of("NTY"))["x"] == ["N", "T", "Y"]
+def test_true_and_false_have_one_spelling(uploads):
+    assert uploads.read(column_of(["TRUE", "false", "True"]))["x"] == [True, False, True]
+    assert uploads.read(column_of(["Yes", "no", "YES", "Yes", "y"]))["x"] == ["Yes", "no", "Yes", "Yes", "Yes"]
+    assert uploads.read(column_of("NTY"))["x"] == ["N", "T", "Y"]
 
 
 @pytest.mark.parametrize("words", [1, 30])
-def test_true_and_false_are_the_same_as_one_and_zero(desk, small_blocks, words):
-    assert desk.read(column_of([1, 0] * 60 + ["True", "FALSE"] * words))["x"] == [True, False] * (60 + words)
+def test_true_and_false_are_the_same_as_one_and_zero(uploads, small_blocks, words):
+    assert uploads.read(column_of([1, 0] * 60 + ["True", "FALSE"] * words))["x"] == [True, False] * (60 + words)
 
 
-def test_a_stray_no_among_counts_that_are_mostly_zero_is_junk(desk):
-    assert profile(desk, [0, 7, *[0] * 500, "no"]).type == "number"
+def test_a_stray_no_among_counts_that_are_mostly_zero_is_junk(uploads):
+    assert profile(uploads, [0, 7, *[0] * 500, "no"]).type == "number"
 
 
-def test_a_word_in_several_cases_is_one_value_and_letters_are_not(desk):
-    assert desk.read(column_of(["Tin", "Zinc"] * 5 + ["TIN", "zinc"]))["x"] == ["Tin", "Zinc"] * 6
-    assert desk.read(column_of("aAbB" * 5))["x"] == list("aAbB" * 5)
+def test_a_word_in_several_cases_is_one_value_and_letters_are_not(uploads):
+    assert uploads.read(column_of(["Tin", "Zinc"] * 5 + ["TIN", "zinc"]))["x"] == ["Tin", "Zinc"] * 6
+    assert uploads.read(column_of("aAbB" * 5))["x"] == list("aAbB" * 5)
 
 
-def test_sentences_are_text_and_repeated_phrases_are_categories(desk):
-    assert profile(desk, [f"the pump stopped at valve {n}" for n in range(40)]).type == "text"
-    assert profile(desk, ["married with two children", "never been married"] * 20).type == "category"
+def test_sentences_are_text_and_repeated_phrases_are_categories(uploads):
+    assert profile(uploads, [f"the pump stopped at valve {n}" for n in range(40)]).type == "text"
+    assert profile(uploads, ["married with two children", "never been married"] * 20).type == "category"
 
 
-def test_the_types_option_overrules_the_cells(desk):
-    assert desk.read(column_of(["12", "34"]), types="X:category")["x"] == ["12", "34"]
-    assert desk.read(column_of(["012", "a"]), types="x:number,y:text")["x"] == [12, None]
+def test_the_types_option_overrules_the_cells(uploads):
+    assert uploads.read(column_of(["12", "34"]), types="X:category")["x"] == ["12", "34"]
+    assert uploads.read(column_of(["012", "a"]), types="x:number,y:text")["x"] == [12, None]
 
 
 @pytest.mark.parametrize("scale", [1, 1e300, 1e-300])
-def test_the_profile_of_numbers_matches_numpy(desk, small_blocks, scale):
+def test_the_profile_of_numbers_matches_numpy(uploads, small_blocks, scale):
     values = np.random.default_rng(0).normal(1e6, 1, 300).round(1)
-    column = profile(desk, [*(values * scale), ""])
+    column = profile(uploads, [*(values * scale), ""])
     assert (column.missing, column.distinct, column.min) == (1, len(set(values)), values.min() * scale)
     assert [column.mean / scale, column.std / scale] == pytest.approx([values.mean(), values.std()], rel=1e-8)
 
@@ -191,16 +191,16 @@ def test_the_profile_of_numbers_matches_numpy(desk, small_blocks, scale):
         ([n + 0.5 for n in range(40)], False),
     ],
 )
-def test_a_row_number_is_serial(desk, small_blocks, cells, serial):
-    assert profile(desk, cells).serial is serial
+def test_a_row_number_is_serial(uploads, small_blocks, cells, serial):
+    assert profile(uploads, cells).serial is serial
 
 
-def test_a_string_for_each_row_is_counted_only_up_to_the_cap(desk):
-    column = profile(desk, [f"u{n}" for n in range(60_000)] + ["NA"])
+def test_a_string_for_each_row_is_counted_only_up_to_the_cap(uploads):
+    column = profile(uploads, [f"u{n}" for n in range(60_000)] + ["NA"])
     assert (column.type, column.distinct, column.distinct_capped, column.missing) == ("category", 10_000, True, 1)
 
 
-def test_a_bare_column_holds_no_training_values(desk):
-    column = profile(desk, ["secret", "secret", "hidden"])
+def test_a_bare_column_holds_no_training_values(uploads):
+    column = profile(uploads, ["secret", "secret", "hidden"])
     assert [(entry.value, entry.rows) for entry in column.top] == [("secret", 2), ("hidden", 1)]
     assert "secret" not in column.bare().model_dump_json()

@@ -45,21 +45,25 @@ class LabelledRows:
         return replace(self, loaded=concatenate_batches(list(self.batches(columns))))
 
     def sample(self, columns: Sequence[Column], seed: int) -> tuple[Batch, Integers]:
-        """Random rows, and their places among the labelled ones. A large table is read in a few spaced windows."""
-        random, total = np.random.default_rng(seed), len(self.labelled)
-        wanted = min(SAMPLE_ROWS, max(SAMPLE_CELLS // len(columns), 500))
-        rows, windows = np.flatnonzero(self.labelled), [(0, len(self))]
-        if self.loaded is None and total * len(columns) > CELLS_READ_FOR_SAMPLE and len(rows) > 2 * wanted:
-            length = max(wanted // WINDOWS, 1)
-            windows = [(start, start + length) for start in np.linspace(0, len(rows) - length, WINDOWS).astype(int)]
-        offered = np.concatenate([np.arange(start, stop) for start, stop in windows])
-        places = random.choice(offered, min(wanted, len(offered)), replace=False)
+        """Random rows, and their indices among the labelled ones."""
+        size = min(SAMPLE_ROWS, max(SAMPLE_CELLS // len(columns), 500))
+        windows = self._sample_windows(len(columns), size)
+        candidates = np.concatenate([np.arange(start, stop) for start, stop in windows])
+        indices = np.random.default_rng(seed).choice(candidates, min(size, len(candidates)), replace=False)
         if self.loaded is not None:
-            return take_rows(self.loaded, places), places
-        chosen = replace(self, labelled=np.bincount(rows[places], minlength=total) > 0)
+            return take_rows(self.loaded, indices), indices
+        rows = np.flatnonzero(self.labelled)
+        chosen = replace(self, labelled=np.bincount(rows[indices], minlength=len(self.labelled)) > 0)
         read = (b for start, stop in windows for b in chosen.batches(columns, rows[start], rows[stop - 1] + 1))
         batches = [take_rows(batch, np.arange(batch.rows)) for batch in read]  # a copy, as a view pins its row group
-        return take_rows(concatenate_batches(batches), places.argsort().argsort()), places
+        return take_rows(concatenate_batches(batches), indices.argsort().argsort()), indices
+
+    def _sample_windows(self, width: int, size: int) -> list[tuple[int, int]]:
+        """The ranges of labelled rows to sample from: all of them, or in a large table a few that are evenly spaced."""
+        if self.loaded is not None or len(self.labelled) * width <= CELLS_READ_FOR_SAMPLE or len(self) <= 2 * size:
+            return [(0, len(self))]
+        length = max(size // WINDOWS, 1)
+        return [(start, start + length) for start in np.linspace(0, len(self) - length, WINDOWS).astype(int)]
 
 
 def kept_rows(batches: Iterator[Batch], kept: Flags) -> Iterator[Batch]:

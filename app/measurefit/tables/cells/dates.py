@@ -51,9 +51,8 @@ def parse_date(text: str, order: DateOrder | None = None, first_year: int = 1969
         orders = {"dmy": (year, month, day), "mdy": (year, day, month)}
         if order == "ymd":
             orders["ymd"] = (day, month, year)
-    return {
-        each: seconds for each, date in orders.items() if (seconds := _seconds(*date, fields, first_year)) is not None
-    }
+    candidates = {each: _seconds(*date, fields, first_year) for each, date in orders.items()}
+    return {each: seconds for each, seconds in candidates.items() if seconds is not None}
 
 
 def _seconds(year: str, month: str, day: str, clock: dict[str, str], first_year: int) -> float | None:
@@ -75,13 +74,11 @@ def _seconds(year: str, month: str, day: str, clock: dict[str, str], first_year:
 
 def date_candidates(text: str, cell_format: CellFormat) -> dict[DateOrder | None, float]:
     """As `parse_date`, and in a column that was declared to hold dates, in its own format and the rarer spellings."""
-    if (
-        cell_format.time_format
-        and (seconds := in_format(text, cell_format.time_format, cell_format.first_year)) is not None
-    ):
+    time_format, first_year = cell_format.time_format, cell_format.first_year
+    if time_format and (seconds := in_format(text, time_format, first_year)) is not None:
         return {None: seconds}
-    usual = parse_date(text, cell_format.date_order, cell_format.first_year)
-    return usual if usual or not cell_format.time_format else parse_rare_spellings(text, cell_format)
+    usual = parse_date(text, cell_format.date_order, first_year)
+    return usual if usual or not time_format else parse_rare_spellings(text, cell_format)
 
 
 def read_date(value: object, cell_format: CellFormat) -> float:

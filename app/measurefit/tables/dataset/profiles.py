@@ -158,10 +158,8 @@ class WordProfiler(ColumnProfiler):
             seen += len(texts)
         if seen < len(counts):
             lower = pc.utf8_lower(pc.utf8_trim_whitespace(encoded.values.slice(seen)))
-            missing = pc.is_in(
-                lower, buffers.from_texts(list(missing_spellings_of(self.cell_format)), empty_is_null=False)
-            )
-            self.filled += int(counts[seen:][~buffers.to_flags(missing)].sum())
+            missing = buffers.from_texts(list(missing_spellings_of(self.cell_format)), empty_is_null=False)
+            self.filled += int(counts[seen:][~buffers.to_flags(pc.is_in(lower, missing))].sum())
         self.rows += len(raw)
         codes = buffers.from_numpy(encoded.codes, encoded.codes >= 0)
         return StoredCells(pa.DictionaryArray.from_arrays(codes, encoded.values, safe=False))
@@ -174,10 +172,8 @@ class WordProfiler(ColumnProfiler):
             cell_format, counts = cell_format.model_copy(update=learned), Counter()
             for word, rows in self.counts.items():
                 counts[read_word(word, cell_format) or word] += rows
-        top = counts.most_common(_TOP) if len(counts) <= self.cap else []
-        return self._column(
-            len(counts), text, form=cell_format, top=[Frequency(value=word[:200], rows=n) for word, n in top]
-        )
+        top = [Frequency(value=word[:200], rows=rows) for word, rows in counts.most_common(_TOP)]
+        return self._column(len(counts), text, form=cell_format, top=top if len(counts) <= self.cap else [])
 
     def _is_text(self) -> bool:
         sample = list(self.counts)[:: len(self.counts) // 200 + 1]
@@ -230,6 +226,4 @@ PROFILES: dict[ColumnType, type[ColumnProfiler]] = {
 
 def make_profilers(names: list[str], types: list[InferredType]) -> list[ColumnProfiler]:
     cap = 10_000 if len(names) <= 1_000 else 100
-    return [
-        PROFILES[kind](name, kind, cell_format, cap) for name, (kind, cell_format) in zip(names, types, strict=True)
-    ]
+    return [PROFILES[inferred.type](name, *inferred, cap) for name, inferred in zip(names, types, strict=True)]

@@ -73,9 +73,8 @@ def read(file: File, context: ReadContext) -> RawTable:
             table.types[position] = "category"
         elif attribute.kind == "date":
             table.types[position] = "datetime"
-            table.stated_formats[position] = (
-                {"time_format": attribute.time_format} if attribute.time_format != TEXT else {}
-            )
+            if attribute.time_format != TEXT:
+                table.stated_formats[position] = {"time_format": attribute.time_format}
         elif attribute.kind == "string":
             table.strings.add(position)
     return table

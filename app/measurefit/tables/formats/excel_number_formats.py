@@ -82,55 +82,48 @@ def _of_styles(numbers: list[int], codes: dict[int, str]) -> dict[int, NumberFor
 def _walk(archive: zipfile.ZipFile, member: str, on_element: ElementHandler) -> None:
     """Give each element's name, without its prefix, and its attributes."""
     parser = expat.ParserCreate()
-    parser.StartElementHandler = lambda name, attributes: on_element(name.rpartition(":")[2], attributes)
+    parser.StartElementHandler = lambda name, attrs: on_element(name.rpartition(":")[2], attrs)
     with archive.open(member) as stream:
         parser.ParseFile(stream)
 
 
 def _elements(archive: zipfile.ZipFile, member: str) -> list[tuple[str, dict[str, str]]]:
     found: list[tuple[str, dict[str, str]]] = []
-    _walk(archive, member, lambda name, attributes: found.append((name, attributes)))
+    _walk(archive, member, lambda name, attrs: found.append((name, attrs)))
     return found
 
 
 def _sheet_member(archive: zipfile.ZipFile, workbook: str, relation: str) -> str:
-    targets = {
-        attributes.get("Id"): attributes.get("Target", "")
-        for _, attributes in _elements(archive, f"xl/_rels/{workbook}.rels")
-    }
+    targets = {attrs.get("Id"): attrs.get("Target", "") for _, attrs in _elements(archive, f"xl/_rels/{workbook}.rels")}
     return str(PurePosixPath("/xl", targets[relation])).lstrip("/")
 
 
 def _xlsx(archive: zipfile.ZipFile, sheet: str) -> FormatsByCell:
     codes, numbers, section = {}, [], ""
-    for name, attributes in _elements(archive, "xl/styles.xml"):
+    for name, attrs in _elements(archive, "xl/styles.xml"):
         if name in ("numFmts", "cellStyleXfs", "cellXfs", "dxfs"):
             section = name
         elif (section, name) == ("numFmts", "numFmt"):
-            codes[int(attributes["numFmtId"])] = attributes.get("formatCode", "")
+            codes[int(attrs["numFmtId"])] = attrs.get("formatCode", "")
         elif (section, name) == ("cellXfs", "xf"):
-            numbers.append(int(attributes.get("numFmtId", 0)))
+            numbers.append(int(attrs.get("numFmtId", 0)))
     if not (styles := {str(style): found for style, found in _of_styles(numbers, codes).items()}):
         return {}
-    sheets = {
-        attributes.get("name"): attributes
-        for name, attributes in _elements(archive, "xl/workbook.xml")
-        if name == "sheet"
-    }
+    sheets = {attrs.get("name"): attrs for name, attrs in _elements(archive, "xl/workbook.xml") if name == "sheet"}
     relation = {key.rpartition(":")[2]: value for key, value in sheets[sheet].items()}["id"]
     formats: FormatsByCell = {}
     row = column = 0
     style: NumberFormat | None = None
 
-    def on_element(name: str, attributes: dict[str, str]) -> None:
+    def on_element(name: str, attrs: dict[str, str]) -> None:
         nonlocal row, column, style
         if name == "c":
-            place, style = _PLACE.fullmatch(attributes.get("r", "")), styles.get(attributes.get("s", "0"))
+            place, style = _PLACE.fullmatch(attrs.get("r", "")), styles.get(attrs.get("s", "0"))
             row, column = (int(place[2]), column_number(place[1])) if place else (row, column + 1)
         elif name in ("v", "is") and style:
             formats[row - 1, column - 1] = style
         elif name == "row":
-            row, column = int(attributes.get("r", row + 1)), 0
+            row, column = int(attrs.get("r", row + 1)), 0
 
     _walk(archive, _sheet_member(archive, "workbook.xml", relation), on_element)
     return formats
@@ -202,18 +195,18 @@ def _ods(archive: zipfile.ZipFile, sheet: str) -> FormatsByCell:
     formats: FormatsByCell = {}
     is_wanted, rows, columns = False, range(0), range(0)
 
-    def on_element(name: str, attributes: dict[str, str]) -> None:
+    def on_element(name: str, attrs: dict[str, str]) -> None:
         nonlocal is_wanted, rows, columns
         if name == "table":
-            is_wanted, rows = attributes.get("table:name") == sheet, range(0)
+            is_wanted, rows = attrs.get("table:name") == sheet, range(0)
         elif name == "table-row":
-            rows, columns = range(rows.stop, rows.stop + int(attributes.get("table:number-rows-repeated", 1))), range(0)
+            rows, columns = range(rows.stop, rows.stop + int(attrs.get("table:number-rows-repeated", 1))), range(0)
         elif is_wanted and name in ("table-cell", "covered-table-cell"):
-            columns = range(columns.stop, columns.stop + int(attributes.get("table:number-columns-repeated", 1)))
+            columns = range(columns.stop, columns.stop + int(attrs.get("table:number-columns-repeated", 1)))
             found = NumberFormat(
-                attributes.get("office:value-type") == "percentage", _sign(attributes.get("office:currency", ""))
+                attrs.get("office:value-type") == "percentage", _sign(attrs.get("office:currency", ""))
             )
-            if found != PLAIN and "office:value" in attributes:
+            if found != PLAIN and "office:value" in attrs:
                 formats.update(((row, column), found) for row in rows for column in columns)
 
     _walk(archive, "content.xml", on_element)

@@ -31,26 +31,28 @@ def read(file: File, context: ReadContext) -> RawTable:
         for block in whole_lines(pieces, 4 * MIB):
             lines = (_NOT_DATA.sub("", block) if "#" in block or "qid:" in block else block).split("\n")[:-1]
             stripped = [line.strip() for line in lines]
-            numbers = np.flatnonzero(list(map(bool, stripped))) + lines_before + 1
+            line_numbers = np.flatnonzero(list(map(bool, stripped))) + lines_before + 1
             lines_before += len(lines)
-            if len(numbers):
-                yield list(map(RawColumn, _parse(buffers.from_texts(list(filter(None, stripped))), numbers, context)))
+            if len(line_numbers):
+                yield _parse(buffers.from_texts(list(filter(None, stripped))), line_numbers, context)
 
     return RawTable(["label", "features"], chunks(), {"encoding": encoding})
 
 
-def _parse(lines: Arrow, numbers: Integers, context: ReadContext) -> list[Arrow]:
+def _parse(lines: Arrow, line_numbers: Integers, context: ReadContext) -> Chunk:
+    """The labels and the vectors of these lines. `line_numbers` are for messages."""
     split = pc.ascii_split_whitespace(lines)
-    tokens, firsts = split.values, buffers.to_numpy(split.offsets, np.int32)
-    heads = tokens.take(buffers.from_numpy(firsts[:-1]))
-    labelled = ~buffers.to_flags(pc.match_substring(heads, ":"))
+    tokens, line_starts = split.values, buffers.to_numpy(split.offsets, np.int32)
+    first_tokens = tokens.take(buffers.from_numpy(line_starts[:-1]))
+    labelled = ~buffers.to_flags(pc.match_substring(first_tokens, ":"))
     is_entry = np.ones(len(tokens), np.bool_)
-    is_entry[firsts[:-1][labelled]] = False
-    entries, lengths = tokens.filter(buffers.from_numpy(is_entry)), np.diff(firsts) - labelled
+    is_entry[line_starts[:-1][labelled]] = False
+    entries, lengths = tokens.filter(buffers.from_numpy(is_entry)), np.diff(line_starts) - labelled
     rows = np.repeat(np.arange(len(lines)), lengths)
 
     def refuse(entry: int, reason: str) -> InputError:
-        return InputError(f"Line {numbers[rows[entry]]} has {abridged(entries[int(entry)].as_py())}, which {reason}.")
+        line, text = line_numbers[rows[entry]], entries[int(entry)].as_py()
+        return InputError(f"Line {line} has {abridged(text)}, which {reason}.")
 
     if not (valid := buffers.to_flags(pc.match_substring_regex(entries, f"^{_ENTRY}$"))).all():
         raise refuse(int(valid.argmin()), "is not LIBSVM's `index:value`")
@@ -67,7 +69,8 @@ def _parse(lines: Arrow, numbers: Integers, context: ReadContext) -> list[Arrow]
             raise refuse(order[repeated.argmax() + 1], "repeats an index")
         indices, values = indices[order], values[order]
     vectors = SparseRows(np.concatenate([[0], lengths]).cumsum(), indices.astype(np.int32), values, 0)
-    return [heads.take(buffers.from_numpy(np.arange(len(lines)), labelled)), buffers.from_sparse(vectors)]
+    labels = first_tokens.take(buffers.from_numpy(np.arange(len(lines)), labelled))
+    return [RawColumn(labels), RawColumn(buffers.from_sparse(vectors))]
 
 
 # Comments and rows of zeros may come first. An index has no leading zero, which tells 1:30 from the time 01:30.

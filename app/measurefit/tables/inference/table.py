@@ -38,16 +38,16 @@ class TypeInference:
 
     def __init__(self, file_table: FileTable, options: ReadOptions) -> None:
         self.names, self.options, table = file_table.names, options, file_table.table
-        asked = _declared_types(options.types, file_table.names)
+        asked = _declared_types(options.types, self.names)
         self.objects = table.objects - asked.keys()
         """The nested objects that give way to their fields."""
-        whole = tuple(f"{file_table.names[position]}." for position in table.objects & asked.keys())
-        fields = {at for at, name in enumerate(file_table.names) if name.startswith(whole)} - asked.keys()
+        whole = tuple(f"{self.names[position]}." for position in table.objects & asked.keys())
+        fields = {at for at, name in enumerate(self.names) if name.startswith(whole)} - asked.keys()
         self.hidden = self.objects | fields
         """The columns that are stored, and are not among the dataset's own."""
         self.declared = table.types | dict.fromkeys(self.hidden, _TEXT) | asked
         self.strings = table.strings
-        self.statistics = [CellStatistics() for _ in file_table.names]
+        self.statistics = [CellStatistics() for _ in self.names]
         delimiter: Any = table.parse.get("delimiter")
         self.base_format = CellFormat(
             date_order=options.date_order, gaps=missing_spellings(options.missing), delimiter=delimiter
@@ -61,14 +61,14 @@ class TypeInference:
         self._stated = [
             ({"time_format": times.TEXT} if self.declared.get(at) == "datetime" else {})
             | table.stated_formats.get(at, {})
-            for at in range(len(file_table.names))
+            for at in range(len(self.names))
         ]
 
     def observe(self, chunks: Iterator[list[RawColumn]]) -> Iterator[list[RawColumn]]:
         """The same chunks, each added to the statistics as it passes."""
-        stated_formats = [self._format_with(**stated) for stated in self._stated]
+        cell_formats = [self._format_with(**stated) for stated in self._stated]
         for chunk in chunks:
-            for statistics, raw, cell_format in zip(self.statistics, chunk, stated_formats, strict=True):
+            for statistics, raw, cell_format in zip(self.statistics, chunk, cell_formats, strict=True):
                 statistics.add(raw, cell_format)
             yield chunk
 
@@ -120,9 +120,8 @@ class TypeInference:
     def _short_years(self, position: int, cell_format: CellFormat) -> set[int]:
         statistics = self.statistics[position]
         numerals = statistics.numerals if "%y" in (cell_format.time_format or "") else []
-        return statistics.short_years | {
-            year for text in numerals if (year := short_year(text, cell_format)) is not None
-        }
+        years = (short_year(text, cell_format) for text in numerals)
+        return statistics.short_years | {year for year in years if year is not None}
 
     def assumptions(self, position: int, inferred: InferredType) -> tuple[Assumption, ...]:
         """What the reader chose for this column that neither an option nor the file states."""
@@ -156,7 +155,7 @@ def _commonest(choices: list[str | None]) -> str | None:
 
 
 def _declared_types(option: str | None, names: list[str]) -> dict[int, ColumnType]:
-    """From `name:type,name:type`, where a name may itself hold a comma or a colon."""
+    """Parse the option `types`, as `name:type,name:type`, where a name may itself hold a comma or a colon."""
     declared: dict[str, Any] = {}
     known, pending = get_args(ColumnType), ""
     for piece in filter(str.strip, (option or "").split(",")):
