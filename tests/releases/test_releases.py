@@ -18,7 +18,7 @@ from tests.servers import Server, postgres_database
 
 RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/answers.json.gz"))
 REMEDIES = {
-    "dataset": "Raise FORMAT_VERSION in tables/stored.py, and go on reading the earlier one.",
+    "dataset": "Raise FORMAT_VERSION in tables/dataset/stored.py, and go on reading the earlier one.",
     "model": "Raise VERSION in model/file.py, and upgrade the earlier one in model/upgrade.py.",
     "database": "Add a revision to migrations/versions.",
 }
