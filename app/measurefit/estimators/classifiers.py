@@ -77,12 +77,8 @@ class MeasureClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             [head] = self.model_.heads
             beyond: Floats = head.calibration.slope * (scores[0] - head.cut)
             return beyond if self._positive == 1 else -beyond
-        offsets = (
-            np.array([each.offset for each in (self.summary_.per_class or {}).values()])
-            if weights is None
-            else np.log(weights)
-        )
-        logs: Floats = np.log(self._calibrated(scores) + 1e-300) + offsets
+        tuned = [each.offset for each in (self.summary_.per_class or {}).values()]
+        logs: Floats = np.log(self._calibrated(scores) + 1e-300) + (tuned if weights is None else np.log(weights))
         return logs if self._positive is None else logs[:, 1] - logs[:, 0]
 
     def predict(self, X: Any) -> Any:

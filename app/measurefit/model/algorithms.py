@@ -2,11 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+from typing import TYPE_CHECKING, Annotated, TypeAlias
 
-from measurefit.arrays import Floats
-from measurefit.learn.shards import Features
-from measurefit.model.reasons.changes import Changes
+from measurefit.model.reasons.changes import Contributions
 from measurefit.model.reasons.kernels import kernel_contributions
 from measurefit.model.reasons.linear import linear_contributions
 from measurefit.model.scorers.kernel import KernelScorer
@@ -28,8 +26,7 @@ class Algorithm:
     title: str
     params: type[Params]
     scorer: type[Scorer]
-    contributions: Callable[[Any, Changes, Features], Floats]
-    """From a scorer, the changes from the reference row, and that row: what each change adds to the score."""
+    contributions: Contributions
     load_method: Callable[[], "Method"]
     """The solvers are imported only to train, since scoring must not wait for them."""
     check: Callable[["TrainingProblem"], None] = lambda problem: None

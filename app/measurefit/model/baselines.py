@@ -26,12 +26,6 @@ def compare(own: Metric, baselines: Sequence[Baseline], measure: Measure) -> lis
         # The intervals of folds that train on each other are widened by way of AUROC.
         metric = baseline.held_out.assess(list(dict.fromkeys([Auroc(), measure]))).overall[measure.name]
         units = baseline.held_out.units
-        comparisons.append(
-            Comparison(
-                name=baseline.name,
-                description=baseline.description,
-                metric=metric.estimate(units),
-                difference=own.less(metric, units),
-            )
-        )
+        estimates = {"metric": metric.estimate(units), "difference": own.less(metric, units)}
+        comparisons.append(Comparison(name=baseline.name, description=baseline.description, **estimates))
     return comparisons

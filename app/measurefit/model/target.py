@@ -31,9 +31,8 @@ class Target:
         match decision_rule(summary):
             case Threshold(labels=[negative, positive]):
                 inverted = positive not in summary.classes
-                return cls(
-                    summary.target, summary.classes, summary.classes.index(negative if inverted else positive), inverted
-                )
+                place = summary.classes.index(negative if inverted else positive)
+                return cls(summary.target, summary.classes, place, inverted)
         return cls(summary.target, summary.classes, None)
 
     @property
@@ -56,10 +55,9 @@ class Target:
 
     def coded(self, places: Integers) -> Integers:
         """Codes from places in `classes`. -1, for no label, stays."""
-        codes = (
-            places if self.positive is None else np.where(places < 0, -1, (places == self.positive) != self.inverted)
-        )
-        return codes.astype(np.int16 if len(self.classes) < 2**15 else np.int32)
+        if self.positive is not None:
+            places = np.where(places < 0, -1, (places == self.positive) != self.inverted)
+        return places.astype(np.int16 if len(self.classes) < 2**15 else np.int32)
 
     def codes_in(self, table: StoredTable, limits: Limits) -> tuple[Integers, list[Notice]]:
         """The codes of another table's rows."""

@@ -77,7 +77,7 @@ class Model:
     @cached_property
     def explainer(self) -> Explainer:
         scorers, algorithm = [head.scorer for head in self.heads], ALGORITHMS[self.summary.algorithm]
-        return Explainer(self.encoder, self.columns, scorers, self.reference_row, algorithm)
+        return Explainer(self.encoder, self.columns, scorers, self.reference_row, algorithm.contributions)
 
     @property
     def holds_training_rows(self) -> bool:

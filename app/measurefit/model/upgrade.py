@@ -18,10 +18,8 @@ def upgrade_from_1(model: dict[str, Any], array: Callable[[str], Floats]) -> Non
 def _upgrade_profiles(model: dict[str, Any], array: Callable[[str], Floats]) -> None:
     """Format 1 has the distribution of each date itself. It does not say which values were extreme, missing or rare."""
     profiles, encoder = model["profiles"], model["encoder"]
-    quantiles, counts = profiles["quantiles"], profiles["counts"] = (
-        array(profiles["quantiles"]),
-        array(profiles["counts"]),
-    )
+    quantiles = profiles["quantiles"] = array(profiles["quantiles"])
+    counts = profiles["counts"] = array(profiles["counts"])
     dates = [place for place, column in enumerate(model["columns"]) if column["type"] == "datetime"]
     profiles["dates"] = {
         "quantities": [{"column": model["columns"][place]["name"]} for place in dates],

@@ -69,9 +69,9 @@ def effects_of(model: Model, heads: list[int]) -> Effects:
     affordable = int(np.clip(CELLS_EXAMINED // (CURVE_POINTS * max(len(profiles), 1)), 6, MOST_EXAMINED))
     probe = _Probe(model, heads)
     if len(varied) > affordable:
-        promise = probe.promise([profile for profile, _ in varied], affordable)
-        varied = sorted(varied, key=lambda each: -promise[each[0].column.name])[:affordable]
-    found = [effect for profile, tally in varied for effect in probe.effects(profile, tally.astype(float))]
+        importance = probe.importance([profile for profile, _ in varied], affordable)
+        varied = sorted(varied, key=lambda each: -importance[each[0].column.name])[:affordable]
+    found = [effect for profile, rows in varied for effect in probe.effects(profile, rows.astype(float))]
     shown = sorted((each for each in found if each.size > LEAST_EFFECT), key=lambda each: -each.size)[:MOST_SHOWN]
     return Effects(shown, _odds_axis(shown), len(varied), curveless)
 
@@ -80,22 +80,22 @@ class _Probe:
     def __init__(self, model: Model, heads: list[int]) -> None:
         self._model, self._encoder, self._heads = model, model.encoder, heads
         row = model.reference_row
-        self._copies = take_rows(row, np.zeros(CURVE_POINTS, int))
+        self._reference_rows = take_rows(row, np.zeros(CURVE_POINTS, int))
         self._reference_logits = self._logits(self._encoder.encode(row))
 
-    def promise(self, profiles: list[Profile], most: int) -> dict[str, float]:
+    def importance(self, profiles: list[Profile], most: int) -> dict[str, float]:
         """Which columns of a wide model are worth a curve: the largest reasons of a low row and of a high one."""
-        rows = take_rows(self._copies, np.arange(2))
+        rows = take_rows(self._reference_rows, np.arange(2))
         for profile in profiles:
             cells: Cells = profile.quantiles[[1, -2]]
             if profile.column.type == "category":
                 cells = Words(profile.levels, np.array([at if at < len(profile.levels) else -1 for at in (1, 2)]))
             rows.cells[profile.column.name] = cells
-        promise: dict[str, float] = defaultdict(float)
+        importance: dict[str, float] = defaultdict(float)
         for head in self._heads:
             for reason in chain(*self._model.explainer.reasons(rows, np.full(2, head), most)):
-                promise[reason["column"]] += abs(reason["contribution"]) * self._model.heads[head].calibration.slope
-        return promise
+                importance[reason["column"]] += abs(reason["contribution"]) * self._model.heads[head].calibration.slope
+        return importance
 
     def effects(self, profile: Profile, counts: Floats) -> Iterator[Effect]:
         name = profile.column.name
@@ -128,13 +128,13 @@ class _Probe:
                 xs, title = np.unique(calendar_part(kind, profile.quantiles)), f"{name}: year"
             else:
                 xs = np.linspace(low, high, CURVE_POINTS)
-            features = self._encoder.encode(self._copies)
+            features = self._encoder.encode(self._reference_rows)
             features.dense[index, : len(xs)] = (xs.clip(low, high) - numbers.origin[index]) / numbers.span[index]
             log_odds = (self._logits(features) - self._reference_logits)[:, : len(xs)]
             yield Effect(name, title, xs, log_odds, _spread(log_odds, np.ones(len(xs))))
 
     def _with(self, column: str, cells: Cells) -> Floats:
-        batch = replace(self._copies, cells={**self._copies.cells, column: cells})
+        batch = replace(self._reference_rows, cells={**self._reference_rows.cells, column: cells})
         return self._logits(self._encoder.encode(batch)) - self._reference_logits
 
     def _logits(self, features: Features) -> Floats:

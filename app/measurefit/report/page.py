@@ -9,7 +9,7 @@ from measurefit.model.summary import ClassSummary, Explanation, ModelSummary, So
 from measurefit.model.trained import Model
 from measurefit.report.charts import Axis
 from measurefit.report.effects import Effects, effects_of
-from measurefit.report.quality import largest_classes, path_chart, quality_of, spread_of
+from measurefit.report.quality import box_plots, largest_classes, path_chart, quality_of
 from measurefit.report.rendering import Html, render
 
 MOST_CLASSES_DRAWN, MOST_CLASSES_LISTED, MOST_TERMS = 5, 20, 40
@@ -49,8 +49,8 @@ def render_report(model: Model, name: str, created_at: datetime | None = None) -
         drawn=list(zip(names, drawn, strict=True)),
         quality=quality_of(summary, held, heads) if held else None,
         comparison_axis=_comparison_axis(summary),
-        by_fold=spread_of(summary.validation.folds),
-        by_class=spread_of(by_class),
+        by_fold=box_plots(summary.validation.folds),
+        by_class=box_plots(by_class),
         weakest=_weakest(summary, classes),
         effects=effects,
         path=path_chart(summary, drawn),

@@ -27,7 +27,7 @@ class Confusion(NamedTuple):
     """Actual × predicted."""
 
 
-class ScoreHistogram(NamedTuple):
+class BoxPlots(NamedTuple):
     """Box plots of several metrics on one axis."""
 
     axis: Axis
@@ -119,19 +119,19 @@ def _confusion(summary: ModelSummary, held: HeldOut) -> Confusion:
     return Confusion(labels, counts.reshape(len(labels), -1).tolist())
 
 
-def spread_of(samples: list[dict[str, float]]) -> list[ScoreHistogram]:
+def box_plots(samples: list[dict[str, float]]) -> list[BoxPlots]:
     """Of metrics by fold or by class. Cost has units of its own, and so an axis of its own."""
     names = dict.fromkeys(name for sample in samples for name in sample)
     values = {name: [sample[name] for sample in samples if name in sample] for name in names}
     boxes = {name: Box.of(each) for name, each in values.items() if len(each) > 1}
-    spreads = []
+    plots = []
     for is_cost in (False, True):
         if group := {name: box for name, box in boxes.items() if (name == "cost") == is_cost}:
             low, high = min(box.low for box in group.values()), max(box.high for box in group.values())
             margin = (high - low) / 10 + 0.01
             high = high + margin if is_cost else min(high + margin, 1)
-            spreads.append(ScoreHistogram(Axis.over("", max(low - margin, 0), high), group))
-    return spreads
+            plots.append(BoxPlots(Axis.over("", max(low - margin, 0), high), group))
+    return plots
 
 
 def path_chart(summary: ModelSummary, explanations: list[Explanation]) -> Chart | None:

@@ -1,11 +1,13 @@
 """Putting a job's results together as a model that describes itself."""
 
+from collections import Counter
 from collections.abc import Sequence
 from statistics import median_high
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from measurefit.arrays import Integers
 from measurefit.encoding.encoder import Encoder
 from measurefit.learn.shards import inside
 from measurefit.metrics.estimate import Estimate
@@ -25,7 +27,8 @@ from measurefit.training.preparation import PreparedData
 from measurefit.training.reference_row import reference_row
 from measurefit.training.search import Search, Selection
 from measurefit.training.validation.row_order import order_warnings
-from measurefit.training.validation.stability import column_stability
+
+FEWEST_STABILITY_FOLDS = 3
 
 
 class TrainingResults(NamedTuple):
@@ -113,18 +116,27 @@ def class_fields(
 def explain(data: PreparedData, search: Search, head: int, fit: FinishedFit) -> Explanation:
     """The algorithm's own account of a head, with what tuning found on the way to it."""
     selection, measure = Selection(head, data.plan.design.tuning), data.problem.measure
-    inputs, chosen = data.encoder.feature_inputs(), search.chosen(selection)
+    inputs, chosen, history = data.encoder.feature_inputs(), search.chosen(selection), search.histories[selection]
     path = [
         Trial(
             columns=median_high(len(np.setdiff1d(inputs[features], [-1])) for features in result.features),
             value=result.gain if measure.higher_is_better else -result.gain,
             chosen=result.candidate == chosen,
         )
-        for result in search.histories[selection]
+        for result in history
         if result.features
     ]
-    stability = column_stability(search, selection, data.encoder, fit.scorer.features_used())
+    by_fold = next((result.features for result in history if result.candidate == chosen), [])
+    stability = column_stability(fit.scorer.features_used(), by_fold, data.encoder)
     return fit.explanation.model_copy(update={"path": path, "stability": stability})
+
+
+def column_stability(used: Integers, used_by_fold: list[Integers], encoder: Encoder) -> dict[str, float]:
+    """For each column behind the features `used`, the share of the tuning folds whose own model read it too."""
+    if len(used_by_fold) < FEWEST_STABILITY_FOLDS:
+        return {}
+    counts = Counter(column for features in used_by_fold for column in encoder.columns_read(features))
+    return {column: counts[column] / len(used_by_fold) for column in encoder.columns_read(used)}
 
 
 def shared_params(explanations: Sequence[Explanation]) -> dict[str, object]:

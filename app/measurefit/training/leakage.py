@@ -1,5 +1,7 @@
 """Columns that give the label away. They are usually recorded after the event, and will not be there in use."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from measurefit.arrays import Flags, Floats, Integers
@@ -45,10 +47,7 @@ def explained(encoder: Encoder, sample: Features, positive: Flags) -> Floats:
     excess = np.bincount(sparse.indices, np.repeat(positive - rate, np.diff(sparse.starts)), sparse.width)
     between = excess**2 / np.maximum(counts, 1) / (rows * rate * (1 - rate))
     np.maximum.at(shares, sparse_columns, between * rows / np.maximum(rows - counts, 1))
-    first = len(encoder.flags)
-    for start, stop in zip(
-        encoder.block_starts[first:], encoder.block_starts[first + 1 :][: len(encoder.categories)], strict=False
-    ):
+    for start, stop in pairwise(encoder.block_starts[len(encoder.flags) :][: len(encoder.categories) + 1]):
         # Adjusted for the count of levels, since enough of them explain any labels.
         free = rows - np.count_nonzero(counts[start:stop])
         if free > rows / 2:

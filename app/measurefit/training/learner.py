@@ -107,10 +107,10 @@ class Learner(Protocol[Candidate, Fit]):
 class Method(Protocol):
     """An algorithm's `learner` module."""
 
-    def shard_count(self, params: Any, setting: TrainingSetup, requested: int | None, by_size: int) -> int:
+    def shard_count(self, params: Any, setup: TrainingSetup, requested: int | None, by_size: int) -> int:
         """How many shards to cut the rows into. It depends on the data and the settings, never on the machine."""
 
     def prepare(
-        self, params: Any, setting: TrainingSetup, executor: Executor, positives: Sequence[int]
+        self, params: Any, setup: TrainingSetup, executor: Executor, positives: Sequence[int]
     ) -> Learner[Any, Any]:
         """The learner for the classes `positives`."""

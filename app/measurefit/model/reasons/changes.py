@@ -1,7 +1,8 @@
 """How rows differ from the reference row, feature by feature."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -51,3 +52,7 @@ class Changes:
         shares, (steps, places) = np.zeros(len(self.rows)), self.among(features)
         shares[steps] = weights[places] * self.moves[steps]
         return shares
+
+
+Contributions: TypeAlias = Callable[[Any, Changes, Features], Floats]
+"""From a scorer, the changes from the reference row, and that row: what each change adds to the score."""

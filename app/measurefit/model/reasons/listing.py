@@ -12,8 +12,7 @@ from measurefit.encoding.blocks import Text, Vector
 from measurefit.encoding.calendar import DAY
 from measurefit.encoding.encoder import Encoder
 from measurefit.learn.shards import Features
-from measurefit.model.algorithms import Algorithm
-from measurefit.model.reasons.changes import Changes
+from measurefit.model.reasons.changes import Changes, Contributions
 from measurefit.model.scorers.protocol import Scorer
 from measurefit.tables.batch import Batch, numbers_in
 from measurefit.tables.cells.json_values import json_values
@@ -31,9 +30,9 @@ class Explainer:
         columns: Sequence[Column],
         scorers: Sequence[Scorer],
         reference: Batch,
-        algorithm: Algorithm,
+        contributions: Contributions,
     ) -> None:
-        self._contributions = algorithm.contributions
+        self._contributions = contributions
         self._encoder, self._scorers, self._reference_features = encoder, scorers, encoder.encode(reference)
         self._columns: Mapping[str, Column] = {column.name: column for column in columns}
         self._reference_values = {name: self._values(reference, name)[0] for name in encoder.column_names}

@@ -181,10 +181,9 @@ class KernelScorer:
         size = max(8, CHUNK_ENTRIES // max(1, len(self.bumps.knots), *(len(part.sparse) for part in self.supports)))
         parts: list[Support | Bumps] = [*self.supports, *([self.bumps] if len(self.bumps.knots) else [])]
         for start in range(0, len(features), size):
-            chunk = (
-                features if len(features) <= size else features.take(np.arange(start, min(start + size, len(features))))
-            )
-            scores[start : start + size] += sum(part.scores(chunk) for part in parts)
+            stop = min(start + size, len(features))
+            chunk = features if len(features) <= size else features.take(np.arange(start, stop))
+            scores[start:stop] += sum(part.scores(chunk) for part in parts)
         return scores
 
     def features_used(self) -> Integers:

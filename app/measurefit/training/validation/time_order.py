@@ -26,10 +26,8 @@ def sorting_dates(source: LabelledRows, columns: Sequence[Column]) -> tuple[Colu
         times = np.concatenate([numbers_in(batch, column.name) for batch in source.batches([column])])
         known = np.flatnonzero(~np.isnan(times))
         if (share := disorder(times[known])) < least:
-            found, least = (
-                (column, times[known[np.searchsorted(known, np.arange(len(times))).clip(max=len(known) - 1)]]),
-                share,
-            )
+            next_known = known[np.searchsorted(known, np.arange(len(times))).clip(max=len(known) - 1)]
+            found, least = (column, times[next_known]), share
     return found
 
 
