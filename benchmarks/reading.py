@@ -77,7 +77,7 @@ def _uploaded(path: Path) -> tuple[float, float]:
 
     with Server(path.parent) as server, path.open("rb") as file:
         server.wait_for_spare()
-        processes = [server.process, *server.children("offloaded")]
+        processes = [server.process, *server.children("request_child")]
         with ThreadPoolExecutor(1) as pool:
             start, peaks = time.perf_counter(), {}
             sent = pool.submit(upload, server.client, iter(lambda: file.read(2**20), b""))

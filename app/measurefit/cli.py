@@ -16,25 +16,25 @@ from measurefit.service.errors import Unavailable
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
-def _reading(meaning: str) -> Any:
+def _reading_option(meaning: str) -> Any:
     return Option(help=meaning, rich_help_panel="Reading the file (detected if omitted)")
 
 
-def _validating(meaning: str, **checks: Any) -> Any:
+def _validation_option(meaning: str, **checks: Any) -> Any:
     return Option(help=meaning, rich_help_panel="Validation", **checks)
 
 
 Files = Annotated[list[Path], Argument(exists=True, dir_okay=False, help="Several must have the same columns.")]
 DataDir = Annotated[Path | None, Option(help="Where the service keeps its files.", show_default="./measurefit-data")]
-Format = Annotated[str | None, _reading("Such as csv, parquet or libsvm.")]
-Delimiter = Annotated[str | None, _reading("What separates cells.")]
-Decimal = Annotated[str | None, _reading("The decimal mark.")]
-Encoding = Annotated[str | None, _reading("Of a file that is not UTF-8, such as windows-1252.")]
-Header = Annotated[bool | None, _reading("Whether the first row names the columns.")]
-Sheet = Annotated[str | None, _reading("Of a workbook.")]
-Missing = Annotated[str | None, _reading("More spellings of a missing value, separated by commas.")]
-DateOrder = Annotated[str | None, _reading("The order of day and month, such as dmy.")]
-Types = Annotated[str | None, _reading("Such as zip:category,notes:text.")]
+Format = Annotated[str | None, _reading_option("Such as csv, parquet or libsvm.")]
+Delimiter = Annotated[str | None, _reading_option("What separates cells.")]
+Decimal = Annotated[str | None, _reading_option("The decimal mark.")]
+Encoding = Annotated[str | None, _reading_option("Of a file that is not UTF-8, such as windows-1252.")]
+Header = Annotated[bool | None, _reading_option("Whether the first row names the columns.")]
+Sheet = Annotated[str | None, _reading_option("Of a workbook.")]
+Missing = Annotated[str | None, _reading_option("More spellings of a missing value, separated by commas.")]
+DateOrder = Annotated[str | None, _reading_option("The order of day and month, such as dmy.")]
+Types = Annotated[str | None, _reading_option("Such as zip:category,notes:text.")]
 
 
 def _print_version(asked: bool) -> None:
@@ -103,14 +103,14 @@ def train(
     time_limit: Annotated[float | None, Option(help="Seconds; the best model by then is kept.")] = None,
     seed: Annotated[int | None, Option(help="Of the splits.", show_default="0")] = None,
     as_json: Annotated[bool, Option("--json", help="Print the model's whole summary as JSON.")] = False,
-    validation: Annotated[str | None, _validating("auto, cv, holdout or none.")] = None,
-    folds: Annotated[int | None, _validating("For cv.")] = None,
-    fraction: Annotated[float | None, _validating("The share of rows that a holdout tests on.")] = None,
-    validation_file: Annotated[Path | None, _validating("Rows to make choices on.", exists=True)] = None,
-    test_file: Annotated[Path | None, _validating("Rows to measure on.", exists=True)] = None,
-    group_column: Annotated[str | None, _validating("Rows that share a value stay together.")] = None,
-    time_column: Annotated[str | None, _validating("Train on earlier rows, and test on later ones.")] = None,
-    ordered: Annotated[bool | None, _validating("The same, where the rows are in time order.")] = None,
+    validation: Annotated[str | None, _validation_option("auto, cv, holdout or none.")] = None,
+    folds: Annotated[int | None, _validation_option("For cv.")] = None,
+    fraction: Annotated[float | None, _validation_option("The share of rows that a holdout tests on.")] = None,
+    validation_file: Annotated[Path | None, _validation_option("Rows to make choices on.", exists=True)] = None,
+    test_file: Annotated[Path | None, _validation_option("Rows to measure on.", exists=True)] = None,
+    group_column: Annotated[str | None, _validation_option("Rows that share a value stay together.")] = None,
+    time_column: Annotated[str | None, _validation_option("Train on earlier rows, and test on later ones.")] = None,
+    ordered: Annotated[bool | None, _validation_option("The same, where the rows are in time order.")] = None,
     format: Format = None,
     delimiter: Delimiter = None,
     decimal: Decimal = None,
@@ -205,6 +205,7 @@ def demo() -> None:
 
 @contextmanager
 def _plain_errors() -> Iterator[None]:
+    """Show an expected error as one line, with no traceback."""
     try:
         yield
     except BrokenPipeError:

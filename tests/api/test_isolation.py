@@ -42,7 +42,7 @@ def test_a_request_past_the_memory_limit_fails_alone(capped):
 
 def test_an_upload_whose_reader_is_killed_leaves_nothing_and_the_next_one_works(capped):
     capped.upload(churn_csv())
-    readers, before = capped.children("request_worker"), capped.client.get("/v1/datasets").json()
+    readers, before = capped.children("request_child"), capped.client.get("/v1/datasets").json()
     for reader in readers:
         reader.suspend()
     with ThreadPoolExecutor(1) as pool:

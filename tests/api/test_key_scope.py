@@ -7,7 +7,7 @@ import pytest
 from pydantic import SecretStr
 from starlette.responses import Response
 
-from measurefit.api.guard import Guard
+from measurefit.api.middleware.access_control import AccessControl
 from measurefit.service.settings import Settings
 
 
@@ -26,6 +26,8 @@ from measurefit.service.settings import Settings
 )
 def test_the_whole_path_decides_what_a_key_may_reach(key, method, path, status):
     settings = Settings.model_construct(api_keys=(SecretStr("full"),), predict_keys=(SecretStr("predict"),))
-    client = httpx.AsyncClient(transport=httpx.ASGITransport(Guard(Response(), settings)), base_url="http://localhost")
+    client = httpx.AsyncClient(
+        transport=httpx.ASGITransport(AccessControl(Response(), settings)), base_url="http://localhost"
+    )
     response = asyncio.run(client.request(method, path, headers={"Authorization": f"Bearer {key}"}))
     assert response.status_code == status

@@ -51,7 +51,7 @@ def test_a_database_of_a_newer_version_is_refused(service):
 
 
 @pytest.mark.parametrize("settings", ["postgres"], indirect=True)
-def test_on_postgres_a_signal_reaches_another_service(service, settings):
+def test_on_postgres_a_notification_reaches_another_service(service, settings):
     heard = threading.Event()
     with open_service(settings) as other, other.notifications.listening("topic", heard.set):
         assert eventually(lambda: service.notifications.send("topic") or heard.is_set(), seconds=10)

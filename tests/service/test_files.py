@@ -16,7 +16,7 @@ from tests.servers import s3_prefix
 
 def test_a_sweep_takes_only_files_whose_write_was_given_up(service, upload, tmp_path):
     dataset, folder = upload(service), service.storage.folder / "datasets"
-    service.files.write("datasets/orphan", tmp_path / "churn.csv")
+    service.loose_files.write("datasets/orphan", tmp_path / "churn.csv")
     (folder / "orphan#1").write_text("half of an interrupted write")
     (folder / "of-another-database").write_text("kept")
     service.sweep()
@@ -27,19 +27,19 @@ def test_a_sweep_takes_only_files_whose_write_was_given_up(service, upload, tmp_
     service.sweep()
     assert {path.name for path in folder.iterdir()} == {f"{dataset.id}.parquet", "of-another-database"}
     with pytest.raises(Unavailable), service.database.write() as connection:
-        service.files.adopt(connection, "datasets/orphan")
+        service.loose_files.adopt(connection, "datasets/orphan")
 
 
 def test_a_slow_deletion_from_storage_holds_up_no_write_and_its_file_cannot_be_adopted(service, monkeypatch):
     def adopt():
         with pytest.raises(Unavailable, match="given up"), service.database.write() as connection:
-            service.files.adopt(connection, "datasets/doomed")
+            service.loose_files.adopt(connection, "datasets/doomed")
 
-    service.files.reserve("datasets/doomed", 3600)
+    service.loose_files.reserve("datasets/doomed", 3600)
     with ThreadPoolExecutor(1) as pool:
         meanwhile = []
         monkeypatch.setattr(service.storage, "delete", lambda _: meanwhile.append(pool.submit(adopt).result(10)))
-        service.files.discard("datasets/doomed")
+        service.loose_files.discard("datasets/doomed")
     assert meanwhile
 
 

@@ -76,7 +76,7 @@ def test_a_later_try_has_the_time_that_the_earlier_ones_left(service, leases, jo
     service.jobs.submit(job_request)
     for left in (3600, 2600, 1600, 900):
         claim = leases.claim()
-        assert claim.left_of(3600) == pytest.approx(left, abs=50)
+        assert claim.time_left(3600) == pytest.approx(left, abs=50)
         leases.renew(replace(claim, made_at=claim.made_at - 1000))
         let_leases_end(service)
 

@@ -5,7 +5,7 @@ from sqlalchemy import func, select
 
 from measurefit.model.summary import Goal
 from measurefit.service.database.schema import trained_rows
-from measurefit.service.evaluations import EvaluationRequest, evaluate_model
+from measurefit.service.resources.evaluations import EvaluationRequest, evaluate_model
 from measurefit.service.resources.jobs import JobRequest
 from measurefit.service.resources.models import NewModel
 from measurefit.tables.schema import ReadOptions, SourceFile

@@ -7,11 +7,16 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 from pydantic.warnings import UnsupportedFieldAttributeWarning
 
-from measurefit.api import (
+from measurefit.api import openapi
+from measurefit.api.middleware.access_control import AccessControl
+from measurefit.api.middleware.fast_path import FastPath
+from measurefit.api.middleware.timing import Timing
+from measurefit.api.problems import add_error_handlers
+from measurefit.api.routes import (
     aliases,
+    assessment,
     batch_predictions,
     datasets,
-    decisions,
     docs,
     exports,
     health,
@@ -21,10 +26,6 @@ from measurefit.api import (
     overview,
     predictions,
 )
-from measurefit.api.fast_path import FastPath
-from measurefit.api.guard import Guard
-from measurefit.api.metrics import Timing
-from measurefit.api.problems import answer_with_problems
 from measurefit.service.service import Service
 
 # Routes are tried in this order, so the hot path leads.
@@ -35,7 +36,7 @@ ROUTERS = [
     jobs.router,
     models.router,
     exports.router,
-    decisions.router,
+    assessment.router,
     batch_predictions.router,
     aliases.router,
     health.router,
@@ -54,7 +55,7 @@ def create_app(service: Service) -> FastAPI:
         static_url="/docs-assets",
         title="measurefit",
         version=version("measurefit"),
-        description=docs.INTRODUCTION,
+        description=openapi.INTRODUCTION,
         openapi_tags=[{"name": tag} for tag in TAGS],
         generate_unique_id_function=lambda route: route.name,
         separate_input_output_schemas=False,
@@ -63,9 +64,9 @@ def create_app(service: Service) -> FastAPI:
     app.state.service = service
     for router in ROUTERS:
         app.include_router(router)
-    answer_with_problems(app)
+    add_error_handlers(app)
     app.add_middleware(FastPath, handlers=app.exception_handlers)
-    app.add_middleware(Guard, settings=service.settings)
+    app.add_middleware(AccessControl, settings=service.settings)
     app.add_middleware(Timing, settings=service.settings)
-    docs.complete(app.openapi(), service.settings.has_keys)
+    openapi.add_shared_parts(app.openapi(), service.settings.has_keys)
     return app

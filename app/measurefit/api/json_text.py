@@ -1,4 +1,4 @@
-"""JSON as clients write it."""
+"""Parsing a request's JSON."""
 
 from typing import Any
 

@@ -15,7 +15,7 @@ M = TypeVar("M", bound=BaseModel)
 # The docs page replaces each of these with the id of the last thing of its kind that was created on it.
 EXAMPLE_DATASET, EXAMPLE_JOB, EXAMPLE_MODEL = "ds_example", "job_example", "mod_example"
 EXAMPLE_EARLIER_MODEL = "mod_earlier"
-LONGEST_WAIT_SECONDS = 3600
+MAX_WAIT_SECONDS = 3600
 
 
 def example(value: object) -> dict[str, Any]:
@@ -43,10 +43,10 @@ async def _wait(
 ) -> float:
     """RFC 7240: a preference that is not understood is ignored."""
     asked = re.search(r'(?:^|[,;])\s*wait\s*=\s*"?([0-9]+(?:\.[0-9]+)?)', prefer or "", re.IGNORECASE)
-    return min(float(asked[1]), LONGEST_WAIT_SECONDS) if asked else 0
+    return min(float(asked[1]), MAX_WAIT_SECONDS) if asked else 0
 
 
-TheService = Annotated[Service, Depends(_service)]
+ServiceDependency = Annotated[Service, Depends(_service)]
 WaitSeconds = Annotated[float, Depends(_wait)]
 Paging = Annotated[PageRequest, Query()]
 DatasetId = Annotated[str, Path(openapi_examples=example(EXAMPLE_DATASET))]

@@ -13,7 +13,7 @@ from starlette.types import Receive, Scope, Send
 
 from measurefit.problems import InputError, LimitError, Record
 from measurefit.service.errors import Conflict, NotFound, QueueFull, Unavailable
-from measurefit.service.validation_messages import describe
+from measurefit.service.validation_messages import describe_errors
 
 log = structlog.get_logger()
 
@@ -42,13 +42,13 @@ class InferenceError(Record):
     error: str
 
 
-def speaks_open_inference(path: str) -> bool:
+def is_open_inference(path: str) -> bool:
     return f"{path}/".startswith("/v2/")
 
 
 class _ProblemResponse(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if not speaks_open_inference(scope["path"]):
+        if not is_open_inference(scope["path"]):
             return await super().__call__(scope, receive, send)
         body = InferenceError(error=ProblemDetails.model_validate_json(bytes(self.body)).detail).model_dump_json()
         headers = {name: value for name, value in self.headers.items() if not name.startswith("content-")}
@@ -64,22 +64,22 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) 
     return _ProblemResponse(body.model_dump_json(), status, {**retry, **(headers or {})}, MEDIA_TYPE)
 
 
-def answer_with_problems(app: FastAPI) -> None:
+def add_error_handlers(app: FastAPI) -> None:
     for kind in STATUSES:
-        app.exception_handler(kind)(_known)
-    app.exception_handler(HTTPException)(_http)
-    app.exception_handler(RequestValidationError)(_invalid)
-    app.exception_handler(ClientDisconnect)(_cut_short)
-    app.exception_handler(MemoryError)(_exhausted)
-    app.exception_handler(OSError)(_exhausted)
-    app.exception_handler(Exception)(_unforeseen)
+        app.exception_handler(kind)(_on_known_error)
+    app.exception_handler(HTTPException)(_on_http_error)
+    app.exception_handler(RequestValidationError)(_on_invalid_request)
+    app.exception_handler(ClientDisconnect)(_on_disconnect)
+    app.exception_handler(MemoryError)(_on_system_error)
+    app.exception_handler(OSError)(_on_system_error)
+    app.exception_handler(Exception)(_on_bug)
 
 
-async def _known(_: Request, error: Exception) -> Response:
+async def _on_known_error(_: Request, error: Exception) -> Response:
     return problem(next(status for kind, status in STATUSES.items() if isinstance(error, kind)), str(error))
 
 
-async def _http(request: Request, error: HTTPException) -> Response:
+async def _on_http_error(request: Request, error: HTTPException) -> Response:
     path = request.scope["path"][:200]
     if error.status_code == 404:
         return problem(404, f"There is nothing at {path}. /docs lists the calls.")
@@ -91,19 +91,19 @@ async def _http(request: Request, error: HTTPException) -> Response:
     return problem(error.status_code, error.detail, error.headers)
 
 
-async def _invalid(request: Request, error: RequestValidationError) -> Response:
+async def _on_invalid_request(request: Request, error: RequestValidationError) -> Response:
     # Each location starts with "body", "query", "header" or "path".
-    faults = [{**fault, "loc": fault["loc"][1:]} for fault in error.errors()]
-    in_body = all(fault["loc"][0] == "body" for fault in error.errors())
+    errors = [{**each, "loc": each["loc"][1:]} for each in error.errors()]
+    in_body = all(each["loc"][0] == "body" for each in error.errors())
     shape = request.scope["route"].body_field.field_info.annotation if in_body else None
-    return problem(422, describe(faults, shape))
+    return problem(422, describe_errors(errors, shape))
 
 
-async def _cut_short(_: Request, error: Exception) -> Response:
+async def _on_disconnect(_: Request, error: Exception) -> Response:
     return problem(400, "The connection closed before the body had arrived.")
 
 
-async def _exhausted(_: Request, error: Exception) -> Response:
+async def _on_system_error(_: Request, error: Exception) -> Response:
     if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
         log.warning("disk full")
         return problem(503, "The disk of MEASUREFIT_DATA_DIR is full. Delete datasets, or free some space.")
@@ -112,6 +112,6 @@ async def _exhausted(_: Request, error: Exception) -> Response:
     return problem(503, f"The service's machine could not carry out this request: {cause}.")
 
 
-async def _unforeseen(_: Request, error: Exception) -> Response:
+async def _on_bug(_: Request, error: Exception) -> Response:
     # Starlette raises the error again after this answer, and the server logs it.
-    return problem(500, "This is a fault in measurefit. The service's log has the details.")
+    return problem(500, "This is a bug in measurefit. The service's log has the details.")

@@ -17,7 +17,7 @@ from measurefit.limits import MIB
 from measurefit.problems import InputError, Record
 from measurefit.tables.schema import SourceFile
 
-MOST_FILES = 10_000
+MAX_FILES = 10_000
 UNNAMED = "upload"
 
 
@@ -36,7 +36,7 @@ def upload_body(**raw: dict[str, Any]) -> dict[str, Any]:
 
 @asynccontextmanager
 async def uploaded(request: Request) -> AsyncIterator[list[SourceFile]]:
-    """At least one file. They are gone after the block."""
+    """The request's files, of which there is at least one. They are deleted after the block."""
     cleanup = ExitStack()
     try:
         folder = cleanup.enter_context(service_of(request).scratch.folder())
@@ -44,7 +44,7 @@ async def uploaded(request: Request) -> AsyncIterator[list[SourceFile]]:
             yield await _save_parts(request, folder)
         else:
             with (folder / "0").open("wb") as file:
-                await _pour(request, file.write)
+                await _stream_body(request, file.write)
                 if not file.tell():
                     raise InputError("The body is empty. Send a file, as in curl -F file=@table.csv.")
             yield [SourceFile(folder / "0", request.query_params.get("filename") or UNNAMED)]
@@ -54,7 +54,7 @@ async def uploaded(request: Request) -> AsyncIterator[list[SourceFile]]:
             await to_thread.run_sync(cleanup.close)
 
 
-async def _pour(request: Request, write: Callable[[bytes], object]) -> None:
+async def _stream_body(request: Request, write: Callable[[bytes], object]) -> None:
     """Pass the body to `write` off the loop, in pieces large enough to be worth the change of thread."""
 
     def write_all(pieces: list[bytes]) -> None:
@@ -74,9 +74,9 @@ async def _pour(request: Request, write: Callable[[bytes], object]) -> None:
 async def _save_parts(request: Request, folder: Path) -> list[SourceFile]:
     if not (boundary := parse_options_header(request.headers["content-type"])[1].get(b"boundary")):
         raise InputError("The multipart Content-Type names no boundary. Let the client set that header.")
-    parts = _Parts(folder)
+    parts = _MultipartFiles(folder)
     try:
-        await _pour(request, parts.parser(boundary).write)
+        await _stream_body(request, parts.parser(boundary).write)
     except FormParserError as error:
         raise InputError(f"The multipart body is damaged: {error}.") from None
     finally:
@@ -88,8 +88,8 @@ async def _save_parts(request: Request, folder: Path) -> list[SourceFile]:
     return parts.sources
 
 
-class _Parts:
-    """Starlette's form parser would write each file to the system's temporary folder first, under no name."""
+class _MultipartFiles:
+    """Saves each part of a form in a folder. Starlette's parser would write it to the system's temporary one first."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -134,8 +134,8 @@ class _Parts:
             raise InputError(
                 f"The form has a part named {name!r}. Name each file 'file', and put options in the query."
             )
-        if len(self.sources) == MOST_FILES:
-            raise InputError(f"An upload can have at most {MOST_FILES:,} files. Join them first.")
+        if len(self.sources) == MAX_FILES:
+            raise InputError(f"An upload can have at most {MAX_FILES:,} files. Join them first.")
         # The user's file name is never part of a path.
         path = self._folder / str(len(self.sources))
         self.sources.append(SourceFile(path, filename or UNNAMED))

@@ -16,7 +16,7 @@ from typing import Any, get_args
 import httpx
 from sklearn.datasets import load_breast_cancer
 
-from measurefit.commands.console import progress_bar, remarks, results, show_model
+from measurefit.commands.console import progress_bar, show_model, stderr, stdout
 from measurefit.commands.serve import listen, open_server, url_of
 from measurefit.model.algorithms import AlgorithmName
 from measurefit.problems import InputError
@@ -31,21 +31,21 @@ USUAL_URL = "localhost:8000"
 def demo() -> None:
     configure_logs(logging.WARNING)
     new_row, *rows = _biopsies()
-    results.print("Breast Cancer Wisconsin (Wolberg, Street and Mangasarian), as scikit-learn ships it.")
+    stdout.print("Breast Cancer Wisconsin (Wolberg, Street and Mangasarian), as scikit-learn ships it.")
     with _temporary_service() as client:
         _show_call("1. Upload the table", f"-F file=@{FILE} {USUAL_URL}/v1/datasets")
-        dataset = _answer(client.post("/v1/datasets", files={"file": (FILE, _as_csv(rows))}))
-        results.print(f"{dataset['id']}: {dataset['rows']} rows, {len(dataset['columns'])} columns")
+        dataset = _json_of(client.post("/v1/datasets", files={"file": (FILE, _as_csv(rows))}))
+        stdout.print(f"{dataset['id']}: {dataset['rows']} rows, {len(dataset['columns'])} columns")
         for algorithm in get_args(AlgorithmName):
             request = {"dataset_id": dataset["id"], "target": TARGET, "measure": "f1", "algorithm": algorithm}
             _predict(client, _train(client, request), new_row)
-    results.print(f"\nFor a table of your own, run `measurefit serve` and open http://{USUAL_URL}/docs")
+    stdout.print(f"\nFor a table of your own, run `measurefit serve` and open http://{USUAL_URL}/docs")
 
 
 def _train(client: httpx.Client, request: dict[str, str]) -> ModelRecord:
     _show_call(f"2. Train {request['algorithm']}", f"{USUAL_URL}/v1/jobs -H 'Prefer: wait=120'", request)
     start = time.perf_counter()
-    job = _answer(client.post("/v1/jobs", json=request))
+    job = _json_of(client.post("/v1/jobs", json=request))
     with progress_bar("queued") as show, client.stream("GET", f"/v1/jobs/{job['id']}/events") as events:
         for line in events.iter_lines():
             if line.startswith("data: "):
@@ -53,8 +53,8 @@ def _train(client: httpx.Client, request: dict[str, str]) -> ModelRecord:
                 show(job["progress"]["stage"], job["progress"]["fraction"])
         if job["status"] != "succeeded":
             raise InputError(f"The demo's job did not succeed: {job['error']}")
-    results.print(f"{job['model_id']}: tuned and validated in {time.perf_counter() - start:.2f} s")
-    model = ModelRecord.model_validate(_answer(client.get(f"/v1/models/{job['model_id']}")))
+    stdout.print(f"{job['model_id']}: tuned and validated in {time.perf_counter() - start:.2f} s")
+    model = ModelRecord.model_validate(_json_of(client.get(f"/v1/models/{job['model_id']}")))
     show_model(model)
     return model
 
@@ -62,7 +62,7 @@ def _train(client: httpx.Client, request: dict[str, str]) -> ModelRecord:
 def _predict(client: httpx.Client, model: ModelRecord, row: dict[str, Any]) -> None:
     path, body = f"/v1/models/{model.id}/predict", {"rows": [{name: row[name] for name in model.columns_used}]}
     _show_call(f"3. Predict a row that it has not seen, which is {row[TARGET]}", USUAL_URL + path, body)
-    results.print(json.dumps(_answer(client.post(path, json=body))["predictions"]))
+    stdout.print(json.dumps(_json_of(client.post(path, json=body))["predictions"]))
 
 
 @contextmanager
@@ -75,8 +75,8 @@ def _temporary_service() -> Iterator[httpx.Client]:
             thread = threading.Thread(target=server.run, args=([listener],))
             thread.start()
             try:
-                remarks.print("Starting the service. The first start compiles the solvers, and is slow.")
-                with remarks.status("Waiting"):
+                stderr.print("Starting the service. The first start compiles the solvers, and is slow.")
+                with stderr.status("Waiting"):
                     while client.get("/readyz").is_error:
                         time.sleep(0.1)
                 yield client
@@ -104,11 +104,11 @@ def _as_csv(rows: list[dict[str, Any]]) -> str:
 
 
 def _show_call(step: str, arguments: str, body: object = None) -> None:
-    results.print(f"\n{step}", style="bold")
-    results.print(f"$ curl {arguments}{f' --json {shlex.quote(json.dumps(body))}' if body else ''}", style="cyan")
+    stdout.print(f"\n{step}", style="bold")
+    stdout.print(f"$ curl {arguments}{f' --json {shlex.quote(json.dumps(body))}' if body else ''}", style="cyan")
 
 
-def _answer(response: httpx.Response) -> Any:
+def _json_of(response: httpx.Response) -> Any:
     if response.is_error:
         raise InputError(response.json()["detail"])
     return response.json()

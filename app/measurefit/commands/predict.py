@@ -16,10 +16,11 @@ from measurefit.tables.schema import ReadOptions, SourceFile
 
 
 def predict(model_file: Path, files: Sequence[Path], out: Path | None, flags: Mapping[str, Any]) -> None:
-    options, rule, limits = from_flags(ReadOptions, flags), from_flags(PredictOptions, flags), read_settings().limits
+    read_options, options = from_flags(ReadOptions, flags), from_flags(PredictOptions, flags)
+    sources, limits = [SourceFile(file, file.name) for file in files], read_settings().limits
     model = read_model(model_file.read_bytes(), limits)
     with nullcontext(sys.stdout.buffer) if out is None else replacing(out, [model_file, *files]) as csv:
-        predictions = model.predict_files([SourceFile(file, file.name) for file in files], options, limits, rule)
+        predictions = model.predict_files(sources, read_options, limits, options)
         show_warnings(predictions.warnings)
         csv.writelines(predictions.csv())
         csv.flush()

@@ -12,6 +12,7 @@ import structlog
 
 from measurefit.problems import InputError
 from measurefit.service.logs import configure_logs
+from measurefit.service.processes.start_up import rare_garbage_collection
 from measurefit.service.runner.runner import Runner
 from measurefit.service.service import open_service
 from measurefit.service.settings import Settings, is_loopback, read_settings
@@ -41,9 +42,11 @@ def open_server(settings: Settings) -> Iterator["Server"]:
             service.checks["runner"] = stack.enter_context(Runner(service)).check
         service.request_pool.start()
         # Only now, so that the child processes load their libraries while this one loads FastAPI.
-        from measurefit.api.server import Server
+        with rare_garbage_collection():
+            from measurefit.api.server import Server
 
-        yield Server(service)
+            server = Server(service)
+        yield server
 
 
 def listen(host: str, port: int, settings: Settings) -> socket.socket:

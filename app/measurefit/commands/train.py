@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from measurefit.commands.console import progress_bar, remarks, show_model, show_warnings
+from measurefit.commands.console import progress_bar, show_model, show_warnings, stderr
 from measurefit.commands.flags import from_flags, given
 from measurefit.commands.output import replacing
 from measurefit.learn.executor import Monitor
@@ -36,16 +36,18 @@ class _BarMonitor(Monitor):
 
 def train(files: Sequence[Path], out: Path, flags: Mapping[str, Any], as_json: bool) -> None:
     settings, options = read_settings(), from_flags(ReadOptions, flags)
-    held_out = {part: Path(file) for part in ("validation", "test") if (file := flags[f"{part}_file"])}
+    held_out = {role: Path(file) for role in ("validation", "test") if (file := flags[f"{role}_file"])}
     request = _request(flags, held_out)
-    parts = {"train": files} | {part: [file] for part, file in held_out.items()}
+    files_by_role = {"train": files} | {role: [file] for role, file in held_out.items()}
     with (
         replacing(out, [*files, *held_out.values()]) as model_file,
         TemporaryDirectory(prefix="measurefit-") as scratch,
         progress_bar("reading") as show,
     ):
         folder, limits = Path(scratch), settings.limits
-        tables = Tables(**{part: _read(paths, options, limits, folder / part) for part, paths in parts.items()})
+        tables = Tables(
+            **{role: _read_table(paths, options, limits, folder / role) for role, paths in files_by_role.items()}
+        )
         check_request(request, tables, limits)
         monitor = _BarMonitor(time.time() + request.time_limit, show)
         model = train_model(request, tables, limits, monitor, local_executor(tables, folder, settings.threads))
@@ -54,39 +56,39 @@ def train(files: Sequence[Path], out: Path, flags: Mapping[str, Any], as_json: b
         print(model.summary.model_dump_json(by_alias=True, indent=2))
     else:
         show_model(model.summary)
-    remarks.print(f"Wrote {out}")
+    stderr.print(f"Wrote {out}")
     if model.holds_training_rows:
-        remarks.print("The model file holds training rows, so guard it as you do the data.")
+        stderr.print("The model file holds training rows, so guard it as you do the data.")
 
 
-def _read(files: Sequence[Path], options: ReadOptions, limits: Limits, typed: Path) -> StoredTable:
-    info = ingest([SourceFile(file, file.name) for file in files], options, limits, typed)
+def _read_table(files: Sequence[Path], options: ReadOptions, limits: Limits, parquet: Path) -> StoredTable:
+    info = ingest([SourceFile(file, file.name) for file in files], options, limits, parquet)
     show_warnings(info.warnings)
-    return StoredTable(typed.name, info, lambda: typed)
+    return StoredTable(parquet.name, info, lambda: parquet)
 
 
 def _request(flags: Mapping[str, Any], held_out: Mapping[str, Path]) -> TrainingRequest:
     validation = given(Validation, {**flags, "method": flags["validation"]})
-    validation |= {f"{part}_dataset_id": file.name for part, file in held_out.items()}
+    validation |= {f"{role}_dataset_id": file.name for role, file in held_out.items()}
     fields = given(TrainingRequest, flags) | {"validation": validation, "params": _params(flags)}
     if "measure_params" in fields:
-        fields["measure_params"] = _value(flags["measure_params"])
+        fields["measure_params"] = _json_or_text(flags["measure_params"])
     return validated(TrainingRequest, fields)
 
 
 def _params(flags: Mapping[str, Any]) -> dict[str, Any]:
-    params = _value(flags["params"] or "{}")
+    params = _json_or_text(flags["params"] or "{}")
     if not isinstance(params, dict):
         raise InputError("""--params must be a JSON object, such as '{"C": 10}'.""")
     for setting in flags["param"] or ():
         name, equals, text = setting.partition("=")
         if not equals:
             raise InputError(f"--param takes NAME=VALUE, such as C=10, and got {setting!r}.")
-        params[name] = _value(text)
+        params[name] = _json_or_text(text)
     return params if flags["max_columns"] is None else params | {"max_columns": flags["max_columns"]}
 
 
-def _value(text: str) -> Any:
+def _json_or_text(text: str) -> Any:
     """JSON, or else the text itself, so that a word needs no quotes."""
     try:
         return json.loads(text)

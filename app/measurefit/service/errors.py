@@ -1,4 +1,4 @@
-"""Why the service turns down a call whose input is sound."""
+"""The errors of a call whose input is valid. `api/problems.py` gives each its HTTP status."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -26,7 +26,7 @@ class StorageFull(Unavailable):
 
 @contextmanager
 def unless_deleted(find: Callable[[], object]) -> Iterator[None]:
-    """A file that is deleted as it is read is no outage. `find` raises `NotFound` if its row has gone."""
+    """Report a file that is deleted as it is read as `NotFound`, not as an outage. `find` looks up its row."""
     try:
         yield
     except (Unavailable, OSError):

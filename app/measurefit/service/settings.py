@@ -84,5 +84,5 @@ def read_settings(**flags: Any) -> Settings:
         return Settings(**{name: value for name, value in flags.items() if value is not None})
     except ValidationError as error:
         # The values stay out of the message: a URL may hold a password.
-        faults = [f"MEASUREFIT_{str(fault['loc'][0]).upper()}: {fault['msg']}." for fault in error.errors()]
-        raise InputError(" ".join(faults)) from None
+        messages = [f"MEASUREFIT_{str(each['loc'][0]).upper()}: {each['msg']}." for each in error.errors()]
+        raise InputError(" ".join(messages)) from None

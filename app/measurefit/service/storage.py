@@ -31,7 +31,7 @@ class Storage:
         url = settings.storage_url or (settings.data_dir.resolve() / "storage").as_uri()
         self.folder = Path(url2pathname(urlsplit(url).path)) if url.startswith("file:") else None
         self.store: LocalStore | S3Store
-        with _reaching_storage():
+        with _as_unavailable():
             if self.folder is not None:
                 self.store = LocalStore(self.folder, mkdir=True)
             else:
@@ -42,11 +42,11 @@ class Storage:
 
     def __reduce__(self) -> tuple[object, ...]:
         """Another process connects for itself, once."""
-        return _connected, (self._settings,)
+        return _connect_once, (self._settings,)
 
     def put(self, key: str, file: Path) -> None:
         """Store `file`, which must not be written to again. Once this returns, it outlasts a power cut."""
-        with _reaching_storage():
+        with _as_unavailable():
             if self.folder is None or not _link(file, self.folder / key):
                 self.store.put(key, file, max_concurrency=4)
             if self.folder is not None:
@@ -55,12 +55,12 @@ class Storage:
 
     def open(self, key: str) -> Path | BinaryIO:
         """The file's path where it has one. Otherwise a seekable file that fetches only the parts that are read."""
-        with _reaching_storage():
+        with _as_unavailable():
             size = self.store.head(key)["size"]
         return self.folder / key if self.folder is not None else cast(BinaryIO, _RemoteFile(self.store, key, size))
 
     def delete(self, key: str) -> None:
-        with _reaching_storage():
+        with _as_unavailable():
             with suppress(FileNotFoundError):
                 self.store.delete(key)
             if self.folder is not None:
@@ -69,14 +69,14 @@ class Storage:
                     partial.unlink(missing_ok=True)
 
     def check(self) -> None:
-        with _reaching_storage():
+        with _as_unavailable():
             if self.folder is not None:
                 self.folder.stat()
             self.store.list_with_delimiter()
 
 
 @cache
-def _connected(settings: Settings) -> Storage:
+def _connect_once(settings: Settings) -> Storage:
     return Storage(settings)
 
 
@@ -100,14 +100,15 @@ class _RemoteFile(io.RawIOBase):
         target = memoryview(buffer)
         count = max(0, min(len(target), self._size - self._position))
         if count:
-            with _reaching_storage():
+            with _as_unavailable():
                 target[:count] = memoryview(self._store.get_range(self._key, start=self._position, length=count))
         self._position += count
         return count
 
 
 @contextmanager
-def _reaching_storage() -> Iterator[None]:
+def _as_unavailable() -> Iterator[None]:
+    """Log a storage error, and raise `Unavailable` in its place."""
     try:
         yield
     except (BaseError, OSError) as error:
@@ -119,7 +120,7 @@ def _reaching_storage() -> Iterator[None]:
 
 
 def _link(file: Path, target: Path) -> bool:
-    """On one file system a second name does for a copy, which takes longer than the reading of an upload."""
+    """Hard-link the file, if it is on the same file system: a copy takes longer than the reading of an upload."""
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         target.hardlink_to(file)

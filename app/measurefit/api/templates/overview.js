@@ -25,7 +25,7 @@ function onSubmit(form, send) {
     const [button, error] = [form.querySelector("button"), form.querySelector(".error")];
     const label = button.textContent;
     [button.disabled, button.textContent, error.textContent] = [true, button.dataset.busy, ""];
-    await send(Object.fromEntries(new FormData(form))).catch((fault) => (error.textContent = fault.message));
+    await send(Object.fromEntries(new FormData(form))).catch((failure) => (error.textContent = failure.message));
     [button.disabled, button.textContent] = [false, label];
   });
 }
@@ -62,7 +62,7 @@ if (training) {
   showMeasure();
 }
 
-const showTrouble = (fault) => (element("#trouble").textContent = fault.message);
+const showTrouble = (failure) => (element("#trouble").textContent = failure.message);
 
 document.addEventListener("click", ({ target }) => {
   if (!target.dataset?.cancel) return;

@@ -22,7 +22,7 @@ from sqlalchemy import (
     select,
 )
 
-from measurefit.service.database.reserve import Reserve
+from measurefit.service.database.reserve import DiskReserve
 from measurefit.service.errors import Unavailable
 from measurefit.service.settings import Settings
 
@@ -43,7 +43,7 @@ class Database:
         """The database's clock, so that leases do not depend on the nodes' clocks agreeing."""
         # SQLite's own wait for its write lock is a series of sleeps. This one wakes at once.
         self._sqlite_writer = threading.Lock()
-        self.reserve = None if self.is_postgres else Reserve(Path(f"{url.database}.reserve"))
+        self.reserve = None if self.is_postgres else DiskReserve(Path(f"{url.database}.reserve"))
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -80,7 +80,7 @@ class Database:
             else:
                 with self._sqlite_writer:
                     if frees_space and self.reserve:
-                        self.reserve.draw()
+                        self.reserve.make_room()
                     connection.exec_driver_sql(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
                     connection.exec_driver_sql("BEGIN IMMEDIATE")
                     yield connection

@@ -1,4 +1,4 @@
-"""Creating a thing once, however often the request is sent. A key lasts as long as what it created."""
+"""Idempotency keys: a request creates its row once, however often it is sent. A key lasts as long as that row."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping
@@ -11,13 +11,17 @@ from sqlalchemy.exc import IntegrityError
 from measurefit.problems import InputError
 from measurefit.service.database.connection import Database
 
-Part = str | Path | BaseModel
-Stamp = Mapping[str, str]
+RequestPart = str | Path | BaseModel
+IdempotencyStamp = Mapping[str, str]
 """The columns that tie a new row to its request."""
 
 
 def create_once(
-    database: Database, table: Table, key: str | None, request: Iterable[Part], create: Callable[[Stamp], str]
+    database: Database,
+    table: Table,
+    key: str | None,
+    request: Iterable[RequestPart],
+    create: Callable[[IdempotencyStamp], str],
 ) -> str:
     """The id of the row that this `key` made before, or else of the one that `create` inserts with the stamp.
 
@@ -31,12 +35,12 @@ def create_once(
     try:
         return create(stamp)
     except IntegrityError:
-        if rival := _created_before(database, table, stamp):
-            return rival
+        if concurrent := _created_before(database, table, stamp):
+            return concurrent
         raise
 
 
-def _created_before(database: Database, table: Table, stamp: Stamp) -> str | None:
+def _created_before(database: Database, table: Table, stamp: IdempotencyStamp) -> str | None:
     query = select(table.c.id, table.c.fingerprint).where(table.c.idempotency_key == stamp["idempotency_key"])
     with database.read() as connection:
         row = connection.execute(query).first()
@@ -47,7 +51,7 @@ def _created_before(database: Database, table: Table, stamp: Stamp) -> str | Non
     return str(row.id)
 
 
-def _digest(part: Part) -> str:
+def _digest(part: RequestPart) -> str:
     if isinstance(part, BaseModel):
         # Without defaults, so that a release which adds a field still knows a request that is sent again.
         part = part.model_dump_json(exclude_defaults=True)

@@ -1,6 +1,6 @@
-"""Word that something in the database has changed, so that nobody waits for their next poll.
+"""Change notifications: in process, and through Postgres LISTEN/NOTIFY.
 
-A signal may be lost, so whoever listens also polls. On Postgres it reaches every process.
+They spare a listener the wait for its next poll. One may be lost, so every listener also polls.
 """
 
 import secrets
@@ -34,7 +34,7 @@ class Notifications:
 
     @contextmanager
     def listening(self, topic: str, listener: Callable[[], object]) -> Iterator[None]:
-        """Call `listener` on each signal, in the thread that sends or receives it."""
+        """Call `listener` on each notification, in the thread that sends or receives it."""
         with self._lock:
             self._listeners.setdefault(topic, []).append(listener)
         try:
@@ -46,7 +46,7 @@ class Notifications:
                     del self._listeners[topic]
 
     def send(self, topic: str) -> None:
-        """Call it after the commit. This process's listeners have heard by the time it returns."""
+        """Notify a topic's listeners, after the commit. Those of this process have run by the time it returns."""
         self._deliver(topic)
         if self._database.is_postgres:
             with suppress(Unavailable), self._database.write(durable=False) as connection:
@@ -60,8 +60,8 @@ class Notifications:
         with suppress(psycopg.OperationalError), psycopg.connect(autocommit=True, **options) as connection:
             connection.execute(f"LISTEN {CHANNEL}")
             while not stop.is_set():
-                for notice in connection.notifies(timeout=0.25):
-                    sender, topic = notice.payload.split(" ", 1)
+                for notification in connection.notifies(timeout=0.25):
+                    sender, topic = notification.payload.split(" ", 1)
                     if sender != self._sender:
                         self._deliver(topic)
 

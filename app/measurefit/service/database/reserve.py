@@ -10,7 +10,7 @@ from measurefit.limits import MIB
 RESERVE_BYTES, PORTION_BYTES = 4 * MIB, MIB // 4
 
 
-class Reserve:
+class DiskReserve:
     def __init__(self, file: Path) -> None:
         self._file = file
 
@@ -20,7 +20,7 @@ class Reserve:
                 # Random, because a file system may pack zeros into nothing.
                 file.write(os.urandom(max(RESERVE_BYTES - file.tell(), 0)))
 
-    def draw(self) -> None:
+    def make_room(self) -> None:
         """Make room for one small transaction, if there is none."""
         with suppress(OSError):
             if self._free() < PORTION_BYTES:

@@ -57,8 +57,8 @@ def newest_first(
     """A page of `query`. Rows that come or go meanwhile make no other row repeat or go missing."""
     if (position := page.position()) is not None:
         query = query.where(table.c.position < position)
-    query = query.add_columns(table.c.position.label("place")).order_by(table.c.position.desc())
+    query = query.add_columns(table.c.position.label("page_position")).order_by(table.c.position.desc())
     found = connection.execute(query.limit(page.page_size + 1)).all()
     shown = found[: page.page_size]
-    token = page_token(shown[-1].place) if len(found) > len(shown) else None
+    token = page_token(shown[-1].page_position) if len(found) > len(shown) else None
     return Page(items=[read(row) for row in shown], next_page_token=token)

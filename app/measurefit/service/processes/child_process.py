@@ -16,19 +16,19 @@ class ChildReady:
 
 
 class ChildDied(Exception):
-    """The message says how."""
+    """A child process has ended. The message says how."""
 
 
 class ChildProcess:
     def __init__(self, folder: Path, module: str) -> None:
-        """It runs `work` of the `module`. Its temporary files go in `folder`: one that is killed would leave them."""
-        self._socket, theirs = Pipe()
+        """Start a process that runs `module.work(parent, inbox)`, with `folder` for its temporary files."""
+        self._socket, child_end = Pipe()
         # glibc gives threads up to eight heaps a core, and each keeps the most that it ever held.
         env = {"MALLOC_ARENA_MAX": str(os.cpu_count() or 1)} | os.environ | {"TMPDIR": str(folder)}
-        with theirs:
+        with child_end:
             # -P keeps the working directory, which may hold anything, off the import path.
-            command = [sys.executable, "-P", "-m", "measurefit.service.processes", str(theirs.fileno()), module]
-            self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()], env=env)
+            command = [sys.executable, "-P", "-m", "measurefit.service.processes", str(child_end.fileno()), module]
+            self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=[child_end.fileno()], env=env)
 
     @property
     def pid(self) -> int:
@@ -42,21 +42,21 @@ class ChildProcess:
         try:
             self._socket.send(message)
         except OSError:
-            raise self._death() from None
+            raise self._cause_of_death() from None
 
     def receive(self, seconds: float) -> object:
         """The next message, or None if none comes in time."""
         try:
             return self._socket.recv() if self._socket.poll(seconds) else None
         except (EOFError, OSError):
-            raise self._death() from None
+            raise self._cause_of_death() from None
 
     def kill(self) -> None:
         self._process.kill()
         self._process.wait()
         self._socket.close()
 
-    def _death(self) -> ChildDied:
+    def _cause_of_death(self) -> ChildDied:
         self.kill()
         code = self._process.returncode
         if code == -signal.SIGKILL:

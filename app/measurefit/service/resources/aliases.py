@@ -74,7 +74,7 @@ class Aliases:
         """Undo the latest move that still stands. Each further call goes one move further back."""
         with self._database.write(lock=ALIASES_LOCK) as connection:
             history = list(_find(connection, name).history)
-            current, *earlier = (place for place, move in enumerate(history) if move.rolled_back_at is None)
+            current, *earlier = (index for index, move in enumerate(history) if move.rolled_back_at is None)
             if not earlier:
                 raise Conflict(f"The alias {name!r} has no earlier model to go back to.")
             previous = history[earlier[0]].model_id
@@ -95,7 +95,7 @@ class Aliases:
 
     def page(self, page: PageRequest) -> Page[Alias]:
         with self._database.read() as connection:
-            return newest_first(connection, aliases, select(aliases.c.record), page, _read)
+            return newest_first(connection, aliases, select(aliases.c.record), page, _read_alias)
 
     def delete(self, name: str) -> None:
         with self._database.write(lock=ALIASES_LOCK) as connection:
@@ -119,8 +119,8 @@ def _target(connection: Connection, name: str) -> str | None:
 
 
 def _find(connection: Connection, name: str) -> Alias:
-    return _read(find(connection, aliases, select(aliases.c.record), name))
+    return _read_alias(find(connection, aliases, select(aliases.c.record), name))
 
 
-def _read(row: Row[Any]) -> Alias:
+def _read_alias(row: Row[Any]) -> Alias:
     return restore(Alias, row.record)

@@ -1,23 +1,21 @@
-"""Jobs as users see them: submitted, watched and cancelled. `running` carries them out."""
+"""Jobs as users see them: submitted, watched and cancelled. `service.runner` carries them out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any, Literal, Self, TypeAlias
 
-from sqlalchemy import Row, func, insert, select, update
+from sqlalchemy import Connection, Row, func, insert, select, update
 
-from measurefit.limits import MIB
+from measurefit.limits import MIB, Limits
 from measurefit.problems import Notice, Record
-from measurefit.service.broker import check_broker
 from measurefit.service.database.connection import Database
-from measurefit.service.database.idempotency import Stamp, create_once
+from measurefit.service.database.idempotency import IdempotencyStamp, create_once
 from measurefit.service.database.notifications import QUEUE_GREW, Notifications, job_ended
 from measurefit.service.database.records import restore
 from measurefit.service.database.rows import Page, PageRequest, find, new_id, newest_first
 from measurefit.service.database.schema import UNFINISHED, datasets, job_datasets, jobs
 from measurefit.service.errors import NotFound, QueueFull
 from measurefit.service.resources.datasets import USES_LOCK, Dataset, Datasets
-from measurefit.service.settings import Settings
 from measurefit.service.storage import Storage
 from measurefit.specification.predict_options import PredictOptions
 from measurefit.training.problem import Tables, check_request
@@ -36,19 +34,19 @@ class _OnDataset(Record):
 
 class JobRequest(TrainingRequest, _OnDataset):
     def datasets(self, store: Datasets) -> dict[str, Dataset]:
-        """The datasets that the job reads, by their part in it: the fields of `Tables`."""
+        """The datasets that the job reads, by role: the fields of `Tables`."""
         ids = {
             "train": self.dataset_id,
             "validation": self.validation.validation_dataset_id,
             "test": self.validation.test_dataset_id,
         }
-        return {part: store.get(dataset_id) for part, dataset_id in ids.items() if dataset_id is not None}
+        return {role: store.get(dataset_id) for role, dataset_id in ids.items() if dataset_id is not None}
 
 
 class BatchRequest(PredictOptions, _OnDataset):
     """The dataset to score, and the options of a prediction."""
 
-    def rule(self) -> PredictOptions:
+    def options(self) -> PredictOptions:
         return PredictOptions(**self.model_dump(exclude={"dataset_id"}))
 
 
@@ -108,44 +106,52 @@ REQUESTS: dict[Kind, type[JobRequest | BatchRequest]] = {"training": JobRequest,
 
 class Jobs:
     def __init__(
-        self, database: Database, notifications: Notifications, storage: Storage, store: Datasets, settings: Settings
+        self,
+        database: Database,
+        notifications: Notifications,
+        storage: Storage,
+        store: Datasets,
+        limits: Limits,
+        check_broker: Callable[[], None],
     ) -> None:
         self._database, self._notifications, self._storage = database, notifications, storage
-        self._datasets, self._limits, self._broker_url = store, settings.limits, settings.broker_url
+        self._datasets, self._limits, self._check_broker = store, limits, check_broker
 
     def submit(self, request: JobRequest, idempotency_key: str | None = None) -> str:
         """Queue a training job and return its id. One that is known to fail is refused instead."""
 
-        def check_and_enqueue(stamp: Stamp) -> str:
+        def check_and_enqueue(stamp: IdempotencyStamp) -> str:
             used = request.datasets(self._datasets)
             tables = tables_of(used, self._storage)
-            self._datasets.work_on(list(used.values()), check_request, request, tables, self._limits)
+            self._datasets.run_in_child(list(used.values()), check_request, request, tables, self._limits)
             return self.enqueue("training", request, list(used.values()), stamp)
 
         return create_once(self._database, jobs, idempotency_key, [request], check_and_enqueue)
 
     def enqueue(
-        self, kind: Kind, request: Record, used: Sequence[Dataset], stamp: Stamp, model_id: str | None = None
+        self, kind: Kind, request: Record, used: Sequence[Dataset], stamp: IdempotencyStamp, model_id: str | None = None
     ) -> str:
         """Queue a job of any kind. The datasets that it uses cannot be deleted until it ends."""
-        check_broker(self._broker_url)
+        self._check_broker()
         job_id, used_ids = new_id("job"), {dataset.id for dataset in used}
         row: dict[str, object] = {"id": job_id, "kind": kind, "model_id": model_id, "small": _is_small(used)}
         row["request"] = request.model_dump_json(by_alias=True)
         row |= {"status": "queued", "stage": "queued", "fraction": 0, "tries": 0, "spent": 0, "due_at": 0}
         with self._database.write(lock=USES_LOCK) as connection:
-            if gone := used_ids - set(connection.scalars(select(datasets.c.id).where(datasets.c.id.in_(used_ids)))):
-                raise NotFound(f"The dataset {gone.pop()} has just been deleted.")
-            waiting = connection.execute(select(func.count()).where(jobs.c.status == "queued")).scalar_one()
-            if waiting >= self._limits.max_queued_jobs:
-                raise QueueFull(
-                    f"The queue is at its limit of {waiting:,} jobs. Try again when some have run; "
-                    "MEASUREFIT_MAX_QUEUED_JOBS raises the limit."
-                )
+            _check_datasets_exist(connection, used_ids)
+            self._check_queue_length(connection)
             connection.execute(insert(jobs).values(created_at=self._database.now), {**row, **stamp})
             connection.execute(insert(job_datasets), [{"job_id": job_id, "dataset_id": each} for each in used_ids])
         self._notifications.send(QUEUE_GREW)
         return job_id
+
+    def _check_queue_length(self, connection: Connection) -> None:
+        waiting = connection.execute(select(func.count()).where(jobs.c.status == "queued")).scalar_one()
+        if waiting >= self._limits.max_queued_jobs:
+            raise QueueFull(
+                f"The queue is at its limit of {waiting:,} jobs. Try again when some have run; "
+                "MEASUREFIT_MAX_QUEUED_JOBS raises the limit."
+            )
 
     def get(self, job_id: str) -> Job:
         with self._database.read() as connection:
@@ -157,7 +163,7 @@ class Jobs:
             return newest_first(connection, jobs, query, page, read_job)
 
     def cancel(self, job_id: str) -> Job:
-        """The job ends here and now: without its fencing token, its runner can write nothing more."""
+        """End the job at once: without its fencing token, its runner can write nothing more."""
         if not self.get(job_id).ended:
             ending = update(jobs).where(jobs.c.id == job_id, jobs.c.status.in_(UNFINISHED))
             with self._database.write(frees_space=True) as connection:
@@ -179,7 +185,7 @@ class Jobs:
 
 
 def tables_of(used: dict[str, Dataset], storage: Storage) -> Tables:
-    return Tables(**{part: dataset.table(storage) for part, dataset in used.items()})
+    return Tables(**{role: dataset.table(storage) for role, dataset in used.items()})
 
 
 def read_job(row: Row[Any]) -> Job:
@@ -198,6 +204,11 @@ def read_job(row: Row[Any]) -> Job:
         finished_at=row.finished_at,
         request=request,
     )
+
+
+def _check_datasets_exist(connection: Connection, ids: set[str]) -> None:
+    if deleted := ids - set(connection.scalars(select(datasets.c.id).where(datasets.c.id.in_(ids)))):
+        raise NotFound(f"The dataset {deleted.pop()} has just been deleted.")
 
 
 def _is_small(used: Sequence[Dataset]) -> bool:

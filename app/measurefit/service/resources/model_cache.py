@@ -3,6 +3,7 @@
 import threading
 import time
 from contextlib import suppress
+from functools import lru_cache
 
 from sqlalchemy import select
 
@@ -15,19 +16,26 @@ from measurefit.service.resources.models import Models, resolve
 from measurefit.service.settings import Settings
 
 REFRESH_SECONDS = 0.5
-LEAST_MODEL_BYTES = MIB // 4
+MIN_MODEL_BYTES = MIB // 4
 
 
 class LoadedModel:
     def __init__(self, id: str, file: bytes, limits: Limits) -> None:
-        self.id, self.model, self._source = id, read_model(file, limits), (id, file, limits)
-        self.size = max(2 * len(file), LEAST_MODEL_BYTES)
+        self.id, self._file, self._limits = id, file, limits
+        self.model = read_model(file, limits)
+        self.size = max(2 * len(file), MIN_MODEL_BYTES)
         """Of the file, and of the arrays that were read from it."""
         self.used_at = time.monotonic()
 
     def __reduce__(self) -> tuple[object, ...]:
-        """It goes to another process as its file."""
-        return LoadedModel, self._source
+        """Pickle it as its file, which a child process parses only when it does not hold the model yet."""
+        return _load_in_child, (self.id, self._file, self._limits)
+
+
+# Two, because an evaluation may compare two models.
+@lru_cache(maxsize=2)
+def _load_in_child(id: str, file: bytes, limits: Limits) -> LoadedModel:
+    return LoadedModel(id, file, limits)
 
 
 class ModelCache:
@@ -38,9 +46,9 @@ class ModelCache:
         self._loaded: dict[str, LoadedModel] = {}
         self._model_ids: dict[str, str] = {}
         # Held from reading a name in the database to noting it here, so that an old answer never replaces a new one.
-        self._naming = threading.Lock()
+        self._names_lock = threading.Lock()
         # Many first requests for one model load it once.
-        self._loading = threading.Lock()
+        self._load_lock = threading.Lock()
 
     def peek(self, name: str) -> LoadedModel | None:
         """The model with this id or alias, if it is loaded. Never blocks."""
@@ -49,9 +57,9 @@ class ModelCache:
         return loaded
 
     def load(self, name: str) -> LoadedModel:
-        with self._database.read() as connection, self._naming:
+        with self._database.read() as connection, self._names_lock:
             model_id = self._model_ids[name] = resolve(connection, name)
-        with self._loading:
+        with self._load_lock:
             if (loaded := self._loaded.get(model_id)) is None:
                 loaded = LoadedModel(*self._store.file(model_id), self._settings.limits)
                 self._make_room(loaded.size)
@@ -62,7 +70,7 @@ class ModelCache:
         """Forget deleted models and follow moved aliases. While the database is down, everything stays."""
         if not self._model_ids:
             return
-        with suppress(Unavailable), self._database.read() as connection, self._naming:
+        with suppress(Unavailable), self._database.read() as connection, self._names_lock:
             held = [*self._loaded]
             # Only the names of held models, since a statement has room for some 30,000 values.
             names = [name for name, model_id in self._model_ids.items() if model_id in self._loaded]

@@ -14,7 +14,7 @@ from measurefit.model.summary import Goal, ModelSummary
 from measurefit.model.trained import Model
 from measurefit.problems import InputError, Record
 from measurefit.service.database.connection import Database
-from measurefit.service.database.idempotency import Stamp, create_once
+from measurefit.service.database.idempotency import IdempotencyStamp, create_once
 from measurefit.service.database.notifications import MODELS_CHANGED, Notifications
 from measurefit.service.database.records import restore
 from measurefit.service.database.rows import Page, PageRequest, find, new_id, newest_first
@@ -26,7 +26,7 @@ ALIASES_LOCK = "aliases"
 """Held while an alias moves, and while a model is added or deleted."""
 
 
-class _Origin(Record):
+class _ModelOrigin(Record):
     id: str
     created_at: datetime
     job_id: str | None = None
@@ -36,7 +36,7 @@ class _Origin(Record):
     """The model whose weights an operating point has."""
 
 
-class ModelRecord(ModelSummary, _Origin):
+class ModelRecord(ModelSummary, _ModelOrigin):
     """A model as the service keeps it."""
 
 
@@ -63,7 +63,7 @@ class NewModel:
         limits.enforce("max_model_bytes", size, "bytes in the model")
         return cls(record.id, text, file, record.source_model_id)
 
-    def insert(self, connection: Connection, stamp: Stamp | None = None) -> None:
+    def insert(self, connection: Connection, stamp: IdempotencyStamp | None = None) -> None:
         hashes_id = None
         if self.trained_rows is not None:
             hashes_id = self.id
@@ -78,20 +78,20 @@ class Models:
     def __init__(self, database: Database, notifications: Notifications, limits: Limits) -> None:
         self._database, self._notifications, self._limits = database, notifications, limits
 
-    def add(self, model: NewModel, stamp: Stamp) -> str:
+    def add(self, model: NewModel, stamp: IdempotencyStamp) -> str:
         with self._database.write(lock=ALIASES_LOCK) as connection:
             model.insert(connection, stamp)
         return model.id
 
     def import_file(self, file: Path, idempotency_key: str | None = None) -> ModelRecord:
-        def load_and_add(stamp: Stamp) -> str:
+        def load_and_add(stamp: IdempotencyStamp) -> str:
             self._limits.enforce("max_model_bytes", file.stat().st_size, "bytes in the model file")
             return self.add(NewModel.of(read_model(file.read_bytes(), self._limits), self._limits), stamp)
 
         return self.get(create_once(self._database, models, idempotency_key, [file], load_and_add))
 
     def add_operating_point(self, name: str, goal: Goal, idempotency_key: str | None = None) -> ModelRecord:
-        def move_and_add(stamp: Stamp) -> str:
+        def move_and_add(stamp: IdempotencyStamp) -> str:
             source = self.get(name)
             moved = at_operating_point(read_model(self.file(source.id)[1], self._limits), goal)
             origin = {"dataset_id": source.dataset_id, "source_model_id": source.id}
@@ -101,7 +101,7 @@ class Models:
 
     def get(self, name: str) -> ModelRecord:
         with self._database.read() as connection:
-            return _read(find(connection, models, select(models.c.record), resolve(connection, name)))
+            return _read_model_record(find(connection, models, select(models.c.record), resolve(connection, name)))
 
     def file(self, name: str) -> tuple[str, bytes]:
         """The model's id and its file."""
@@ -118,7 +118,7 @@ class Models:
 
     def page(self, page: PageRequest) -> Page[ModelRecord]:
         with self._database.read() as connection:
-            return newest_first(connection, models, select(models.c.record), page, _read)
+            return newest_first(connection, models, select(models.c.record), page, _read_model_record)
 
     def delete(self, name: str) -> None:
         with self._database.write(lock=ALIASES_LOCK, frees_space=True) as connection:
@@ -144,5 +144,5 @@ def _trained_rows_id(connection: Connection, model_id: str) -> str | None:
     return hashes_id
 
 
-def _read(row: Row[Any]) -> ModelRecord:
+def _read_model_record(row: Row[Any]) -> ModelRecord:
     return restore(ModelRecord, row.record)

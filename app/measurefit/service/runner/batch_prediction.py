@@ -1,12 +1,12 @@
-"""The job that scores a dataset: its spans are subtasks, and their rows go into one Parquet file in order."""
+"""The task of a batch prediction. Each span of rows is a subtask, and the results go into one Parquet file in order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from itertools import count
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -23,15 +23,20 @@ from measurefit.service.resources.batch_predictions import PredictionFile
 from measurefit.service.resources.datasets import Dataset
 from measurefit.service.resources.jobs import BatchRequest, BatchResult, Job
 from measurefit.service.runner.context import JobContext, Subtask, SubtaskContext
-from measurefit.service.service import Service
 from measurefit.specification.predict_options import PredictOptions
+
+if TYPE_CHECKING:
+    # A child process has no service, and need not import one.
+    from measurefit.service.service import Service
 
 TIME_LIMIT_SECONDS = 24 * 3600.0
 """Scoring has no best result so far to stop at. This only bounds a job that is stuck."""
+PROGRESS_OF_SUBTASKS = 0.95
+"""The rest of a job is storing its file."""
 
 
 @dataclass(frozen=True)
-class Subject:
+class BatchInput:
     """What every span shares. A worker gets it once."""
 
     model_file: bytes
@@ -43,13 +48,13 @@ class Subject:
         return read_model(self.model_file, self.limits)
 
 
-class BatchSpan(NamedTuple):
-    subject: Subject
+class SpanWork(NamedTuple):
+    input: BatchInput
     span: Span
-    rule: PredictOptions
+    options: PredictOptions
 
-    def bulk(self, context: SubtaskContext) -> BatchScorer:
-        return BatchScorer(self.subject.model, self.subject.dataset.table(context.storage), self.rule)
+    def scorer(self, context: SubtaskContext) -> BatchScorer:
+        return BatchScorer(self.input.model, self.input.dataset.table(context.storage), self.options)
 
 
 @dataclass(frozen=True)
@@ -61,75 +66,92 @@ class BatchOutput:
     def model_id(self) -> str:
         return self.file.model_id
 
-    def keep(self, connection: Connection) -> None:
+    def save(self, connection: Connection) -> None:
         self.file.insert(connection, self.result)
 
 
 @dataclass(frozen=True)
 class BatchPredictionTask:
-    subject: Subject
-    rule: PredictOptions
+    input: BatchInput
+    options: PredictOptions
     file: PredictionFile
     posted_at: datetime
     """The default `as_of`, so that every span and every try counts ages to the same moment."""
     time_limit: float = TIME_LIMIT_SECONDS
 
     @classmethod
-    def prepare(cls, job: Job, service: Service) -> "BatchPredictionTask":
+    def prepare(cls, job: Job, service: "Service") -> "BatchPredictionTask":
         assert isinstance(job.request, BatchRequest)
         assert job.model_id is not None
         dataset, (_, model_file) = service.datasets.get(job.request.dataset_id), service.models.file(job.model_id)
         file = service.batch_predictions.reserve(job.id, job.model_id, dataset.id, 2 * TIME_LIMIT_SECONDS)
-        return cls(Subject(model_file, dataset, service.settings.limits), job.request.rule(), file, job.created_at)
+        return cls(
+            BatchInput(model_file, dataset, service.settings.limits), job.request.options(), file, job.created_at
+        )
 
-    def perform(self, context: JobContext) -> BatchOutput:
-        dataset, top_k, path = self.subject.dataset, self.rule.top_k, context.folder / "predictions.parquet"
-        model = self.subject.model
-        rule = self.rule.model_copy(update={"as_of": model.pinned_as_of(self.rule.as_of, self.posted_at)})
-        spans = BatchScorer(model, dataset.table(context.storage), rule).spans()
-        parts, done = [BatchSpan(self.subject, span, rule) for span in spans], count(1)
+    def run(self, context: JobContext) -> BatchOutput:
+        model, dataset = self.input.model, self.input.dataset
+        options = self.options.model_copy(update={"as_of": model.pinned_as_of(self.options.as_of, self.posted_at)})
+        spans = BatchScorer(model, dataset.table(context.storage), options).spans()
+        works = [SpanWork(self.input, span, options) for span in spans]
+        ranking_share = 0.0
+        if options.top_k is not None and len(spans) > 1:
+            ranking_share = PROGRESS_OF_SUBTASKS / 2
+            best_scores = _run_pass(context, "ranking", top_scores, works, 0, ranking_share)
+            works = _with_own_top_k(works, shares_of_top(best_scores, options.top_k))
 
-        def each(stage: str, subtask: Subtask) -> Iterator[Any]:
-            for result in context.run_subtasks(context, subtask, parts):
-                yield result
-                context.monitor.report(stage, 0.95 * next(done) / (len(spans) * passes))
-
-        passes = 2 if top_k is not None and len(spans) > 1 else 1
-        if top_k is not None and passes == 2:
-            shares = shares_of_top(each("ranking", top_scores), top_k)
-            rules = (rule.model_copy(update={"top_k": share}) for share in shares)
-            parts = [part._replace(rule=own) for part, own in zip(parts, rules, strict=True)]
-
-        tally = Tally()
-        with ExitStack() as stack:
-            writer = None
-            for data, counted in each("scoring", score_part):
-                rows = pa.ipc.open_stream(data).read_all()
-                writer = writer or stack.enter_context(pq.ParquetWriter(path, rows.schema, use_dictionary=["label"]))
-                writer.write_table(rows)
-                tally += counted
+        path = context.folder / "predictions.parquet"
+        scored = _run_pass(context, "scoring", score_span, works, ranking_share, PROGRESS_OF_SUBTASKS)
+        tally = _write_parquet(scored, path)
         context.monitor.check()
         context.storage.put(self.file.key, path)
-        return BatchOutput(self.file, BatchResult.of(context.job_id, dataset.rows, rule.as_of, model.warnings(tally)))
+        result = BatchResult.of(context.job_id, dataset.rows, options.as_of, model.warnings(tally))
+        return BatchOutput(self.file, result)
 
-    def clean_up(self, service: Service) -> None:
+    def clean_up(self, service: "Service") -> None:
         service.batch_predictions.release(self.file)
 
 
-def top_scores(context: SubtaskContext, part: BatchSpan) -> Floats:
-    scores = (
-        replace(part.bulk(context), rule=PredictOptions(as_of=part.rule.as_of))
-        .predictions(part.span, context.monitor)
-        .scores[0]
-    )
-    return np.sort(scores)[::-1][: part.rule.top_k]
+def _run_pass(
+    context: JobContext, stage: str, subtask: Subtask, works: list[SpanWork], start: float, end: float
+) -> Iterator[Any]:
+    """Yield the subtask's result for each span, while the job's progress goes from `start` to `end`."""
+    for done, result in enumerate(context.run_subtasks(context, subtask, works), start=1):
+        yield result
+        context.monitor.report(stage, start + (end - start) * done / len(works))
 
 
-def score_part(context: SubtaskContext, part: BatchSpan) -> tuple[bytes, Tally]:
-    """The span's rows as an Arrow stream, and their tally."""
-    bulk = part.bulk(context)
-    predictions = bulk.predictions(part.span, context.monitor)
-    rows, stream = bulk.arrow(predictions), pa.BufferOutputStream()
+def _with_own_top_k(works: list[SpanWork], counts: Iterable[int]) -> list[SpanWork]:
+    """Have each span flag as many rows as it holds of the dataset's top k."""
+    return [
+        work._replace(options=work.options.model_copy(update={"top_k": count}))
+        for work, count in zip(works, counts, strict=True)
+    ]
+
+
+def _write_parquet(scored: Iterable[tuple[bytes, Tally]], path: Path) -> Tally:
+    total, writer = Tally(), None
+    with ExitStack() as stack:
+        for stream, tally in scored:
+            rows = pa.ipc.open_stream(stream).read_all()
+            writer = writer or stack.enter_context(pq.ParquetWriter(path, rows.schema, use_dictionary=["label"]))
+            writer.write_table(rows)
+            total += tally
+    return total
+
+
+def top_scores(context: SubtaskContext, work: SpanWork) -> Floats:
+    """The span's `top_k` highest scores, highest first."""
+    scorer = work._replace(options=PredictOptions(as_of=work.options.as_of)).scorer(context)
+    scores = scorer.predictions(work.span, context.monitor).scores[0]
+    return np.sort(scores)[::-1][: work.options.top_k]
+
+
+def score_span(context: SubtaskContext, work: SpanWork) -> tuple[bytes, Tally]:
+    """The span's predictions as an Arrow stream, and their tally."""
+    scorer = work.scorer(context)
+    predictions = scorer.predictions(work.span, context.monitor)
+    rows, stream = scorer.arrow(predictions), pa.BufferOutputStream()
     with pa.ipc.new_stream(stream, rows.schema) as writer:
         writer.write_batch(rows)
     return stream.getvalue().to_pybytes(), predictions.tally

@@ -1,4 +1,4 @@
-"""The life of a runner's child process: warm up, then perform one task after another."""
+"""A child process of the runner: it warms up, then runs one task after another."""
 
 import os
 import pickle
@@ -10,6 +10,7 @@ from queue import SimpleQueue
 from measurefit.learn.executor import Cancelled, Monitor
 from measurefit.service.logs import configure_logs
 from measurefit.service.processes.child_process import NICENESS, ChildReady
+from measurefit.service.processes.start_up import rare_garbage_collection
 from measurefit.service.resources.jobs import Progress
 from measurefit.service.runner.context import JobContext
 from measurefit.service.runner.failures import failure_of
@@ -21,7 +22,9 @@ from measurefit.training.warm_up import warm_up
 REPORT_SECONDS = 0.05
 
 
-class _Reporter(Monitor):
+class _RunnerMonitor(Monitor):
+    """Sends a task's progress to the runner, and cancels the task when the runner says so."""
+
     def __init__(self, deadline: float, runner: Connection, inbox: SimpleQueue[bytes]) -> None:
         super().__init__(deadline)
         self._runner, self._inbox = runner, inbox
@@ -41,8 +44,10 @@ class _Reporter(Monitor):
 
 
 def prepare_to_train() -> None:
+    """Load the solvers, and lower this process's priority."""
     configure_logs()
-    warm_up()
+    with rare_garbage_collection():
+        warm_up()
     finish_warm_up()
     os.nice(NICENESS)
 
@@ -55,7 +60,7 @@ def work(runner: Connection, inbox: SimpleQueue[bytes]) -> None:
     while True:
         # A `Stop` may have crossed the outcome of its task, and then means nothing.
         if isinstance(assignment := pickle.loads(inbox.get()), Assignment):
-            monitor = _Reporter(assignment.deadline, runner, inbox)
+            monitor = _RunnerMonitor(assignment.deadline, runner, inbox)
             context = JobContext(
                 assignment.job_id,
                 setup.settings,
@@ -65,12 +70,12 @@ def work(runner: Connection, inbox: SimpleQueue[bytes]) -> None:
                 setup.open_executor,
                 setup.run_subtasks,
             )
-            runner.send(_perform(assignment, context))
+            runner.send(_run_task(assignment, context))
 
 
-def _perform(assignment: Assignment, context: JobContext) -> Outcome:
+def _run_task(assignment: Assignment, context: JobContext) -> Outcome:
     try:
-        return Succeeded(assignment.task.perform(context))
+        return Succeeded(assignment.task.run(context))
     except Cancelled:
         return Stopped()
     except Exception as error:

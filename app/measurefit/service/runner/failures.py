@@ -1,4 +1,4 @@
-"""What becomes of a job when its work raises an exception, in the runner's child or on a worker."""
+"""From an exception in a job's work to its outcome: the job fails with an error code, or is tried again."""
 
 import errno
 
@@ -14,7 +14,7 @@ log = structlog.get_logger()
 
 
 class RemoteFailure(Exception):
-    """A failure that was met in another process."""
+    """A failure that happened in another process."""
 
     def __init__(self, failure: JobError | Interrupted) -> None:
         super().__init__(failure)
@@ -41,5 +41,5 @@ def failure_of(error: Exception, job_id: str) -> JobError | Interrupted:
         case OSError(errno=errno.EMFILE | errno.ENFILE | errno.EIO | errno.ESTALE):
             return Interrupted(f"The machine could not read or write a file: {error.strerror}.")
     log.error("job crashed", job_id=job_id, exc_info=error)
-    message = f"The job hit a fault in measurefit ({type(error).__name__}). The service's log has the details."
+    message = f"The job hit a bug in measurefit ({type(error).__name__}). The service's log has the details."
     return JobError(code="internal", message=message)

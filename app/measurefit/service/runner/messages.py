@@ -1,4 +1,4 @@
-"""What a runner and its child say to each other, over a socket pair that no other process holds."""
+"""The messages between a runner and its child, over a socket pair that no other process holds."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +20,7 @@ class Setup:
 
 @dataclass(frozen=True)
 class Assignment:
-    """The child answers with any number of `Progress` records, then one `Outcome`."""
+    """A task to run. The child answers with any number of `Progress` records, then one `Outcome`."""
 
     job_id: str
     task: Task
@@ -39,13 +39,13 @@ class Succeeded:
 
 @dataclass(frozen=True)
 class Interrupted:
-    """Another try may go better."""
+    """The try ended by a cause that may pass, so the job is tried again."""
 
     cause: str
 
 
 class Stopped:
-    pass
+    """The try was given up at the runner's request."""
 
 
 Outcome = Succeeded | JobError | Interrupted | Stopped

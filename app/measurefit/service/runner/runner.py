@@ -39,7 +39,7 @@ class Runner:
 
     def __exit__(self, *_: object) -> None:
         for slot in self._slots:
-            slot.leave()
+            slot.stop()
         for slot in self._slots:
             slot.join()
 
@@ -69,7 +69,7 @@ class _SpareSlot(Slot):
     def run(self) -> None:
         # It is not needed before another slot has a job, and would take a core from that one's start.
         while not self._regular[0].warmed.wait(TICK_SECONDS):
-            if self._leaving.is_set():
+            if self._stopping.is_set():
                 return
         super().run()
 
@@ -77,6 +77,6 @@ class _SpareSlot(Slot):
         self._claimed_at = time.monotonic()
         return None if any(slot.idle for slot in self._regular) else self._leases.claim(small_only=True)
 
-    def _must_yield(self, claim: Claim) -> bool:
+    def _must_hand_over(self, claim: Claim) -> bool:
         is_long = time.monotonic() > self._claimed_at + SMALL_JOB_SECONDS
-        return super()._must_yield(claim) or (is_long and self._leases.make_way(claim))
+        return super()._must_hand_over(claim) or (is_long and self._leases.demote_if_blocking(claim))

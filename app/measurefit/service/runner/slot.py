@@ -1,4 +1,4 @@
-"""A place for one job at a time: a thread that claims jobs, and the warm child process that runs them."""
+"""A slot runs one job at a time. It is a thread that claims jobs, and a warm child process that does the work."""
 
 import threading
 import time
@@ -25,7 +25,7 @@ from measurefit.service.service import Service
 log = structlog.get_logger()
 
 POLL_SECONDS = 1.0
-MOST_IDLE_BYTES = GIB
+MAX_IDLE_BYTES = GIB
 """Allocators hold on to what a large job has freed, so a child that is left with more than this is replaced."""
 
 PREPARE_TASK: dict[Kind, Callable[[Job, Service], Task]] = {
@@ -39,54 +39,64 @@ class Slot(threading.Thread):
         super().__init__(daemon=True)
         self._service, self._setup = service, setup
         self._leases = Leases(service.database, service.notifications, service.settings.lease_seconds)
-        self._leaving, self._wake = threading.Event(), threading.Event()
+        self._stopping, self._wake = threading.Event(), threading.Event()
         self.warmed, self.idle = threading.Event(), False
         self.on_busy: Callable[[], None] = lambda: None
 
-    def leave(self) -> None:
-        self._leaving.set()
+    def stop(self) -> None:
+        self._stopping.set()
         self._wake.set()
 
     def run(self) -> None:
         with self._service.notifications.listening(QUEUE_GREW, self._wake.set):
-            while not self._leaving.is_set():
+            while not self._stopping.is_set():
                 try:
-                    with self._service.scratch.folder() as folder:
-                        self._use(ChildProcess(folder, "measurefit.service.runner.child"))
+                    self._run_child()
                 except ChildDied as death:
                     log.error("job process did not start", cause=str(death))
-                    self._leaving.wait(POLL_SECONDS)
+                    self._stopping.wait(POLL_SECONDS)
                 except Exception:
                     # The slot must go on. A job that it held is claimed again when its lease ends.
                     log.exception("runner failed")
-                    self._leaving.wait(POLL_SECONDS)
+                    self._stopping.wait(POLL_SECONDS)
 
-    def _use(self, child: ChildProcess) -> None:
-        try:
-            child.send(self._setup)
-            while not isinstance(child.receive(TICK_SECONDS), ChildReady):
-                if self._leaving.is_set():
+    def _run_child(self) -> None:
+        """Start a child process, and run jobs in it for as long as it is fit for them."""
+        with self._service.scratch.folder() as folder:
+            child = ChildProcess(folder, "measurefit.service.runner.child")
+            try:
+                if self._await_warm_up(child):
+                    self._run_jobs(child)
+            finally:
+                self.idle = False
+                child.kill()
+
+    def _await_warm_up(self, child: ChildProcess) -> bool:
+        """False if the slot is stopped first."""
+        child.send(self._setup)
+        while not isinstance(child.receive(TICK_SECONDS), ChildReady):
+            if self._stopping.is_set():
+                return False
+        self.warmed.set()
+        log.info("job process ready")
+        return True
+
+    def _run_jobs(self, child: ChildProcess) -> None:
+        while child.alive and not self._stopping.is_set():
+            self.idle = True
+            if claim := self._next_claim():
+                self.idle = False
+                self.on_busy()
+                with ExitStack() as cleanup:
+                    self._save_outcome(claim, self._try_job(claim, child, cleanup))
+                if child.alive and resident_bytes(child) > MAX_IDLE_BYTES:
                     return
-            self.warmed.set()
-            log.info("job process ready")
-            while child.alive and not self._leaving.is_set():
-                self.idle = True
-                if claim := self._next_claim():
-                    self.idle = False
-                    self.on_busy()
-                    with ExitStack() as afterwards:
-                        self._conclude(claim, self._attempt(claim, child, afterwards))
-                    if child.alive and resident_bytes(child) > MOST_IDLE_BYTES:
-                        return
-        finally:
-            self.idle = False
-            child.kill()
 
     def _claim(self) -> Claim | None:
         return self._leases.claim()
 
-    def _must_yield(self, claim: Claim) -> bool:
-        return self._leaving.is_set()
+    def _must_hand_over(self, claim: Claim) -> bool:
+        return self._stopping.is_set()
 
     def _next_claim(self) -> Claim | None:
         try:
@@ -98,7 +108,7 @@ class Slot(threading.Thread):
             self._wake.clear()
         return claim
 
-    def _attempt(self, claim: Claim, child: ChildProcess, afterwards: ExitStack) -> Outcome:
+    def _try_job(self, claim: Claim, child: ChildProcess, cleanup: ExitStack) -> Outcome:
         job, service = claim.job, self._service
         if job.tries > MAX_TRIES:
             return Interrupted("The process that ran it was lost each time.")
@@ -109,33 +119,35 @@ class Slot(threading.Thread):
                 service.scratch.folder() as folder,
             ):
                 task = PREPARE_TASK[job.kind](job, service)
-                afterwards.callback(task.clean_up, service)
-                assignment = Assignment(job.id, task, folder, time.time() + self._seconds_for(claim, task.time_limit))
-                return supervision.run(assignment, lambda: self._must_yield(claim))
+                cleanup.callback(task.clean_up, service)
+                assignment = Assignment(
+                    job.id, task, folder, time.time() + self._time_limit_of_try(claim, task.time_limit)
+                )
+                return supervision.run(assignment, lambda: self._must_hand_over(claim))
         except Exception as error:
             return failure_of(error, job.id)
 
-    def _seconds_for(self, claim: Claim, time_limit: float) -> float:
+    def _time_limit_of_try(self, claim: Claim, time_limit: float) -> float:
         """On a cluster a try goes on where the last one stopped. On one machine it starts from nothing."""
-        return time_limit if self._service.settings.broker_url is None else claim.left_of(time_limit)
+        return time_limit if self._service.settings.broker_url is None else claim.time_left(time_limit)
 
-    def _conclude(self, claim: Claim, outcome: Outcome) -> None:
+    def _save_outcome(self, claim: Claim, outcome: Outcome) -> None:
         """Write the outcome, waiting out a database outage so that finished work is not thrown away."""
         while True:
             try:
-                held = self._record(claim, outcome)
+                held = self._write_outcome(claim, outcome)
             except Unavailable:
-                if self._leaving.wait(POLL_SECONDS):
+                if self._stopping.wait(POLL_SECONDS):
                     return
             else:
                 ending = outcome.code if isinstance(outcome, JobError) else type(outcome).__name__.lower()
                 log.info("job ran", job_id=claim.job.id, tries=claim.job.tries, outcome=ending if held else "withdrawn")
                 return
 
-    def _record(self, claim: Claim, outcome: Outcome) -> bool:
+    def _write_outcome(self, claim: Claim, outcome: Outcome) -> bool:
         match outcome:
             case Succeeded(result):
-                return self._leases.succeed(claim, result.model_id, result.keep)
+                return self._leases.succeed(claim, result.model_id, result.save)
             case JobError():
                 return self._leases.fail(claim, outcome)
             case Interrupted(cause):

@@ -1,18 +1,21 @@
-"""What each kind of job does. A task is prepared by the runner, performed in its child, and kept by the runner."""
+"""A task is one try at a job. The runner prepares it, a child process runs it, and the runner saves its result."""
 
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from sqlalchemy import Connection
 
 from measurefit.service.runner.context import JobContext
-from measurefit.service.service import Service
+
+if TYPE_CHECKING:
+    # A child process has no service, and need not import one.
+    from measurefit.service.service import Service
 
 
 class TaskResult(Protocol):
     @property
     def model_id(self) -> str | None: ...
 
-    def keep(self, connection: Connection) -> None:
+    def save(self, connection: Connection) -> None:
         """Write the result's rows, in the transaction that ends the job."""
 
 
@@ -20,7 +23,7 @@ class Task(Protocol):
     @property
     def time_limit(self) -> float: ...
 
-    def perform(self, context: JobContext) -> TaskResult: ...
+    def run(self, context: JobContext) -> TaskResult: ...
 
-    def clean_up(self, service: Service) -> None:
-        """Remove what the try has stored and the job has not kept."""
+    def clean_up(self, service: "Service") -> None:
+        """Remove what the try has stored and the job has not saved."""

@@ -1,6 +1,7 @@
 """The task of a training job."""
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection
 
@@ -9,8 +10,11 @@ from measurefit.service.resources.datasets import Dataset
 from measurefit.service.resources.jobs import Job, JobRequest, tables_of
 from measurefit.service.resources.models import NewModel
 from measurefit.service.runner.context import JobContext
-from measurefit.service.service import Service
 from measurefit.service.validation_messages import validated
+
+if TYPE_CHECKING:
+    # A child process has no service, and need not import one.
+    from measurefit.service.service import Service
 
 
 @dataclass(frozen=True)
@@ -21,7 +25,7 @@ class TrainingOutput:
     def model_id(self) -> str:
         return self.model.id
 
-    def keep(self, connection: Connection) -> None:
+    def save(self, connection: Connection) -> None:
         self.model.insert(connection)
 
 
@@ -31,7 +35,7 @@ class TrainingTask:
     datasets: dict[str, Dataset]
 
     @classmethod
-    def prepare(cls, job: Job, service: Service) -> "TrainingTask":
+    def prepare(cls, job: Job, service: "Service") -> "TrainingTask":
         # An earlier release may have queued it, with checks that were less strict.
         request = validated(JobRequest, job.request.model_dump(by_alias=True))
         return cls(request, request.datasets(service.datasets))
@@ -40,7 +44,7 @@ class TrainingTask:
     def time_limit(self) -> float:
         return self.request.time_limit
 
-    def perform(self, context: JobContext) -> TrainingOutput:
+    def run(self, context: JobContext) -> TrainingOutput:
         # The solvers are imported in the child alone.
         from measurefit.training.pipeline import train
 
@@ -50,5 +54,5 @@ class TrainingTask:
         rows = TrainedRows.of(model, tables.train, limits)
         return TrainingOutput(replace(stored, trained_rows=None if rows is None else rows.to_bytes()))
 
-    def clean_up(self, service: Service) -> None:
+    def clean_up(self, service: "Service") -> None:
         pass

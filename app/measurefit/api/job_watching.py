@@ -10,24 +10,24 @@ from typing import Any
 from anyio import to_thread
 from fastapi import Response
 
-from measurefit.api.answers import record_response
+from measurefit.api.responses import record_response
 from measurefit.service.database.notifications import job_changed, job_ended
 from measurefit.service.errors import Unavailable
 from measurefit.service.resources.jobs import Job
 from measurefit.service.service import Service
 
 POLL_SECONDS = 1.0
-JOB_ANSWERS: dict[str, Any] = {
+JOB_RESPONSES: dict[str, Any] = {
     "status_code": 202,
     "response_model": Job,
     "response_description": "The job, which `Location` names.",
     "responses": {200: {"model": Job, "description": "The job ended within the wait."}},
 }
-"""How a route that answers with `submitted` is declared."""
+"""How a route that answers with `job_response` is declared."""
 
 
 async def watch(service: Service, job_id: str, seconds: float, *, each_step: bool = True) -> AsyncGenerator[Job]:
-    """The job now, then at each signal or poll, until it ends, the time is up or the service closes."""
+    """The job now, then at each notification or poll, until it ends, the time is up or the service closes."""
     loop, changed, until = asyncio.get_running_loop(), asyncio.Event(), time.monotonic() + seconds
     wake = partial(loop.call_soon_threadsafe, changed.set)
     with ExitStack() as stack:
@@ -54,7 +54,7 @@ async def wait_for(service: Service, job_id: str, seconds: float) -> Job:
     return latest
 
 
-async def submitted(service: Service, job_id: str, seconds: float) -> Response:
+async def job_response(service: Service, job_id: str, seconds: float) -> Response:
     """The answer to a POST that queued a job: 200 where the client waited to its end, else 202."""
     job = await wait_for(service, job_id, seconds)
     return record_response(job, 200 if seconds and job.ended else 202, {"Location": f"/v1/jobs/{job_id}"})

@@ -1,4 +1,4 @@
-"""What helps to decide on a model: its report, operating points and evaluations."""
+"""Assessing a model: its report, operating points and evaluations."""
 
 from typing import Annotated
 
@@ -6,12 +6,12 @@ from anyio import CapacityLimiter, to_thread
 from fastapi import Body, Response
 from fastapi.responses import HTMLResponse
 
-from measurefit.api.answers import page_response, record_response
-from measurefit.api.parameters import EXAMPLE_DATASET, IdempotencyKey, ModelId, TheService, example
+from measurefit.api.parameters import EXAMPLE_DATASET, IdempotencyKey, ModelId, ServiceDependency, example
+from measurefit.api.responses import page_response, record_response
 from measurefit.api.routing import strict_router
 from measurefit.model.summary import Goal
 from measurefit.report.page import render_report
-from measurefit.service.evaluations import Evaluation, EvaluationRequest, evaluate_model
+from measurefit.service.resources.evaluations import Evaluation, EvaluationRequest
 from measurefit.service.resources.models import ModelRecord
 
 router = strict_router("/v1/models", "models")
@@ -21,7 +21,7 @@ _EVALUATORS = CapacityLimiter(2)
 
 
 @router.get("/{model_id}/report", response_class=HTMLResponse)
-def get_report(model_id: ModelId, service: TheService) -> Response:
+def get_report(model_id: ModelId, service: ServiceDependency) -> Response:
     """One page to read, print or pass on. It needs no other file."""
     loaded = service.model_cache.load(model_id)
     return page_response(render_report(loaded.model, loaded.id, service.models.get(loaded.id).created_at))
@@ -31,7 +31,7 @@ def get_report(model_id: ModelId, service: TheService) -> Response:
 def create_operating_point(
     model_id: ModelId,
     goal: Annotated[Goal, Body(openapi_examples=example({"min_recall": 0.9}))],
-    service: TheService,
+    service: ServiceDependency,
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """A new model with the same weights and a threshold for this goal. One out of reach is a 422 with the nearest."""
@@ -43,7 +43,7 @@ def create_operating_point(
 async def evaluate(
     model_id: ModelId,
     request: Annotated[EvaluationRequest, Body(openapi_examples=example({"dataset_id": EXAMPLE_DATASET}))],
-    service: TheService,
+    service: ServiceDependency,
 ) -> Evaluation:
     """Drift by column, and on labelled rows metrics, calibration and the paired difference from another model."""
-    return await to_thread.run_sync(evaluate_model, service, model_id, request, limiter=_EVALUATORS)
+    return await to_thread.run_sync(service.evaluations.run, model_id, request, limiter=_EVALUATORS)

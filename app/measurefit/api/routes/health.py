@@ -1,4 +1,4 @@
-"""What load balancers and Prometheus ask."""
+"""Health checks and Prometheus metrics."""
 
 from typing import Literal
 
@@ -6,7 +6,7 @@ from fastapi import Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from measurefit.api.metrics import exposition
-from measurefit.api.parameters import TheService
+from measurefit.api.parameters import ServiceDependency
 from measurefit.api.routing import strict_router
 from measurefit.problems import Record
 
@@ -24,7 +24,7 @@ async def check_alive() -> Health:
 
 
 @router.get("/readyz")
-def check_ready(service: TheService) -> Health:
+def check_ready(service: ServiceDependency) -> Health:
     """The database, the storage and the broker or the embedded runner answer. Otherwise a 503 says which does not."""
     for check in list(service.checks.values()):
         check()
@@ -34,6 +34,6 @@ def check_ready(service: TheService) -> Health:
 @router.get(
     "/metrics", response_class=Response, responses={200: {"content": {"text/plain": {"schema": {"type": "string"}}}}}
 )
-def get_metrics(service: TheService) -> Response:
+def get_metrics(service: ServiceDependency) -> Response:
     """Requests, predicted rows and jobs, in Prometheus's text format."""
     return Response(exposition(service.jobs), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -1,9 +1,9 @@
-"""A model, to take elsewhere."""
+"""/v1/models/{id}/export"""
 
 from fastapi import Request, Response
 
-from measurefit.api.answers import download
-from measurefit.api.parameters import ModelId, TheService, from_query, query_parameters
+from measurefit.api.parameters import ModelId, ServiceDependency, from_query, query_parameters
+from measurefit.api.responses import download
 from measurefit.api.routing import strict_router
 from measurefit.exports import FORMATS, ExportOptions, check_training_rows, export
 
@@ -16,7 +16,7 @@ router = strict_router("/v1/models", "models")
     responses={200: {"content": {each.media_type: {"schema": {"type": "string"}} for each in FORMATS.values()}}},
     openapi_extra={"parameters": query_parameters(ExportOptions)},
 )
-def export_model(model_id: ModelId, request: Request, service: TheService) -> Response:
+def export_model(model_id: ModelId, request: Request, service: ServiceDependency) -> Response:
     """The model file (the default), one SQL query, or an ONNX graph. Each takes raw columns.
 
     The model file is for `measurefit predict`, `load_model` or another service.

@@ -1,40 +1,34 @@
 """The hot path. It reads its own parameters and body, since FastAPI's checks would cost more than the scoring."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
-from anyio import CapacityLimiter, to_thread
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 
 from measurefit.api.bodies import is_json, json_bytes, media_type
 from measurefit.api.metrics import PREDICTED_ROWS
 from measurefit.api.parameters import EXAMPLE_MODEL, from_query, query_parameters, service_of
+from measurefit.api.prediction.dispatch import (
+    MAX_BYTES_IN_PROCESS,
+    MAX_BYTES_ON_LOOP,
+    in_child_process,
+    is_quick,
+    loaded_model,
+    on_thread,
+)
+from measurefit.api.prediction.v1 import EncodedResponse, JsonRows, PredictCall, as_json, csv_headers, parse_rows
 from measurefit.api.routing import strict_router
-from measurefit.api.scoring import EncodedResponse, JsonRows, Question, as_json, csv_headers, rows_in
 from measurefit.api.uploads import RawBody, upload_body, uploaded
-from measurefit.limits import MIB
 from measurefit.model.predictions import Prediction
 from measurefit.problems import InputError, Notice, Record
 from measurefit.service.resources.batch_predictions import chunks_of
-from measurefit.service.resources.model_cache import LoadedModel
 from measurefit.specification.predict_options import PredictOptions
 from measurefit.tables.schema import ReadOptions
 
-T = TypeVar("T")
-
 router = strict_router("/v1/models", "models")
 
-# Past either bound, a request would hold up the others, and moves to a thread.
-MOST_BYTES_ON_LOOP, MOST_MICROSECONDS_ON_LOOP = 512 * 1024, 5000
-REASONS_COST = 10
-"""As a multiple of the cost of a score."""
-MOST_BYTES_IN_PROCESS = 4 * MIB
-"""Parsing JSON holds the interpreter lock throughout, so for a larger body a thread would not help."""
-
-# Apart from the threads of other routes, which a database outage can tie up.
-_SCORERS, _WAITERS = CapacityLimiter(4), CapacityLimiter(64)
-_MODELS_OWN_RULE = PredictOptions()
+_DEFAULT_OPTIONS = PredictOptions()
 
 
 class PredictResponse(Record):
@@ -67,59 +61,46 @@ async def predict(request: Request) -> Response:
     `Accept: text/csv` gets CSV, with the model's id in `Measurefit-Model` and warnings in `Measurefit-Warnings`.
     """
     loaded = await loaded_model(request, request.path_params["model_id"])
-    rule = from_query(PredictOptions, request) if request.scope["query_string"] else _MODELS_OWN_RULE
-    as_csv = _prefers_csv(request.headers.get("accept", ""))
-
-    def answer(rows: list[dict[str, Any]]) -> Response:
-        predictions = loaded.model.predict_rows(rows, rule)
-        PREDICTED_ROWS.inc(len(predictions))
-        if as_csv:
-            return StreamingResponse(predictions.csv(), headers=csv_headers(loaded.id, predictions))
-        return Response(as_json(loaded.id, predictions), media_type="application/json")
-
+    options = from_query(PredictOptions, request) if request.scope["query_string"] else _DEFAULT_OPTIONS
+    call = PredictCall(loaded, options, as_csv=_prefers_csv(request.headers.get("accept", "")))
     if _is_file(request):
-        options, limits = from_query(ReadOptions, request), service_of(request).settings.limits
-        async with uploaded(request) as sources:
-            size = sum(source.path.stat().st_size for source in sources)
-            return await _offloaded(request, size, Question(loaded, rule, as_csv).of_files, sources, options, limits)
+        return await _predict_files(request, call)
 
     body = await json_bytes(request)
-    if len(body) > MOST_BYTES_IN_PROCESS:
-        return await _offloaded(request, len(body), Question(loaded, rule, as_csv).of_json, body)
-    if len(body) > MOST_BYTES_ON_LOOP:
-        return await aside(lambda: answer(rows_in(body)))
-    rows = rows_in(body)
-    if not is_quick(loaded, len(rows), rule):
-        return await aside(lambda: answer(rows))
-    return answer(rows)
+    if len(body) > MAX_BYTES_IN_PROCESS:
+        return await _respond_from_child(request, len(body), call.score_json, body)
+    if len(body) > MAX_BYTES_ON_LOOP:
+        return await on_thread(lambda: _respond(call, parse_rows(body)))
+    rows = parse_rows(body)
+    if not is_quick(loaded, len(rows), options):
+        return await on_thread(lambda: _respond(call, rows))
+    return _respond(call, rows)
 
 
-async def loaded_model(request: Request, name: str) -> LoadedModel:
-    cache = service_of(request).model_cache
-    return cache.peek(name) or await to_thread.run_sync(cache.load, name)
+async def _predict_files(request: Request, call: PredictCall) -> Response:
+    read_options, limits = from_query(ReadOptions, request), service_of(request).settings.limits
+    async with uploaded(request) as sources:
+        size = sum(source.path.stat().st_size for source in sources)
+        return await _respond_from_child(request, size, call.score_files, sources, read_options, limits)
 
 
-def is_quick(loaded: LoadedModel, rows: int, rule: PredictOptions) -> bool:
-    return rows * loaded.model.row_cost * (REASONS_COST if rule.explain else 1) <= MOST_MICROSECONDS_ON_LOOP
+def _respond(call: PredictCall, rows: list[dict[str, Any]]) -> Response:
+    predictions = call.loaded.model.predict_rows(rows, call.options)
+    PREDICTED_ROWS.inc(len(predictions))
+    if call.as_csv:
+        return StreamingResponse(predictions.csv(), headers=csv_headers(call.loaded.id, predictions))
+    return Response(as_json(call.loaded.id, predictions), media_type="application/json")
 
 
-async def aside(work: Callable[[], T]) -> T:
-    return await to_thread.run_sync(work, limiter=_SCORERS)
-
-
-async def elsewhere(request: Request, size: int, function: Callable[..., T], *arguments: object) -> T:
-    """As `aside`, in another process."""
-    return await to_thread.run_sync(service_of(request).request_pool.run, size, function, *arguments, limiter=_WAITERS)
-
-
-async def _offloaded(
-    request: Request, size: int, write: Callable[..., EncodedResponse], *arguments: object
+async def _respond_from_child(
+    request: Request, size: int, score: Callable[..., EncodedResponse], *arguments: object
 ) -> Response:
     with service_of(request).scratch.folder() as folder:
-        written = await elsewhere(request, size, write, folder / "answer", *arguments)
+        body = folder / "response"
+        written = await in_child_process(request, size, score, body, *arguments)
         PREDICTED_ROWS.inc(written.rows)
         # The open file outlasts its folder.
-        return StreamingResponse(chunks_of((folder / "answer").open("rb")), headers=written.headers)
+        return StreamingResponse(chunks_of(body.open("rb")), headers=written.headers)
 
 
 def _is_file(request: Request) -> bool:

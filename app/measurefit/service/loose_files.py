@@ -1,4 +1,4 @@
-"""Keeping stored files and the rows that own them in step, whenever a process dies.
+"""Loose files: stored files that no database row owns. Listing them keeps storage and database in step after a crash.
 
 A file is listed as loose before it is written and after its row is deleted, and only listed files are ever swept.
 So a process that is pointed at the wrong database deletes nothing.
@@ -14,32 +14,32 @@ from measurefit.service.database.schema import loose_files
 from measurefit.service.errors import Unavailable
 from measurefit.service.storage import Storage
 
-LONGEST_WRITE_SECONDS = 3600
+MAX_WRITE_SECONDS = 3600
 
-_IS_DOOMED = loose_files.c.sweep_at == 0
+_IS_ABANDONED = loose_files.c.sweep_at == 0
 
 
-class Files:
+class LooseFiles:
     def __init__(self, database: Database, storage: Storage) -> None:
         self._database, self._storage = database, storage
 
     def reserve(self, key: str, seconds: float) -> None:
-        """Call it before the file is stored. It is swept unless a row adopts it within so many seconds."""
+        """List a file before it is stored. It is swept unless a row adopts it within so many seconds."""
         with self._database.write(durable=False) as connection:
             connection.execute(insert(loose_files).values(key=key, sweep_at=self._database.now + seconds))
 
     def write(self, key: str, file: Path) -> None:
-        self.reserve(key, LONGEST_WRITE_SECONDS)
+        self.reserve(key, MAX_WRITE_SECONDS)
         self._storage.put(key, file)
 
     @staticmethod
     def adopt(connection: Connection, key: str) -> None:
-        """Call it in the transaction that inserts the file's row."""
-        if not connection.execute(delete(loose_files).where(loose_files.c.key == key, ~_IS_DOOMED)).rowcount:
+        """Take a file off the list, in the transaction that inserts its row."""
+        if not connection.execute(delete(loose_files).where(loose_files.c.key == key, ~_IS_ABANDONED)).rowcount:
             raise Unavailable("Storing the file took so long that it was given up. Try again.")
 
     def abandon(self, connection: Connection, key: str) -> None:
-        """Call it in the transaction that deletes the file's row."""
+        """List a file for deletion, in the transaction that deletes its row."""
         connection.execute(insert(loose_files).values(key=key, sweep_at=0))
 
     def discard(self, key: str) -> None:

@@ -9,10 +9,10 @@ from anyio import to_thread
 from fastapi import Body, Query, Response
 from fastapi.responses import StreamingResponse
 
-from measurefit.api.answers import record_response
-from measurefit.api.parameters import EXAMPLE_DATASET, IdempotencyKey, JobId, TheService, WaitSeconds, example
+from measurefit.api.job_watching import JOB_RESPONSES, job_response, wait_for, watch
+from measurefit.api.parameters import EXAMPLE_DATASET, IdempotencyKey, JobId, ServiceDependency, WaitSeconds, example
+from measurefit.api.responses import record_response
 from measurefit.api.routing import strict_router
-from measurefit.api.watching import JOB_ANSWERS, submitted, wait_for, watch
 from measurefit.service.database.rows import Page, PageRequest
 from measurefit.service.errors import Unavailable
 from measurefit.service.resources.jobs import Job, JobRequest, Status
@@ -28,26 +28,26 @@ class JobQuery(PageRequest):
     status: Status | None = None
 
 
-@router.post("", **JOB_ANSWERS)
+@router.post("", **JOB_RESPONSES)
 async def create_job(
     request: Annotated[JobRequest, Body(openapi_examples=example(EXAMPLE))],
     wait: WaitSeconds,
-    service: TheService,
+    service: ServiceDependency,
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Train a model. A request that is known to fail is refused here, and does not become a failed job."""
     job_id = await to_thread.run_sync(service.jobs.submit, request, idempotency_key)
-    return await submitted(service, job_id, wait)
+    return await job_response(service, job_id, wait)
 
 
 @router.get("")
-def list_jobs(query: Annotated[JobQuery, Query()], service: TheService) -> Page[Job]:
+def list_jobs(query: Annotated[JobQuery, Query()], service: ServiceDependency) -> Page[Job]:
     """Newest first."""
     return service.jobs.page(query, query.status)
 
 
 @router.get("/{job_id}", response_model=Job)
-async def get_job(job_id: JobId, wait: WaitSeconds, service: TheService) -> Response:
+async def get_job(job_id: JobId, wait: WaitSeconds, service: ServiceDependency) -> Response:
     """The job's status and progress, and its `model_id` once it has succeeded."""
     return record_response(await wait_for(service, job_id, wait))
 
@@ -57,7 +57,7 @@ async def get_job(job_id: JobId, wait: WaitSeconds, service: TheService) -> Resp
     response_class=StreamingResponse,
     responses={200: {"content": {"text/event-stream": {"schema": EVENT}}}},
 )
-def follow_job(job_id: JobId, service: TheService) -> StreamingResponse:
+def follow_job(job_id: JobId, service: ServiceDependency) -> StreamingResponse:
     """Server-sent events: the job as it is now, then at each change. The stream closes when the job ends."""
     # An unknown id must be found out before the stream has answered 200.
     service.jobs.get(job_id)
@@ -66,7 +66,7 @@ def follow_job(job_id: JobId, service: TheService) -> StreamingResponse:
 
 
 @router.post("/{job_id}/cancel")
-def cancel_job(job_id: JobId, service: TheService) -> Job:
+def cancel_job(job_id: JobId, service: ServiceDependency) -> Job:
     """Stop a job that is queued or running. One that has ended is left as it is."""
     return service.jobs.cancel(job_id)
 

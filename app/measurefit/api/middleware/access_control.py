@@ -1,4 +1,4 @@
-"""Who may call: the checks on Host, Origin and keys that come before every route."""
+"""Access control: the checks on Host, Origin and keys that come before every route."""
 
 import base64
 import hashlib
@@ -15,12 +15,12 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from measurefit.api.problems import problem
 from measurefit.service.settings import Settings, is_loopback
 
-OPEN = re.compile(r"/(healthz|readyz|v2/health/(live|ready)|docs|openapi\.json|docs-assets/.*)")
-FOR_PREDICT_KEYS = re.compile(r"POST /v1/models/[^/]+/predict|(GET|POST) /v2(/.*)?")
-PAGES = re.compile(r"/|/v1/models/[^/]+/report")
+PUBLIC_PATHS = re.compile(r"/(healthz|readyz|v2/health/(live|ready)|docs|openapi\.json|docs-assets/.*)")
+PREDICT_KEY_CALLS = re.compile(r"POST /v1/models/[^/]+/predict|(GET|POST) /v2(/.*)?")
+BROWSER_PAGES = re.compile(r"/|/v1/models/[^/]+/report")
 
 
-class Guard:
+class AccessControl:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app, self._has_keys = app, settings.has_keys
         self._full_keys, self._predict_keys = _digests(settings.api_keys), _digests(settings.predict_keys)
@@ -36,22 +36,23 @@ class Guard:
         if origin is not None and origin.lower() not in (b"http://" + host.lower(), b"https://" + host.lower()):
             return problem(403, "The request's Origin is another site, and no web page may call this service.")
         if not self._has_keys:
-            return self._foreign_host(host)
-        if OPEN.fullmatch(scope["path"]):
-            return None
+            return self._refuse_foreign_host(host)
+        return None if PUBLIC_PATHS.fullmatch(scope["path"]) else self._refuse_key(scope, headers)
+
+    def _refuse_key(self, scope: Scope, headers: dict[bytes, bytes]) -> Response | None:
         key = hashlib.sha256(_key_in(headers.get(b"authorization", b""))).digest()
         if _is_among(key, self._full_keys):
             return None
         if _is_among(key, self._predict_keys):
-            allowed = FOR_PREDICT_KEYS.fullmatch(f"{scope['method']} {scope['path']}")
+            allowed = PREDICT_KEY_CALLS.fullmatch(f"{scope['method']} {scope['path']}")
             return None if allowed else problem(403, "This key may only predict. Use one of MEASUREFIT_API_KEYS.")
-        if PAGES.fullmatch(scope["path"]) or b"text/html" in headers.get(b"accept", b""):
+        if BROWSER_PAGES.fullmatch(scope["path"]) or b"text/html" in headers.get(b"accept", b""):
             challenge = {"WWW-Authenticate": 'Basic realm="measurefit", charset="UTF-8"'}
             return problem(401, "Sign in with any user name, and an API key as the password.", challenge)
         detail = "The key is missing or wrong. Send it as 'Authorization: Bearer KEY'."
         return problem(401, detail, {"WWW-Authenticate": "Bearer"})
 
-    def _foreign_host(self, host: bytes) -> Response | None:
+    def _refuse_foreign_host(self, host: bytes) -> Response | None:
         """Without keys, a page could reach the service by pointing its own name at the loopback address."""
         if host == self._accepted_host:
             return None

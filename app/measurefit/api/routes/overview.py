@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter, Response
 
-from measurefit.api.answers import page_response
-from measurefit.api.parameters import TheService
+from measurefit.api.parameters import ServiceDependency
+from measurefit.api.responses import page_response
 from measurefit.learn.measures import MEASURES
 from measurefit.report.rendering import render
 from measurefit.service.database.rows import PageRequest
@@ -14,11 +14,11 @@ from measurefit.tables.schema import Column
 router = APIRouter(include_in_schema=False)
 
 NEWEST = PageRequest(page_size=10)
-MOST_COLUMNS_OFFERED, FEW_CLASSES = 500, 20
+MAX_COLUMNS_OFFERED, FEW_CLASSES = 500, 20
 
 
 @router.get("/")
-def show_overview(service: TheService, dataset: str | None = None, only: str | None = None) -> Response:
+def show_overview(service: ServiceDependency, dataset: str | None = None, only: str | None = None) -> Response:
     """`dataset` opens the training form. `only=jobs` is the part that the page fetches again while jobs run."""
     jobs = service.jobs.page(NEWEST)
     if only == "jobs":
@@ -38,15 +38,15 @@ def show_overview(service: TheService, dataset: str | None = None, only: str | N
         aliases=service.aliases.page(NEWEST),
         chosen=chosen,
         gone=dataset is not None and chosen is None,
-        targets=_targets(chosen) if chosen else [],
-        offered=chosen.columns[:MOST_COLUMNS_OFFERED] if chosen else [],
+        targets=_likely_targets(chosen) if chosen else [],
+        offered=chosen.columns[:MAX_COLUMNS_OFFERED] if chosen else [],
         measures=MEASURES,
     )
     return page_response(page)
 
 
-def _targets(dataset: Dataset) -> list[Column]:
+def _likely_targets(dataset: Dataset) -> list[Column]:
     """The likeliest first: those with few values, and of those the last in the table."""
     columns = [column for column in reversed(dataset.columns) if column.type != "vector"]
     columns.sort(key=lambda column: (column.distinct != 2, not 2 <= column.distinct <= FEW_CLASSES))
-    return columns[:MOST_COLUMNS_OFFERED]
+    return columns[:MAX_COLUMNS_OFFERED]

@@ -7,19 +7,19 @@ from typing import Any
 from fastapi import Request, Response
 
 from measurefit.api.bodies import chunks
-from measurefit.api.inference import Inference, read_and_answer
 from measurefit.api.metrics import PREDICTED_ROWS
-from measurefit.api.parameters import EXAMPLE_MODEL, TheService
-from measurefit.api.predictions import (
-    MOST_BYTES_IN_PROCESS,
-    MOST_BYTES_ON_LOOP,
-    aside,
-    elsewhere,
+from measurefit.api.parameters import EXAMPLE_MODEL, ServiceDependency
+from measurefit.api.prediction.dispatch import (
+    MAX_BYTES_IN_PROCESS,
+    MAX_BYTES_ON_LOOP,
+    in_child_process,
     is_quick,
     loaded_model,
+    on_thread,
 )
+from measurefit.api.prediction.tensors import InputTensor, OutputTensor, TensorMetadata, inputs_of, outputs_of
+from measurefit.api.prediction.v2 import InferenceCall, read_and_respond
 from measurefit.api.routing import strict_router
-from measurefit.api.tensors import InputTensor, OutputTensor, TensorMetadata, inputs_of, outputs_of
 from measurefit.problems import Record
 from measurefit.service.errors import NotFound
 from measurefit.service.resources.model_cache import LoadedModel
@@ -90,13 +90,13 @@ async def infer(request: Request) -> Response:
     json_length = request.headers.get("inference-header-content-length")
     # Binary tensors pack several times as many cells into a byte.
     size = len(body) * (1 if json_length is None else 8)
-    if size > MOST_BYTES_IN_PROCESS:
-        rows, content = await elsewhere(request, size, read_and_answer, body, json_length, name, loaded)
+    if size > MAX_BYTES_IN_PROCESS:
+        rows, content = await in_child_process(request, size, read_and_respond, body, json_length, name, loaded)
     else:
-        read = partial(Inference.read, body, json_length)
-        asked = read() if size <= MOST_BYTES_ON_LOOP else await aside(read)
-        rows, answer = asked.rows, partial(asked.answer, name, loaded)
-        content = answer() if is_quick(loaded, rows, asked.rule) else await aside(answer)
+        read = partial(InferenceCall.read, body, json_length)
+        call = read() if size <= MAX_BYTES_ON_LOOP else await on_thread(read)
+        rows, respond = call.rows, partial(call.respond, name, loaded)
+        content = respond() if is_quick(loaded, rows, call.options) else await on_thread(respond)
     PREDICTED_ROWS.inc(rows)
     return Response(content, media_type="application/json")
 
@@ -143,7 +143,7 @@ async def check_server_live() -> Live:
 
 
 @router.get("/health/ready")
-def check_server_ready(service: TheService) -> Ready:
+def check_server_ready(service: ServiceDependency) -> Ready:
     """Models can be loaded. Unlike `/readyz` it asks nothing of what only jobs need."""
     service.database.check()
     return Ready()

@@ -9,7 +9,7 @@ from fastapi.routing import APIRoute
 from starlette.middleware.exceptions import ExceptionMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from measurefit.api.predictions import predict, router
+from measurefit.api.routes.predictions import predict, router
 
 [_ROUTE] = (route for route in router.routes if isinstance(route, APIRoute) and route.endpoint is predict)
 _PLAIN_QUERY = re.compile(rb"(as_of=[^&]*)?")

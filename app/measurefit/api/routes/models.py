@@ -3,8 +3,8 @@
 from anyio import to_thread
 from fastapi import Request, Response
 
-from measurefit.api.answers import record_response
-from measurefit.api.parameters import IdempotencyKey, ModelId, Paging, TheService, query_parameters
+from measurefit.api.parameters import IdempotencyKey, ModelId, Paging, ServiceDependency, query_parameters
+from measurefit.api.responses import record_response
 from measurefit.api.routing import strict_router
 from measurefit.api.uploads import RawBody, upload_body, uploaded
 from measurefit.problems import InputError
@@ -15,13 +15,13 @@ router = strict_router("/v1/models", "models")
 
 
 @router.get("")
-def list_models(page: Paging, service: TheService) -> Page[ModelRecord]:
+def list_models(page: Paging, service: ServiceDependency) -> Page[ModelRecord]:
     """Newest first."""
     return service.models.page(page)
 
 
 @router.get("/{model_id}")
-def get_model(model_id: ModelId, service: TheService) -> ModelRecord:
+def get_model(model_id: ModelId, service: ServiceDependency) -> ModelRecord:
     """The held-out metrics, the parameters used, and the model in readable form."""
     return service.models.get(model_id)
 
@@ -32,7 +32,9 @@ def get_model(model_id: ModelId, service: TheService) -> ModelRecord:
     response_model=ModelRecord,
     openapi_extra={"parameters": query_parameters(RawBody), "requestBody": upload_body()},
 )
-async def import_model(request: Request, service: TheService, idempotency_key: IdempotencyKey = None) -> Response:
+async def import_model(
+    request: Request, service: ServiceDependency, idempotency_key: IdempotencyKey = None
+) -> Response:
     """Add a model from the file that an export or `measurefit train` wrote."""
     async with uploaded(request) as sources:
         if len(sources) > 1:
@@ -42,6 +44,6 @@ async def import_model(request: Request, service: TheService, idempotency_key: I
 
 
 @router.delete("/{model_id}", status_code=204)
-def delete_model(model_id: ModelId, service: TheService) -> None:
+def delete_model(model_id: ModelId, service: ServiceDependency) -> None:
     """Refused while an alias points at the model."""
     service.models.delete(model_id)

@@ -1,8 +1,7 @@
-"""From the body of a prediction to the bytes of its answer, in whichever process."""
+"""The request and response bodies of /v1/models/{id}/predict. A child process may import this, so it has no FastAPI."""
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,34 +16,35 @@ from measurefit.service.validation_messages import validated
 from measurefit.specification.predict_options import PredictOptions
 from measurefit.tables.schema import ReadOptions, SourceFile
 
-LONGEST_WARNINGS_HEADER = 2000
+MAX_WARNINGS_HEADER = 2000
 
 
 class JsonRows(Record):
     rows: list[dict[str, Any]]
-    """Raw values by column, as in the training file. Null is a gap, and columns that are not used are ignored."""
+    """Raw values by column, as in the training file. Null is a missing value, and unused columns are ignored."""
 
 
 class EncodedResponse(NamedTuple):
+    """A response whose body is in a file."""
+
     rows: int
     headers: dict[str, str]
 
 
-@dataclass(frozen=True)
-class Question:
-    """Its answer may be of any size, and so is written to the file `out`."""
+class PredictCall(NamedTuple):
+    """A model and how to answer. In a child process the response may be of any size, and goes to the file `out`."""
 
     loaded: LoadedModel
-    rule: PredictOptions
+    options: PredictOptions
     as_csv: bool
 
-    def of_files(
-        self, out: Path, sources: Sequence[SourceFile], options: ReadOptions, limits: Limits
+    def score_files(
+        self, out: Path, sources: Sequence[SourceFile], read_options: ReadOptions, limits: Limits
     ) -> EncodedResponse:
-        return self._write(out, self.loaded.model.predict_files(sources, options, limits, self.rule))
+        return self._write(out, self.loaded.model.predict_files(sources, read_options, limits, self.options))
 
-    def of_json(self, out: Path, body: bytes) -> EncodedResponse:
-        return self._write(out, self.loaded.model.predict_rows(rows_in(body), self.rule))
+    def score_json(self, out: Path, body: bytes) -> EncodedResponse:
+        return self._write(out, self.loaded.model.predict_rows(parse_rows(body), self.options))
 
     def _write(self, out: Path, predictions: Predictions) -> EncodedResponse:
         model_id = self.loaded.id
@@ -55,7 +55,7 @@ class Question:
         return EncodedResponse(len(predictions), headers | length)
 
 
-def rows_in(body: bytes) -> list[dict[str, Any]]:
+def parse_rows(body: bytes) -> list[dict[str, Any]]:
     parsed = parse_json(body)
     if type(parsed) is not dict:
         raise InputError('The body must be an object such as {"rows": [{"column": 1}]}. A JSON file needs ?filename=.')
@@ -73,7 +73,7 @@ def as_json(model_id: str, predictions: Predictions) -> bytes:
 def csv_headers(model_id: str, predictions: Predictions) -> dict[str, str]:
     shown = [notice.model_dump() for notice in predictions.warnings]
     # JSON in ASCII is safe in a header, but proxies refuse a long one.
-    while len(warnings := json.dumps(shown).replace("\x7f", "\\u007f")) > LONGEST_WARNINGS_HEADER:
+    while len(warnings := json.dumps(shown).replace("\x7f", "\\u007f")) > MAX_WARNINGS_HEADER:
         rest = f"Ask for JSON to see all {len(predictions.warnings)} warnings."
         shown = [*shown[: (len(shown) - 1) // 2], {"code": "more_warnings", "message": rest}]
     return {"Content-Type": "text/csv; charset=utf-8", "Measurefit-Model": model_id, "Measurefit-Warnings": warnings}

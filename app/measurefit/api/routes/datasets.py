@@ -5,16 +5,16 @@ from typing import Annotated, Any
 from anyio import CapacityLimiter, to_thread
 from fastapi import Query, Request, Response
 
-from measurefit.api.answers import record_response
 from measurefit.api.parameters import (
     DatasetId,
     IdempotencyKey,
     Paging,
-    TheService,
+    ServiceDependency,
     example,
     from_query,
     query_parameters,
 )
+from measurefit.api.responses import record_response
 from measurefit.api.routing import strict_router
 from measurefit.api.uploads import RawBody, upload_body, uploaded
 from measurefit.service.database.rows import Page
@@ -39,7 +39,7 @@ _READERS = CapacityLimiter(4)
 )
 async def create_dataset(
     request: Request,
-    service: TheService,
+    service: ServiceDependency,
     name: Annotated[
         str | None, Query(max_length=200, description="By default, the file's name.", openapi_examples=example("churn"))
     ] = None,
@@ -54,24 +54,24 @@ async def create_dataset(
 
 
 @router.get("")
-def list_datasets(page: Paging, service: TheService) -> Page[Dataset]:
+def list_datasets(page: Paging, service: ServiceDependency) -> Page[Dataset]:
     """Newest first."""
     return service.datasets.page(page)
 
 
 @router.get("/{dataset_id}")
-def get_dataset(dataset_id: DatasetId, service: TheService) -> Dataset:
+def get_dataset(dataset_id: DatasetId, service: ServiceDependency) -> Dataset:
     """The columns' types and profiles, and every choice that the reader made."""
     return service.datasets.get(dataset_id)
 
 
 @router.get("/{dataset_id}/rows")
-def list_rows(dataset_id: DatasetId, page: Paging, service: TheService) -> Page[dict[str, Any]]:
+def list_rows(dataset_id: DatasetId, page: Paging, service: ServiceDependency) -> Page[dict[str, Any]]:
     """The rows as they were read, in the file's order."""
     return service.datasets.rows(dataset_id, page)
 
 
 @router.delete("/{dataset_id}", status_code=204)
-def delete_dataset(dataset_id: DatasetId, service: TheService) -> None:
+def delete_dataset(dataset_id: DatasetId, service: ServiceDependency) -> None:
     """Refused while a job uses the dataset. Models that were trained on it keep working."""
     service.datasets.delete(dataset_id)

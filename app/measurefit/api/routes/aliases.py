@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Body, Path
 from fastapi.openapi.models import Example
 
-from measurefit.api.parameters import EXAMPLE_EARLIER_MODEL, EXAMPLE_MODEL, Paging, TheService, example
+from measurefit.api.parameters import EXAMPLE_EARLIER_MODEL, EXAMPLE_MODEL, Paging, ServiceDependency, example
 from measurefit.api.routing import strict_router
 from measurefit.problems import Record
 from measurefit.service.database.rows import Page
@@ -30,26 +30,26 @@ class AliasTarget(Record):
 def put_alias(
     name: AliasName,
     target: Annotated[AliasTarget, Body(openapi_examples=TARGETS)],
-    service: TheService,
+    service: ServiceDependency,
 ) -> Alias:
     """Create or move a name that can stand wherever a model's id does. A move that would break callers is a 409."""
     return service.aliases.point(name, target.model_id, force=target.force)
 
 
 @router.get("")
-def list_aliases(page: Paging, service: TheService) -> Page[Alias]:
+def list_aliases(page: Paging, service: ServiceDependency) -> Page[Alias]:
     """Newest first."""
     return service.aliases.page(page)
 
 
 @router.get("/{name}")
-def get_alias(name: AliasName, service: TheService) -> Alias:
+def get_alias(name: AliasName, service: ServiceDependency) -> Alias:
     """The model that the alias points at, and those that it pointed at before."""
     return service.aliases.get(name)
 
 
 @router.post("/{name}/rollback")
-def roll_back_alias(name: AliasName, service: TheService) -> Alias:
+def roll_back_alias(name: AliasName, service: ServiceDependency) -> Alias:
     """Point the alias at its previous model. Each further call goes one move further back.
 
     To try it, create a second model, such as an operating point, and execute both examples of **PUT** above.
@@ -58,6 +58,6 @@ def roll_back_alias(name: AliasName, service: TheService) -> Alias:
 
 
 @router.delete("/{name}", status_code=204)
-def delete_alias(name: AliasName, service: TheService) -> None:
+def delete_alias(name: AliasName, service: ServiceDependency) -> None:
     """The model stays."""
     service.aliases.delete(name)
