@@ -47,9 +47,13 @@ def trained(tmp_path_factory):
 
 
 def pytest_collection_modifyitems(items):
-    """The loops are compiled before any server waits for them, a folder's servers start once, and short tests end."""
-    places = {"learn": -1, "training": -1, "tables": 1}
-    items.sort(key=lambda item: places.get(item.nodeid.split("/")[1], 0))
+    """Order the tests so that a fresh clone compiles the solvers once.
+
+    One process compiles them, in the test of the warm-up, while the others test the tables, which need no solver.
+    The short tests of `learn` come last, so that the processes end together.
+    """
+    ranks = {"tests/training/test_warm_up.py": -2, "tests/tables/": -1, "tests/learn/": 1}
+    items.sort(key=lambda item: next((rank for path, rank in ranks.items() if item.nodeid.startswith(path)), 0))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -12,6 +12,7 @@ from typer import Argument, Option
 
 from measurefit.problems import InputError
 from measurefit.service.errors import Unavailable
+from measurefit.service.processes.start_up import rare_garbage_collection
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -62,7 +63,8 @@ def serve(
 ) -> None:
     """Run the API. With no broker set, it also trains."""
     with _plain_errors():
-        from measurefit.commands.serve import serve
+        with rare_garbage_collection():
+            from measurefit.commands.serve import serve
 
         serve(host, port, data_dir)
 
@@ -76,7 +78,8 @@ def worker(
 ) -> None:
     """Run a node of a cluster: a job runner and a Celery worker."""
     with _plain_errors():
-        from measurefit.commands.worker import worker
+        with rare_garbage_collection():
+            from measurefit.commands.worker import worker
 
         worker(concurrency, data_dir)
 

@@ -8,15 +8,15 @@ from tests.servers import assert_problem, churn_csv
 from tests.workers.jobs import batch_predictions, table, upload
 
 
-def predicted(server, model_id, content, filename="rows.csv", **rule):
+def predicted(server, model_id, content, filename="rows.csv", **options):
     """By the predict call."""
     path, headers = f"/v1/models/{model_id}/predict", {"Accept": "text/csv"}
-    answer = server.client.post(path, files={"file": (filename, content)}, params=rule, headers=headers)
+    answer = server.client.post(path, files={"file": (filename, content)}, params=options, headers=headers)
     return pd.read_csv(io.BytesIO(answer.raise_for_status().content))
 
 
-def submit(server, model_id, dataset, headers=None, **rule):
-    path, request = f"/v1/models/{model_id}/batch-predictions", {"dataset_id": dataset["id"], **rule}
+def submit(server, model_id, dataset, headers=None, **options):
+    path, request = f"/v1/models/{model_id}/batch-predictions", {"dataset_id": dataset["id"], **options}
     return server.client.post(path, json=request, headers={"Prefer": "wait=60", **(headers or {})})
 
 
@@ -25,12 +25,12 @@ def stored_files(server, job):
 
 
 @pytest.mark.parametrize("format", ["csv", "parquet"])
-@pytest.mark.parametrize("rule", [{}, {"threshold": 0.9}, {"top_k": 0}, {"top_k": 70_001}, {"top_k": 10**9}])
-def test_a_table_of_several_spans_is_scored_as_predict_scores_it(server, model, many_rows, rule, format):
+@pytest.mark.parametrize("options", [{}, {"threshold": 0.9}, {"top_k": 0}, {"top_k": 70_001}, {"top_k": 10**9}])
+def test_a_table_of_several_spans_is_scored_as_predict_scores_it(server, model, many_rows, options, format):
     """Its rows repeat, so the k-th score is shared by rows of every span."""
     content, dataset = many_rows
-    found = batch_predictions(server, model["id"], dataset, format, **rule)
-    pd.testing.assert_frame_equal(found, predicted(server, model["id"], content, **rule), rtol=1e-12)
+    found = batch_predictions(server, model["id"], dataset, format, **options)
+    pd.testing.assert_frame_equal(found, predicted(server, model["id"], content, **options), rtol=1e-12)
 
 
 def test_a_table_of_several_spans_gets_the_warnings_of_one_call(server, client, model):

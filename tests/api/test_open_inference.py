@@ -1,6 +1,5 @@
 import json
 
-import httpx
 import numpy as np
 import pytest
 from tritonclient.http import InferenceServerClient, InferInput, InferRequestedOutput
@@ -8,7 +7,6 @@ from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 from measurefit.model.file import write_model
 from tests.problems import Workshop
-from tests.servers import Server
 from tests.shipped import JOBS
 
 COLUMNS = {
@@ -118,17 +116,3 @@ def test_a_mistake_is_a_400_in_the_protocols_shape(client, model, body, cause):
     response = client.post(f"/v2/models/{model['id']}/infer", json=body)
     assert (response.status_code, list(response.json())) == (400, ["error"])
     assert cause in response.json()["error"]
-
-
-def test_a_predict_key_may_infer_and_probes_need_no_key(client, model, tmp_path):
-    file = client.get(f"/v1/models/{model['id']}/export").content
-    with Server(tmp_path, api_keys="f" * 32, predict_keys="p" * 32) as server:
-        name = server.client.post("/v1/models/import", files={"file": file}).json()["id"]
-        key = {"Authorization": "Bearer " + "p" * 32}
-        with InferenceServerClient(server.url.removeprefix("http://")) as triton:
-            assert triton.is_server_ready()
-            assert triton.get_model_metadata(name, headers=key)["name"] == name
-            assert len(triton.infer(name, tensors(), headers={**key}).as_numpy("label")) == 3
-            with pytest.raises(InferenceServerException, match=r"\[401\] The key is missing"):
-                triton.infer(name, tensors())
-        assert httpx.get(f"{server.url}/v1/models/{name}/export?format=sql", headers=key).status_code == 403

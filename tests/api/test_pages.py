@@ -26,17 +26,17 @@ def browser():
 @contextmanager
 def visit(browser, server, path="/", **options):
     """A page that must raise no error, break no policy and fetch nothing from elsewhere."""
-    faults = []
+    errors = []
     with browser.new_context(**options) as context:
         page = context.new_page()
-        page.on("pageerror", faults.append)
-        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
-        page.on("request", lambda request: request.url.startswith(server.url) or faults.append(request.url))
+        page.on("pageerror", errors.append)
+        page.on("dialog", lambda dialog: (errors.append(dialog.message), dialog.dismiss()))
+        page.on("console", lambda message: "Content Security Policy" in message.text and errors.append(message.text))
+        page.on("request", lambda request: request.url.startswith(server.url) or errors.append(request.url))
         response = page.goto(server.url + path)
         assert "default-src 'none'" in response.headers["content-security-policy"]
         yield page
-    assert faults == []
+    assert errors == []
 
 
 def upload(page, content, name="table.csv"):

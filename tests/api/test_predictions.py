@@ -24,8 +24,8 @@ def test_labels_follow_from_the_published_threshold(server, model):
 
 
 def test_threshold_and_top_k_replace_the_rule(server, model):
-    def flagged(**rule):
-        return [each["label"] for each in server.predict(model["id"], ROWS, **rule)["predictions"]].count("yes")
+    def flagged(**options):
+        return [each["label"] for each in server.predict(model["id"], ROWS, **options)["predictions"]].count("yes")
 
     assert (flagged(threshold=0), flagged(top_k=3)) == (40, 3)
 

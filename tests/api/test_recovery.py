@@ -21,7 +21,7 @@ def hold_a_job(server, dataset):
 
 
 def test_after_kill_9_everything_is_there_and_the_interrupted_job_runs_again(tmp_path):
-    with Server(tmp_path) as server:
+    with Server(tmp_path, lease_seconds=4) as server:
         dataset = server.upload(churn_csv())
         model = server.train(dataset)
         answer = server.predict(model["id"], ROWS)

@@ -1,6 +1,9 @@
 import httpx
 import pytest
+from tritonclient.http import InferenceServerClient
+from tritonclient.utils import InferenceServerException
 
+from tests.api.test_open_inference import tensors
 from tests.servers import Server, assert_problem, churn_csv
 
 FULL, SECOND, PREDICT = "full-key-1", "full-key-2", "predict-key-1"
@@ -15,6 +18,11 @@ def guarded(tmp_path_factory):
         tmp_path_factory.mktemp("guarded"), api_keys=f"{FULL}, {SECOND}", predict_keys=PREDICT, **limits
     ) as server:
         yield server
+
+
+@pytest.fixture(scope="module")
+def model_id(guarded):
+    return guarded.train(guarded.upload(churn_csv()))["id"]
 
 
 @pytest.fixture
@@ -63,18 +71,27 @@ def test_a_browser_is_asked_for_the_key_by_http_basic(stranger):
     assert_problem(stranger.get("/v1/jobs", auth=("anyone", "wrong")), 401)
 
 
-def test_a_predict_key_can_predict_and_nothing_else(guarded, stranger):
-    model_id = guarded.train(guarded.upload(churn_csv()))["id"]
+def test_a_predict_key_can_predict_and_nothing_else(stranger, model_id):
     rows = {"rows": [{"tenure": 1, "plan": "plus", "spend": 3}]}
     inputs = [
         {"name": name, "datatype": "BYTES", "shape": [1], "data": [str(x)]} for name, x in rows["rows"][0].items()
     ]
-    tensors = {"inputs": inputs}
+    inference = {"inputs": inputs}
     for path, operations in stranger.get("/openapi.json").json()["paths"].items():
         for method in operations:
             url, is_v2 = path.replace("{model_id}", model_id), path.startswith("/v2")
-            response = stranger.request(method, url, json=tensors if is_v2 else rows, headers=bearer(PREDICT))
+            response = stranger.request(method, url, json=inference if is_v2 else rows, headers=bearer(PREDICT))
             assert response.status_code == (200 if is_v2 or path.endswith(("/predict", *PROBES)) else 403), path
+
+
+def test_a_triton_client_with_a_predict_key_may_infer_and_probes_need_no_key(guarded, stranger, model_id):
+    with InferenceServerClient(guarded.url.removeprefix("http://")) as triton:
+        assert triton.is_server_ready()
+        assert triton.get_model_metadata(model_id, headers=bearer(PREDICT))["name"] == model_id
+        assert len(triton.infer(model_id, tensors(), headers=bearer(PREDICT)).as_numpy("label")) == 3
+        with pytest.raises(InferenceServerException, match=r"\[401\] The key is missing"):
+            triton.infer(model_id, tensors())
+    assert stranger.get(f"/v1/models/{model_id}/export?format=sql", headers=bearer(PREDICT)).status_code == 403
 
 
 def test_each_limit_is_refused_by_name(guarded):

@@ -1,3 +1,4 @@
+import pickle
 from dataclasses import replace
 
 import pytest
@@ -5,7 +6,7 @@ from sqlalchemy import func, select
 
 from measurefit.model.summary import Goal
 from measurefit.service.database.schema import trained_rows
-from measurefit.service.resources.evaluations import EvaluationRequest, evaluate_model
+from measurefit.service.resources.evaluations import EvaluationRequest
 from measurefit.service.resources.jobs import JobRequest
 from measurefit.service.resources.models import NewModel
 from measurefit.tables.schema import ReadOptions, SourceFile
@@ -36,9 +37,9 @@ def test_the_hashes_of_training_rows_go_with_the_last_model_that_shares_them(ser
 def test_a_model_with_no_hashes_is_compared_with_its_dataset_while_that_exists(service, model, upload):
     dataset, again = upload(service), EvaluationRequest(dataset_id=upload(service).id)
     model_id = service.models.add(NewModel.of(model, service.settings.limits, dataset_id=dataset.id), {})
-    assert evaluate_model(service, model_id, again).trained_rows == 100
+    assert service.evaluations.run(model_id, again).trained_rows == 100
     service.datasets.delete(dataset.id)
-    assert "training_rows_unknown" in [notice.code for notice in evaluate_model(service, model_id, again).warnings]
+    assert "training_rows_unknown" in [notice.code for notice in service.evaluations.run(model_id, again).warnings]
 
 
 def test_a_model_that_does_not_name_its_groups_takes_them_from_its_job(service, model, upload, tmp_path):
@@ -51,6 +52,13 @@ def test_a_model_that_does_not_name_its_groups_takes_them_from_its_job(service, 
 
     def metrics(stored, **origin):
         model_id = service.models.add(NewModel.of(stored, service.settings.limits, **origin), {})
-        return evaluate_model(service, model_id, EvaluationRequest(dataset_id=fresh.id)).metrics
+        return service.evaluations.run(model_id, EvaluationRequest(dataset_id=fresh.id)).metrics
 
     assert metrics(model, job_id=service.jobs.submit(request)) == metrics(naming) != metrics(model)
+
+
+def test_a_process_that_is_sent_a_model_twice_parses_it_once(service, model):
+    ids = [service.models.add(NewModel.of(model, service.settings.limits), {}) for _ in range(2)]
+    first, other, again = (pickle.loads(pickle.dumps(service.model_cache.load(each))) for each in [*ids, ids[0]])
+    assert (first.id, other.id) == tuple(ids)
+    assert again.model is first.model
