@@ -11,14 +11,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, get_args
+from typing import Any
 
 import httpx
 from sklearn.datasets import load_breast_cancer
 
 from measurefit.commands.console import progress_bar, show_model, stderr, stdout
 from measurefit.commands.serve import listen, open_server, url_of
-from measurefit.model.algorithms import AlgorithmName
+from measurefit.model.algorithms import ALGORITHMS
 from measurefit.problems import InputError
 from measurefit.service.logs import configure_logs
 from measurefit.service.resources.models import ModelRecord
@@ -36,7 +36,7 @@ def demo() -> None:
         _show_call("1. Upload the table", f"-F file=@{FILE} {USUAL_URL}/v1/datasets")
         dataset = _json_of(client.post("/v1/datasets", files={"file": (FILE, _as_csv(rows))}))
         stdout.print(f"{dataset['id']}: {dataset['rows']} rows, {len(dataset['columns'])} columns")
-        for algorithm in get_args(AlgorithmName):
+        for algorithm in ALGORITHMS:
             request = {"dataset_id": dataset["id"], "target": TARGET, "measure": "f1", "algorithm": algorithm}
             _predict(client, _train(client, request), new_row)
     stdout.print(f"\nFor a table of your own, run `measurefit serve` and open http://{USUAL_URL}/docs")

@@ -45,9 +45,8 @@ def train(files: Sequence[Path], out: Path, flags: Mapping[str, Any], as_json: b
         progress_bar("reading") as show,
     ):
         folder, limits = Path(scratch), settings.limits
-        tables = Tables(
-            **{role: _read_table(paths, options, limits, folder / role) for role, paths in files_by_role.items()}
-        )
+        by_role = {role: _read_table(paths, options, limits, folder / role) for role, paths in files_by_role.items()}
+        tables = Tables(**by_role)
         check_request(request, tables, limits)
         monitor = _BarMonitor(time.time() + request.time_limit, show)
         model = train_model(request, tables, limits, monitor, local_executor(tables, folder, settings.threads))

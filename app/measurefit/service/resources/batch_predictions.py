@@ -62,9 +62,8 @@ class BatchPredictions:
 
         def check_and_enqueue(stamp: IdempotencyStamp) -> str:
             loaded, dataset = self._models.load(model_name), self._datasets.get(request.dataset_id)
-            self._datasets.run_in_child(
-                [dataset], _check_scorable, loaded, dataset.table(self._storage), request.options()
-            )
+            table = dataset.table(self._storage)
+            self._datasets.run_in_child([dataset], _check_scorable, loaded, table, request.options())
             return self._jobs.enqueue("batch_prediction", request, [dataset], stamp, model_id=loaded.id)
 
         return create_once(self._database, jobs, idempotency_key, [model_name, request], check_and_enqueue)

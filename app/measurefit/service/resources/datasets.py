@@ -54,11 +54,8 @@ class Datasets:
         limits: Limits,
     ) -> None:
         self._database, self._storage, self._scratch, self._limits = database, storage, scratch, limits
-        self._notifications, self._files, self._request_pool = (
-            notifications,
-            LooseFiles(database, storage),
-            request_pool,
-        )
+        self._notifications, self._request_pool = notifications, request_pool
+        self._files = LooseFiles(database, storage)
 
     def create(
         self, sources: Sequence[SourceFile], options: ReadOptions, name: str | None, idempotency_key: str | None = None

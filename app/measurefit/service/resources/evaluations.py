@@ -39,7 +39,7 @@ class Evaluation(EvaluationResult, _EvaluationIds):
 
 
 class _EvaluatedModel(NamedTuple):
-    """A model, and what its training rows are rows_by_model from."""
+    """A model, and what its training rows are known from."""
 
     loaded: LoadedModel
     hashes: bytes | None

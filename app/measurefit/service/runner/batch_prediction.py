@@ -83,11 +83,11 @@ class BatchPredictionTask:
     def prepare(cls, job: Job, service: "Service") -> "BatchPredictionTask":
         assert isinstance(job.request, BatchRequest)
         assert job.model_id is not None
-        dataset, (_, model_file) = service.datasets.get(job.request.dataset_id), service.models.file(job.model_id)
+        dataset = service.datasets.get(job.request.dataset_id)
+        _, model_file = service.models.file(job.model_id)
         file = service.batch_predictions.reserve(job.id, job.model_id, dataset.id, 2 * TIME_LIMIT_SECONDS)
-        return cls(
-            BatchInput(model_file, dataset, service.settings.limits), job.request.options(), file, job.created_at
-        )
+        batch_input = BatchInput(model_file, dataset, service.settings.limits)
+        return cls(batch_input, job.request.options(), file, job.created_at)
 
     def run(self, context: JobContext) -> BatchOutput:
         model, dataset = self.input.model, self.input.dataset
