@@ -14,10 +14,7 @@ from measurefit.service.settings import Settings
 
 log = structlog.get_logger()
 
-
 _METHODS = frozenset(HTTPMethod)
-
-
 _FREQUENT = re.compile(r"/(healthz|readyz|metrics|v2/health/.*|v1/models/\{model_id\}/predict|v2/.*/infer)")
 
 

@@ -120,9 +120,8 @@ class Slot(threading.Thread):
             ):
                 task = PREPARE_TASK[job.kind](job, service)
                 cleanup.callback(task.clean_up, service)
-                assignment = Assignment(
-                    job.id, task, folder, time.time() + self._time_limit_of_try(claim, task.time_limit)
-                )
+                deadline = time.time() + self._time_limit_of_try(claim, task.time_limit)
+                assignment = Assignment(job.id, task, folder, deadline)
                 return supervision.run(assignment, lambda: self._must_hand_over(claim))
         except Exception as error:
             return failure_of(error, job.id)
