@@ -19,6 +19,7 @@ def service(tmp_path_factory, pytestconfig):
     settings = Settings.model_construct(data_dir=tmp_path_factory.mktemp("runner"), max_job_memory_bytes=700 * MIB)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", str(pytestconfig.rootpath), prepend=os.pathsep)
+        patch.setenv("OPENBLAS_NUM_THREADS", "1")  # As the command does.
         patch.setattr("measurefit.service.runner.leases.RETRY_PAUSE_SECONDS", 0.1)
         with open_service(settings) as opened, Runner(opened, troubled.troubled):
             yield opened

@@ -26,6 +26,8 @@ print(sorted(loaded() - before))
 """
 
 
-def test_after_the_warm_up_a_job_imports_and_compiles_nothing_of_ours(request):
+def test_after_the_warm_up_a_job_imports_and_compiles_nothing_of_ours(request, monkeypatch):
+    # As the command does. BLAS threads spin, and would triple the time.
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
     run = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True, cwd=request.config.rootpath)
     assert run.stdout == "[]\n", run.stderr
