@@ -2,7 +2,7 @@
 
 It minimises P(w) + Σ C_i·h(1 − y_i·w·φ_i), as `coordinate_ascent` does. A round scans every row at the present w. It
 brings the loss's exact tangent, and a sample of the rows most likely to cross the margin. The next w minimises the
-objective with the sample's hinges in full and the tangent for all other rows. A sample says little about a sharp
+objective with the sample's hinges in full and the tangent for all other rows. A sample says little about the exact
 hinge, so that one is smoothed, in a band that narrows to what `tol` allows.
 
 It stops when the relative duality gap, of the problem's own loss over all rows, is at most `tol`, after `MAX_ROUNDS`,

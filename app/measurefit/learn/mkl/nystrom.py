@@ -55,9 +55,8 @@ class DrawnRows(NamedTuple):
 
 def draw_rows(shard: Shard, draw: LandmarkDraw) -> DrawnRows:
     members = shard.members(draw.parts)
-    priorities, firsts = np.unique(
-        splitmix(shard_fingerprints(shard)[members] + np.uint64(draw.seed)), return_index=True
-    )
+    hashes = splitmix(shard_fingerprints(shard)[members] + np.uint64(draw.seed))
+    priorities, firsts = np.unique(hashes, return_index=True)
     return DrawnRows(priorities[: draw.size], shard.features.take(members[firsts[: draw.size]]), draw.size)
 
 

@@ -113,12 +113,12 @@ class KernelLearner:
         *,
         final: bool,
     ) -> KernelFit:
-        positive, negative = map(float, self.row_weights(executor, binary, candidate) * candidate.C / candidate.lambda_)
+        costs = self.row_weights(executor, binary, candidate) * candidate.C / candidate.lambda_
         loose = FULL_KERNELS_TUNING_TOL if self.full_kernels and not candidate.smoothing else LARGE_TUNING_TOL
         tol = self.params.tol if final else max(self.params.tol, loose)
         constant = float(self.params.fit_intercept)
         settings = SolverSettings(candidate.p, constant, tol, executor.monitor.deadline, candidate.smoothing)
-        problem = MklProblem(binary, positive, negative, settings)
+        problem = MklProblem(binary, float(costs[0]), float(costs[1]), settings)
         if not executor.monitor.out_of_time() or (start is not None and not start.is_fallback):
             try:
                 if final and start is not None and not start.is_fallback:
@@ -227,8 +227,7 @@ class KernelLearner:
         return None
 
     def finish(self, executor: Executor, fit: KernelFit, layout: FeatureLayout) -> FinishedFit:
-        expansion, solution = self.expansion(executor, fit), fit.solution
-        candidate = fit.candidate
+        expansion, solution, candidate = self.expansion(executor, fit), fit.solution, fit.candidate
         solver: SolverName = "sublbfgs" if self.params.solver == "sublbfgs" else "newton"
         if isinstance(solution, LandmarkFit):
             solver, candidate = "landmarks", candidate._replace(landmarks=solution.landmarks)
@@ -239,9 +238,8 @@ class KernelLearner:
             solver=solver_report(self.params, candidate, solution.convergence, solver),
             kernels=kernel_weights(executor, self.named, expansion, solution.theta, fit.problem.binary, layout),
         )
-        return FinishedFit(
-            scorer_of(expansion), explanation, self.named.warnings + solver_warnings(self.params, solver)
-        )
+        warnings = self.named.warnings + solver_warnings(self.params, solver)
+        return FinishedFit(scorer_of(expansion), explanation, warnings)
 
 
 def exact_solution(fit: KernelFit | None) -> SupportFit | None:

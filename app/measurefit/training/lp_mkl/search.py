@@ -23,7 +23,7 @@ LANDMARKS = (256, 512, 1024, 2048, 4096)
 MIN_STEP_GAIN, MIN_DOUBLING_GAIN = 0.01, 0.05
 """The share of the held-out error that a step of C, or twice the landmarks, must remove for the search to go on."""
 MIN_LOSS_TO_TURN = 0.03
-"""The share that the first step of C must add, for the other direction to be tried."""
+"""The share of that error which the first step of C must add, for the other direction to be tried."""
 
 
 class KernelCandidate(NamedTuple):
@@ -91,7 +91,7 @@ class KernelSearch:
         yield (first := starts[0])
         # Landmarks grow before C moves, because too few of them would be made up for by a C that is too high.
         first = yield from self.grow_landmarks(first, quality)
-        # On noisy data a sharp hinge piles the scores up at the margins, where they no longer rank the rows.
+        # On noisy data the exact hinge piles the scores up at the margins, where they no longer rank the rows.
         smooths = quality[first] < self.smooths_below and (
             (yield from hill_climb([first, smoothed(first)], quality, -MIN_STEP_GAIN)) != first
         )

@@ -39,7 +39,7 @@ class SmlmFit:
     """Of the positive rows and of the negative ones."""
     pairs: Pairs
     weights: Floats
-    """Where a path goes on from, as is the iterate: the solution before any limit on columns."""
+    """The solution before any limit on columns. The next λ starts from it, and from `iterate`."""
     iterate: Iterate | None
     solution: Solution
     model: Linear

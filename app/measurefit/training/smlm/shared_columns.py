@@ -38,9 +38,8 @@ def with_shared_columns(
         return trainer
     unlimited = replace(trainer, params=trainer.params.model_copy(update={"max_columns": None}))
     pilot = trainer.smoothed(recipe)._replace(pairs=False, solver="newton")
-    shared_columns = executor.run_fits(
-        select_columns, [ColumnSelection(unlimited, pilot, list(positives), parts, limit) for parts in training_sets]
-    )
+    selections = [ColumnSelection(unlimited, pilot, list(positives), parts, limit) for parts in training_sets]
+    shared_columns = executor.run_fits(select_columns, selections)
     return replace(trainer, shared_columns=tuple(zip(training_sets, shared_columns, strict=True)))
 
 

@@ -20,7 +20,7 @@ ROUNDS_PER_BOUND = 25
 
 def fista(executor: Executor, objective: Objective, start: Floats, tol: float, max_rounds: int) -> Solution:
     smoothing = objective.loss.smoothing
-    # The exact loss has no Lipschitz constant; it gets that of a slightly rounded hinge.
+    # The exact loss has no Lipschitz constant; it gets that of a slightly smoothed hinge.
     step_size = max(smoothing, 0.25) / lipschitz_constant(executor, objective)
     bundle = Bundle(objective.lambdas) if smoothing < 0.25 else None
     point = previous = best = start
