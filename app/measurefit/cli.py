@@ -1,20 +1,35 @@
 """The `measurefit` command's flags. Each command imports its work only when it runs, so that the others stay light."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
+from typer.core import TyperGroup
 
 from measurefit.problems import InputError
 from measurefit.service.errors import Unavailable
 from measurefit.service.processes.start_up import rare_garbage_collection
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+class _PlainErrors(TyperGroup):
+    """Shows an expected error of any command as one line, with no traceback."""
+
+    def invoke(self, context: Any) -> Any:
+        try:
+            return super().invoke(context)
+        except BrokenPipeError:
+            raise  # Typer ends quietly on this one, as `| head` expects.
+        except (InputError, Unavailable, OSError, MemoryError) as error:
+            from measurefit.commands.console import printable
+
+            typer.echo(f"Error: {printable(str(error)) or 'Out of memory.'}", err=True)
+            raise typer.Exit(1) from None
+
+
+app = typer.Typer(cls=_PlainErrors, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
 def _reading_option(meaning: str) -> Any:
@@ -62,11 +77,10 @@ def serve(
     data_dir: DataDir = None,
 ) -> None:
     """Run the API. With no broker set, it also trains."""
-    with _plain_errors():
-        with rare_garbage_collection():
-            from measurefit.commands.serve import serve
+    with rare_garbage_collection():
+        from measurefit.commands.serve import serve
 
-        serve(host, port, data_dir)
+    serve(host, port, data_dir)
 
 
 @app.command()
@@ -77,11 +91,10 @@ def worker(
     data_dir: DataDir = None,
 ) -> None:
     """Run a node of a cluster: a job runner and a Celery worker."""
-    with _plain_errors():
-        with rare_garbage_collection():
-            from measurefit.commands.worker import worker
+    with rare_garbage_collection():
+        from measurefit.commands.worker import worker
 
-        worker(concurrency, data_dir)
+    worker(concurrency, data_dir)
 
 
 @app.command()
@@ -125,10 +138,9 @@ def train(
     types: Types = None,
 ) -> None:
     """Train a model on a file, without a server."""
-    with _plain_errors():
-        from measurefit.commands.train import train
+    from measurefit.commands.train import train
 
-        train(files, out, context.params, as_json)
+    train(files, out, context.params, as_json)
 
 
 @app.command()
@@ -152,10 +164,9 @@ def predict(
     types: Types = None,
 ) -> None:
     """Score a file with a model file, as CSV."""
-    with _plain_errors():
-        from measurefit.commands.predict import predict
+    from measurefit.commands.predict import predict
 
-        predict(model, files, out, context.params)
+    predict(model, files, out, context.params)
 
 
 @app.command()
@@ -164,10 +175,9 @@ def report(
     out: Annotated[Path, Option(dir_okay=False, help="The page to write.")] = Path("report.html"),
 ) -> None:
     """Write a model's report, as one page that needs no other file."""
-    with _plain_errors():
-        from measurefit.commands.report import report
+    from measurefit.commands.report import report
 
-        report(model, out)
+    report(model, out)
 
 
 @app.command()
@@ -183,10 +193,9 @@ def export(
     training_rows: Annotated[bool, Option("--training-rows", help="Allow an export that holds them.")] = False,
 ) -> None:
     """Write a model as one SQL query, or as ONNX."""
-    with _plain_errors():
-        from measurefit.commands.export import export_file
+    from measurefit.commands.export import export_file
 
-        export_file(model, out, context.params)
+    export_file(model, out, context.params)
 
 
 @app.command()
@@ -200,21 +209,6 @@ def example() -> None:
 @app.command()
 def demo() -> None:
     """Take a real table through a temporary service, with both algorithms."""
-    with _plain_errors():
-        from measurefit.commands.demo import demo
+    from measurefit.commands.demo import demo
 
-        demo()
-
-
-@contextmanager
-def _plain_errors() -> Iterator[None]:
-    """Show an expected error as one line, with no traceback."""
-    try:
-        yield
-    except BrokenPipeError:
-        raise  # Typer ends quietly on this one, as `| head` expects.
-    except (InputError, Unavailable, OSError, MemoryError) as error:
-        from measurefit.commands.console import printable
-
-        typer.echo(f"Error: {printable(str(error)) or 'Out of memory.'}", err=True)
-        raise typer.Exit(1) from None
+    demo()

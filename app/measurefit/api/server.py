@@ -6,8 +6,8 @@ import sys
 import uvicorn
 
 from measurefit.api.app import create_app
+from measurefit.service.processes.start_up import finish_warm_up
 from measurefit.service.service import Service
-from measurefit.service.warm_up import finish_warm_up
 
 GRACE_SECONDS = 10
 

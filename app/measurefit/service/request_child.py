@@ -10,9 +10,8 @@ from measurefit.service.example import example_csv
 from measurefit.service.logs import configure_logs
 from measurefit.service.processes.child_process import NICENESS
 from measurefit.service.processes.request_pool import answer_calls
-from measurefit.service.processes.start_up import rare_garbage_collection
+from measurefit.service.processes.start_up import finish_warm_up, rare_garbage_collection
 from measurefit.service.resources.jobs import JobRequest
-from measurefit.service.warm_up import finish_warm_up
 from measurefit.training.problem import check_request
 from measurefit.training.warm_up import temporary_tables
 

@@ -10,13 +10,12 @@ from queue import SimpleQueue
 from measurefit.learn.executor import Cancelled, Monitor
 from measurefit.service.logs import configure_logs
 from measurefit.service.processes.child_process import NICENESS, ChildReady
-from measurefit.service.processes.start_up import rare_garbage_collection
+from measurefit.service.processes.start_up import finish_warm_up, rare_garbage_collection
 from measurefit.service.resources.jobs import Progress
 from measurefit.service.runner.context import JobContext
 from measurefit.service.runner.failures import failure_of
 from measurefit.service.runner.messages import Assignment, Outcome, Setup, Stopped, Succeeded
 from measurefit.service.storage import Storage
-from measurefit.service.warm_up import finish_warm_up
 from measurefit.training.warm_up import warm_up
 
 REPORT_SECONDS = 0.05
