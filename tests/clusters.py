@@ -71,7 +71,7 @@ class Node:
         return [own, *own.children()]
 
     def celery_process(self):
-        return next(each for each in self.processes() if "measurefit_workers.process" in each.cmdline())
+        return next(each for each in self.processes() if "measurefit_workers.worker.process" in each.cmdline())
 
     def runs_a_job(self):
         """A job's process has a folder for its temporary files, as has the worker, and a job has one more."""

@@ -3,21 +3,21 @@
 import subprocess
 
 from measurefit.service.settings import Settings
-from measurefit_workers.journal import Journal
+from measurefit_workers.coordinator.journal import ReplayJournal
 from tests.servers import MEASUREFIT, environment, eventually, is_running
 from tests.workers.jobs import assert_same, outcome, table, upload
 
 
 def test_a_journal_stops_at_its_limit_and_has_room_again_once_rounds_are_dropped(shared_cluster):
     redis, settings = shared_cluster.redis.client, Settings.model_construct(lease_seconds=0, max_replay_bytes=35_000)
-    journal = Journal(redis, "job_0", settings)
-    for asked in "abcde":
-        journal.keep(asked, asked.encode() * 10_000)
+    journal = ReplayJournal(redis, "job_0", settings)
+    for key in "abcde":
+        journal.record(key, key.encode() * 10_000)
     journal.drop(["a"])
-    journal.keep("f", b"f" * 10_000)
-    successor = Journal(redis, "job_0", settings)
-    assert [asked for asked in "abcdef" if successor.find(asked) == asked.encode() * 10_000] == ["b", "c", "f"]
-    successor.remove()
+    journal.record("f", b"f" * 10_000)
+    successor = ReplayJournal(redis, "job_0", settings)
+    assert [key for key in "abcdef" if successor.find(key) == key.encode() * 10_000] == ["b", "c", "f"]
+    successor.delete()
 
 
 def test_a_worker_with_room_for_one_shard_encodes_the_others_again(cluster, embedded):
@@ -38,16 +38,16 @@ def test_a_worker_with_room_for_one_shard_encodes_the_others_again(cluster, embe
 
 DEAF = """
 import sys, time, pathlib
-if "measurefit_workers.process" in sys.orig_argv:
-    from measurefit_workers.tasks import Tasks
+if "measurefit_workers.worker.process" in sys.orig_argv:
+    from measurefit_workers.worker.tasks import ChordTasks
 
-    def results(*arguments, usual=Tasks._results, flag=pathlib.Path(__file__).with_name("deaf")):
+    def compute(*arguments, usual=ChordTasks._compute, flag=pathlib.Path(__file__).with_name("deaf")):
         if flag.exists():
             flag.unlink()
             time.sleep(3600)
         return usual(*arguments)
 
-    Tasks._results = results
+    ChordTasks._compute = compute
 """
 """Run as a worker starts. Its next task after the flag is set never looks up, as in a long compiled loop."""
 

@@ -5,7 +5,7 @@ import redis
 from kombu.exceptions import OperationalError
 
 from measurefit.service.broker import connect
-from measurefit_workers.app import create_app
+from measurefit_workers.protocol.celery_app import create_app
 from tests.clusters import Redis, free_port
 from tests.conftest import setting
 
@@ -21,8 +21,8 @@ def test_every_connection_over_tls_checks_the_certificate(tmp_path):
     try:
         for client in (
             connect,
-            lambda url: create_app(url).backend.client,
-            lambda url: create_app(url).connection_for_write().channel().client,
+            lambda url: create_app(url, 10).backend.client,
+            lambda url: create_app(url, 10).connection_for_write().channel().client,
         ):
             assert client(f"{url}?ssl_ca_certs={certificate}").ping()
             with pytest.raises((redis.ConnectionError, OperationalError), match="CERTIFICATE_VERIFY_FAILED"):

@@ -1,1 +1,1 @@
-"""The cluster: the Celery app, its tasks and the chord executor."""
+"""The cluster. Each `node` is both a `coordinator` of its own jobs and a `worker` for everyone's."""

@@ -16,9 +16,9 @@ from measurefit.service.processes.memory import MemoryLimitExceeded, enforce_mem
 from measurefit.service.resources.jobs import JobError
 from measurefit.service.runner.runner import Runner
 from measurefit.service.service import Service, repeat
-from measurefit_workers import keys
-from measurefit_workers.executor import on_cluster, subtasks_on_cluster
-from measurefit_workers.roster import Roster, Worker
+from measurefit_workers.coordinator.executor import on_cluster, subtasks_on_cluster
+from measurefit_workers.protocol import keys
+from measurefit_workers.protocol.worker_registry import WorkerInfo, WorkerRegistry
 
 log = structlog.get_logger()
 
@@ -32,8 +32,8 @@ class Node(threading.Thread):
         super().__init__(daemon=True)
         assert service.settings.broker_url is not None
         self._service, self._redis = service, connect(service.settings.broker_url)
-        self._roster, self._leaving = Roster(self._redis), threading.Event()
-        self._strays: set[bytes] = set()
+        self._registry = WorkerRegistry(self._redis, service.settings.lease_seconds)
+        self._leaving = threading.Event()
         self.has_worker = False
 
     def leave(self) -> None:
@@ -43,31 +43,27 @@ class Node(threading.Thread):
     def run(self) -> None:
         host = re.sub(r"[^A-Za-z0-9.-]", "-", socket.gethostname())
         while not self._leaving.is_set():
-            worker, cause = Worker(f"{secrets.token_hex(4)}@{host}", self._service.settings.threads), None
+            worker, cause = WorkerInfo(f"{secrets.token_hex(4)}@{host}", self._service.settings.threads), None
             try:
                 with self._service.scratch.folder() as folder:
-                    cause = self._watch(ChildProcess(folder, "measurefit_workers.process"), worker)
+                    cause = self._supervise(ChildProcess(folder, "measurefit_workers.worker.process"), worker)
             except OSError:
                 log.exception("worker process did not start")
             with suppress(RedisError):
-                self._roster.strike(worker, cause, self._service.settings.lease_seconds / 2)
+                self._registry.remove(worker, cause)
             self._leaving.wait(RESTART_SECONDS)
 
     def sweep(self) -> None:
-        """Remove the keys of jobs that have ended, and the queues of workers that have gone."""
+        """Delete the Redis keys of jobs that have ended."""
         with suppress(RedisError):
-            found = list(self._redis.scan_iter(keys.PATTERN, count=1000))
-            jobs = {key: match[1] for key in found if (match := keys.OF_JOB.search(key.decode(errors="replace")))}
-            ended = self._service.jobs.ended_among(set(jobs.values())) if jobs else set()
-            # A worker takes each message at once, so a queue that is there twice running has no reader.
-            queues = {key for key in found if key.startswith(keys.queue("").encode())}
-            read = {keys.queue(worker.name).encode() for worker in self._roster.alive()} if queues else set()
-            dead, self._strays = (queues - read) & self._strays, queues - read
-            if stale := [*dead, *(key for key, job_id in jobs.items() if job_id in ended)]:
+            found = self._redis.scan_iter(keys.JOB_PATTERN, count=1000)
+            job_ids = {key: match[1].decode() for key in found if (match := keys.JOB_ID.search(key))}
+            ended = self._service.jobs.ended_among(set(job_ids.values())) if job_ids else set()
+            if stale := [key for key, job_id in job_ids.items() if job_id in ended]:
                 self._redis.unlink(*stale)
 
-    def _watch(self, child: ChildProcess, worker: Worker) -> JobError | None:
-        """Until the process ends, with what killed it, or the node leaves."""
+    def _supervise(self, child: ChildProcess, worker: WorkerInfo) -> JobError | None:
+        """Wait until the process ends, and return what killed it, or until the node leaves."""
         settings = self._service.settings
         try:
             child.send((settings, worker))

@@ -8,16 +8,16 @@ from measurefit.learn.measures.counts import F1
 from measurefit.learn.mkl.problem import Convergence, SolverSettings
 from measurefit.learn.shards import BinaryProblem, Features
 from measurefit.specification.lp_mkl_params import LpMklParams
-from measurefit_workers.wire import FUNCTION, Wire
+from measurefit_workers.protocol.serialization import FUNCTION, Serializer
 
 
 def sent(value, sender=None, receiver=None):
-    [(digest, pieces)] = (sender or Wire()).parcels([value])
+    [(digest, blobs)] = (sender or Serializer()).payloads([value])
 
-    def piece(name):
-        return (receiver or Wire()).unpack(pieces[name], piece)
+    def blob(name):
+        return (receiver or Serializer()).unpack(blobs[name], blob)
 
-    return piece(digest)
+    return blob(digest)
 
 
 @pytest.mark.parametrize(
@@ -41,23 +41,23 @@ def test_an_array_keeps_its_type_and_layout_and_can_be_written(array):
     assert (copy.flags.fnc, copy.flags.writeable, copy.flags.aligned) == (array.flags.fnc, True, True)
 
 
-def test_what_two_values_share_is_one_piece():
-    first, second = Wire().parcels([(index, SparseRows.empty(10_000)) for index in range(2)])
-    assert sum(map(len, (first.pieces | second.pieces).values())) < 81_000
+def test_what_two_values_share_is_one_blob():
+    first, second = Serializer().payloads([(index, SparseRows.empty(10_000)) for index in range(2)])
+    assert sum(map(len, (first.blobs | second.blobs).values())) < 81_000
 
 
-def test_another_try_asks_the_same_question_under_its_own_deadline():
+def test_another_try_packs_the_same_bytes_under_its_own_deadline():
     [first], [second] = (
-        Wire(deadline).parcels([SolverSettings(2.0, 1.0, 0.1, deadline)]) for deadline in (100.0, 200.0)
+        Serializer(deadline).payloads([SolverSettings(2.0, 1.0, 0.1, deadline)]) for deadline in (100.0, 200.0)
     )
     assert first == second
-    assert sent(SolverSettings(2.0, 1.0, 0.1, 100.0), Wire(100.0), Wire(200.0)).deadline == 200.0
+    assert sent(SolverSettings(2.0, 1.0, 0.1, 100.0), Serializer(100.0), Serializer(200.0)).deadline == 200.0
 
 
 @pytest.mark.parametrize("value", [lambda: 0, np.sum, {1}, np.array([None]), pytest.approx])
 def test_what_could_not_be_read_back_is_refused_by_the_sender(value):
     with pytest.raises(TypeError):
-        Wire().pack(value)
+        Serializer().pack(value)
 
 
 @pytest.mark.parametrize(
@@ -65,8 +65,8 @@ def test_what_could_not_be_read_back_is_refused_by_the_sender(value):
 )
 def test_only_names_that_measurefit_defines_are_looked_up(name):
     with pytest.raises(TypeError, match="of measurefit"):
-        Wire().unpack(msgpack.packb(msgpack.ExtType(FUNCTION, msgpack.packb(name))))
+        Serializer().unpack(msgpack.packb(msgpack.ExtType(FUNCTION, msgpack.packb(name))))
 
 
 def test_list_can_be_a_reduce():
-    assert Wire().unpack(Wire().pack(list)) is list
+    assert Serializer().unpack(Serializer().pack(list)) is list

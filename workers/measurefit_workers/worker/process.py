@@ -1,4 +1,4 @@
-"""The life of a node's Celery worker: a child process, so that the node outlives whatever a task does to it."""
+"""The entry point of a node's Celery worker. It is a child process, so the node survives whatever a task does."""
 
 import logging
 import os
@@ -21,20 +21,20 @@ from measurefit.service.broker import connect
 from measurefit.service.processes.child_process import ChildReady
 from measurefit.service.runner.child import prepare_to_train
 from measurefit.service.settings import Settings
-from measurefit_workers.app import MAP, REDUCE, create_app, queue_of
-from measurefit_workers.roster import Roster, Worker
-from measurefit_workers.tasks import Tasks
+from measurefit_workers.protocol.celery_app import MAP, REDUCE, create_app, worker_queue
+from measurefit_workers.protocol.worker_registry import WorkerInfo, WorkerRegistry
+from measurefit_workers.worker.tasks import ChordTasks
 
 log = structlog.get_logger()
 
 TICK_SECONDS = 0.2
 STOP_GRACE_SECONDS = 0.7
-MOST_TASKS_IN_HAND = 2048
-"""Each has a thread, in which it waits for its turn at the cores."""
+MAX_TASK_THREADS = 2048
+"""Each task that has arrived has a thread, in which it waits for the scheduler to give it a core."""
 
 
-class PatientConsumer(Consumer):  # type: ignore[misc]
-    """Comes back as soon as Redis does. Celery's own pauses between tries grow to half a minute."""
+class ReconnectingConsumer(Consumer):  # type: ignore[misc]
+    """Reconnects as soon as Redis is back. Celery's own pauses between tries grow to half a minute."""
 
     def connect(self) -> Any:
         while True:
@@ -49,25 +49,25 @@ def work(node: Connection, inbox: SimpleQueue[bytes]) -> None:
     settings, worker = pickle.loads(inbox.get())
     assert settings.broker_url is not None
     prepare_to_train()
-    _log_celery()
-    redis, app = connect(settings.broker_url), create_app(settings.broker_url)
-    tasks = Tasks(settings, redis, Path(tempfile.gettempdir()))
-    app.conf.task_queues = [queue_of(worker.name)]
+    _forward_celery_logs()
+    redis, app = connect(settings.broker_url), create_app(settings.broker_url, settings.lease_seconds)
+    registry = WorkerRegistry(redis, settings.lease_seconds)
+    tasks = ChordTasks(settings, redis, Path(tempfile.gettempdir()))
+    app.conf.task_queues = [worker_queue(worker.name, no_declare=True)]
     app.task(tasks.map, name=MAP, typing=False)
     app.task(tasks.reduce, name=REDUCE, typing=False)
     app.set_default()
 
     def announce(_: object) -> None:
-        keeper.start()
+        threading.Thread(target=_heartbeat_loop, args=(tasks, registry, worker), daemon=True).start()
         node.send(ChildReady())
 
-    keeper = threading.Thread(target=_keep_house, args=(tasks, Roster(redis), worker, settings), daemon=True)
     try:
         app.WorkController(
             hostname=worker.name,
             pool_cls="threads",
-            concurrency=MOST_TASKS_IN_HAND,
-            consumer_cls=PatientConsumer,
+            concurrency=MAX_TASK_THREADS,
+            consumer_cls=ReconnectingConsumer,
             ready_callback=announce,
             without_heartbeat=True,
             without_mingle=True,
@@ -79,29 +79,29 @@ def work(node: Connection, inbox: SimpleQueue[bytes]) -> None:
     os._exit(1)
 
 
-def _keep_house(tasks: Tasks, roster: Roster, worker: Worker, settings: Settings) -> None:
+def _heartbeat_loop(tasks: ChordTasks, registry: WorkerRegistry, worker: WorkerInfo) -> None:
     while True:
         try:
-            roster.sign(worker, settings.lease_seconds / 2)
-            tasks.visits.beat()
-            for job_id in tasks.visits.departed(TICK_SECONDS):
+            registry.heartbeat(worker)
+            tasks.rounds.heartbeat()
+            for job_id in tasks.rounds.pop_ended_jobs(TICK_SECONDS):
                 tasks.forget(job_id)
         except RedisError:
             pass
         except Exception:
             log.exception("background chore failed")
-        if tasks.visits.only_unwanted(STOP_GRACE_SECONDS):
+        if tasks.rounds.is_stuck(STOP_GRACE_SECONDS):
             # Nothing else stops a thread that is inside a long compiled loop. The node starts a new process.
             os._exit(0)
         time.sleep(TICK_SECONDS)
 
 
-def _log_celery() -> None:
-    class Forward(logging.Handler):
+def _forward_celery_logs() -> None:
+    class CeleryLogHandler(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
-            # A runner that has its answer removes the chord's keys, and may be quicker at it than Celery.
+            # A coordinator that has its reply may delete the chord's keys before Celery does.
             if not re.match("Chord callback .*claim", message := record.getMessage()):
                 log.warning("celery", message=message.partition("\n")[0][:300])
 
-    logging.basicConfig(level=logging.WARNING, handlers=[Forward()], force=True)
+    logging.basicConfig(level=logging.WARNING, handlers=[CeleryLogHandler()], force=True)
     logging.captureWarnings(True)

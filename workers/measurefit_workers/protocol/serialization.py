@@ -14,61 +14,61 @@ import msgpack
 import numpy as np
 from pydantic import BaseModel
 
-TUPLE, ARRAY, SCALAR, OBJECT, FUNCTION, MOMENT, PIECE, DEADLINE = range(8)
-PIECE_BYTES = 4096
+TUPLE, ARRAY, SCALAR, OBJECT, FUNCTION, DATETIME, BLOB, DEADLINE = range(8)
+BLOB_BYTES = 4096
 """An object that packs to more than this is stored under its digest, so it travels once however often it is used."""
 
 
-class Parcel(NamedTuple):
-    """A value as pieces by digest. Equal values have equal digests."""
+class Payload(NamedTuple):
+    """A serialized value: its digest, and the blobs that it needs, by digest. Equal values have equal digests."""
 
     digest: str
-    pieces: dict[str, bytes]
+    blobs: dict[str, bytes]
 
 
-class Wire:
-    """A field that holds the job's `deadline` travels as a mark, so another try at the job packs the same bytes."""
+class Serializer:
+    """A field that holds the job's `deadline` is sent as a placeholder, so that every try packs the same bytes."""
 
     def __init__(self, deadline: float = math.inf) -> None:
         self._deadline = deadline
 
     def pack(self, value: Any) -> bytes:
-        return _packed(value, lambda part: self._extension(part, self.pack))
+        return _to_msgpack(value, lambda part: self._extension(part, self.pack))
 
-    def parcels(self, values: list[Any]) -> list[Parcel]:
+    def payloads(self, values: list[Any]) -> list[Payload]:
         """An object that several of the values share is packed once."""
         seen: dict[int, tuple[Any, msgpack.ExtType, dict[str, bytes]]] = {}
 
-        def pack(value: Any, pieces: dict[str, bytes]) -> bytes:
-            return _packed(value, lambda part: extension(part, pieces))
+        def pack(value: Any, blobs: dict[str, bytes]) -> bytes:
+            return _to_msgpack(value, lambda part: extension(part, blobs))
 
-        def extension(value: Any, pieces: dict[str, bytes]) -> msgpack.ExtType:
+        def extension(value: Any, blobs: dict[str, bytes]) -> msgpack.ExtType:
             if id(value) not in seen:
                 own: dict[str, bytes] = {}
                 packed = self._extension(value, lambda part: pack(part, own))
-                if len(packed.data) > PIECE_BYTES:
-                    packed = msgpack.ExtType(PIECE, _kept(msgpack.packb(packed), own).encode())
+                if len(packed.data) > BLOB_BYTES:
+                    packed = msgpack.ExtType(BLOB, _add_blob(msgpack.packb(packed), own).encode())
                 # The value is kept too, or a later object could be given its id.
                 seen[id(value)] = value, packed, own
             _, packed, own = seen[id(value)]
-            pieces.update(own)
+            blobs.update(own)
             return packed
 
-        def parcel(value: Any) -> Parcel:
-            pieces: dict[str, bytes] = {}
-            return Parcel(_kept(pack(value, pieces), pieces), pieces)
+        def payload(value: Any) -> Payload:
+            blobs: dict[str, bytes] = {}
+            return Payload(_add_blob(pack(value, blobs), blobs), blobs)
 
-        return [parcel(value) for value in values]
+        return [payload(value) for value in values]
 
-    def unpack(self, data: bytes, piece: Callable[[str], Any] | None = None) -> Any:
-        """`piece` gives the value of a piece, by its digest."""
+    def unpack(self, data: bytes, load_blob: Callable[[str], Any] | None = None) -> Any:
+        """`load_blob` gives the value of a blob, by its digest."""
 
-        def extension(code: int, payload: bytes) -> Any:
-            if code == PIECE and piece is not None:
-                return piece(payload.decode())
+        def extension(code: int, content: bytes) -> Any:
+            if code == BLOB and load_blob is not None:
+                return load_blob(content.decode())
             if code == DEADLINE:
                 return self._deadline
-            return _READERS[code](self.unpack(payload, piece))
+            return _READERS[code](self.unpack(content, load_blob))
 
         return msgpack.unpackb(data, ext_hook=extension, strict_map_key=False, unicode_errors="surrogatepass")
 
@@ -78,53 +78,48 @@ class Wire:
             # BLAS sums a transposed array in another order, so the layout is kept.
             order: Any = "F" if value.flags.fnc else "C"
             code = ARRAY if isinstance(value, np.ndarray) else SCALAR
-            return msgpack.ExtType(code, _packed([value.dtype.str, list(value.shape), order, value.tobytes(order)]))
+            return msgpack.ExtType(code, _to_msgpack([value.dtype.str, list(value.shape), order, value.tobytes(order)]))
         if kind is tuple:
             return msgpack.ExtType(TUPLE, pack(list(value)))
         if kind is datetime:
-            return msgpack.ExtType(MOMENT, _packed(value.isoformat()))
+            return msgpack.ExtType(DATETIME, _to_msgpack(value.isoformat()))
         if kind in (FunctionType, MethodType) or value is list:
-            return msgpack.ExtType(FUNCTION, _packed(_name(value)))
+            return msgpack.ExtType(FUNCTION, _to_msgpack(_qualified_name(value)))
         if isinstance(value, BaseModel):
             content: Any = [sorted(value.model_fields_set), {name: getattr(value, name) for name in kind.model_fields}]
         elif isinstance(value, tuple):
             content = list(value)
         elif is_dataclass(value):
-            content = {name: self._marked(getattr(value, name)) for name in _arguments(kind)}
+            content = {each.name: self._mark_deadline(getattr(value, each.name)) for each in fields(kind) if each.init}
         else:
             raise TypeError(f"A {kind.__name__} cannot be sent to a worker.")
-        return msgpack.ExtType(OBJECT, pack([_name(kind), content]))
+        return msgpack.ExtType(OBJECT, pack([_qualified_name(kind), content]))
 
-    def _marked(self, value: Any) -> Any:
+    def _mark_deadline(self, value: Any) -> Any:
         return msgpack.ExtType(DEADLINE, b"") if type(value) is float and value == self._deadline else value
 
 
-def _packed(value: Any, extension: Callable[[Any], Any] | None = None) -> bytes:
+def _to_msgpack(value: Any, extension: Callable[[Any], Any] | None = None) -> bytes:
     packer = msgpack.Packer(default=extension, strict_types=True, unicode_errors="surrogatepass", buf_size=1024)
     return bytes(packer.pack(value))
 
 
-def _kept(data: bytes, pieces: dict[str, bytes]) -> str:
+def _add_blob(data: bytes, blobs: dict[str, bytes]) -> str:
     digest = hashlib.sha256(data).hexdigest()[:32]
-    pieces[digest] = data
+    blobs[digest] = data
     return digest
 
 
 @cache
-def _arguments(kind: Any) -> list[str]:
-    return [field.name for field in fields(kind) if field.init]
-
-
-@cache
-def _name(thing: Any) -> str:
+def _qualified_name(thing: Any) -> str:
     name = f"{thing.__module__}:{thing.__qualname__}"
-    if _named(name) != thing:
+    if _look_up(name) != thing:
         raise TypeError(f"{name} cannot be sent to a worker, where that name means something else.")
     return name
 
 
 @cache
-def _named(name: str) -> Any:
+def _look_up(name: str) -> Any:
     if name == "builtins:list":
         return list  # The reduce that keeps every shard's result.
     module, _, path = name.partition(":")
@@ -136,14 +131,14 @@ def _named(name: str) -> Any:
     raise TypeError(f"{name} is not a top-level function or class of measurefit.")
 
 
-def _array(content: list[Any]) -> Any:
+def _read_array(content: list[Any]) -> Any:
     dtype, shape, order, data = content
     # A copy is aligned and writable, as the compiled loops expect.
     return np.frombuffer(data, dtype).copy().reshape(shape, order=order)
 
 
-def _object(content: list[Any]) -> Any:
-    kind, values = _named(content[0]), content[1]
+def _read_object(content: list[Any]) -> Any:
+    kind, values = _look_up(content[0]), content[1]
     if issubclass(kind, BaseModel):
         return kind.model_construct(set(values[0]), **values[1])
     if issubclass(kind, tuple):
@@ -155,9 +150,9 @@ def _object(content: list[Any]) -> Any:
 
 _READERS: dict[int, Callable[[Any], Any]] = {
     TUPLE: tuple,
-    ARRAY: _array,
-    SCALAR: lambda content: _array(content)[()],
-    OBJECT: _object,
-    FUNCTION: _named,
-    MOMENT: datetime.fromisoformat,
+    ARRAY: _read_array,
+    SCALAR: lambda content: _read_array(content)[()],
+    OBJECT: _read_object,
+    FUNCTION: _look_up,
+    DATETIME: datetime.fromisoformat,
 }

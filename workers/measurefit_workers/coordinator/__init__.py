@@ -1,0 +1,1 @@
+"""The job's side. `executor` turns a solver's calls into rounds, and `rounds` launches and retries them."""
