@@ -44,13 +44,13 @@ class Redis:
 
 
 class Node:
-    """A `measurefit worker` process. `command` and `variables` replace its command line and environment."""
+    """A `measurefit worker` process. `command` replaces its command line, and `variables` add to its environment."""
 
     def __init__(self, folder, command=(MEASUREFIT, "worker"), variables=None, **settings):
         self.data_dir = Path(folder) / f"node-{uuid.uuid4().hex[:8]}"
         self.log = self.data_dir.with_suffix(".log")
         with self.log.open("w") as log:
-            variables = variables or environment(**{"data_dir": self.data_dir, **settings})
+            variables = environment(**{"data_dir": self.data_dir, **settings}) | (variables or {})
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=variables)
 
     def wait_until_ready(self):

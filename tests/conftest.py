@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 from threadpoolctl import threadpool_limits
+from xdist.scheduler import LoadFileScheduling
 
 from tests.problems import Workshop
 from tests.shipped import JOBS
@@ -50,10 +51,21 @@ def pytest_collection_modifyitems(items):
     """Order the tests so that a fresh clone compiles the solvers once.
 
     One process compiles them, in the test of the warm-up, while the others test the tables, which need no solver.
-    The short tests of `learn` come last, so that the processes end together.
+    The long cluster tests come next and the short tests of `learn` last, so that the processes end together.
     """
-    ranks = {"tests/training/test_warm_up.py": -2, "tests/tables/": -1, "tests/learn/": 1}
+    ranks = {"tests/training/test_warm_up.py": -3, "tests/tables/": -2, "tests/workers/": -1, "tests/learn/": 1}
     items.sort(key=lambda item: next((rank for path, rank in ranks.items() if item.nodeid.startswith(path)), 0))
+
+
+class OneClusterScheduling(LoadFileScheduling):
+    """Each file goes whole to one process, and so does all of tests/workers, which then starts its cluster once."""
+
+    def _split_scope(self, nodeid):
+        return "tests/workers" if nodeid.startswith("tests/workers/") else super()._split_scope(nodeid)
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return OneClusterScheduling(config, log) if config.option.dist == "loadfile" else None
 
 
 @pytest.hookimpl(wrapper=True)
