@@ -72,7 +72,7 @@ def gap_table(panels: Panels, figure: str, title: str) -> list[dict]:
 
 def smlm_solvers() -> list[dict]:
     """The paper's FISTA and our Newton solver on 40,000 rows of adult, from the empty model, with the linear basis,
-    a price of 0.003 and one thread, for at most 2 s. The gap is from the best objective so far to a tight lower
+    a penalty of 0.003 and one thread, for at most 2 s. The gap is from the best objective so far to a tight lower
     bound on the optimum. Each solver's time includes what it spends on its own stopping rule."""
     with threadpool_limits(1):
         return gap_table(smlm_panels(), "smlm-gaps", "SMLM on 40,000 rows of adult")

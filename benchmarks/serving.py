@@ -51,7 +51,7 @@ def press(url: str, body: Any, seconds: int = SECONDS) -> dict[str, float]:
 
 
 def adult() -> Table:
-    """With gaps as a word, since the protocol's string tensors have no null."""
+    """With missing values as a word, since the protocol's string tensors have no null."""
     table = load("adult", TRAINING_ROWS)
     return Table(table.name, table.X.fillna("unknown"), table.y)
 

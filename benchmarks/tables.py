@@ -58,7 +58,7 @@ class Table:
 
 
 def read_frame(name: str) -> pd.DataFrame:
-    """Only an empty cell is a gap, and the label stays text."""
+    """Only an empty cell is missing, and the label stays text."""
     entry = manifest()[name]
     frame = pd.read_csv(data_folder() / entry["file"], keep_default_na=False, na_values=[""], dtype={"label": str})
     return frame.drop(columns=entry["ignore"])

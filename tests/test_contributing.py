@@ -5,19 +5,19 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
-from tests.manual import ROOT, fenced
-
 
 def test_a_measure_a_kernel_and_a_format_take_one_definition_and_one_line(tmp_path):
-    subprocess.run([sys.executable, "-m", "tests.test_contributing", tmp_path], cwd=ROOT, check=True)
+    from tests.manual import ROOT, fenced
+
+    examples = fenced("CONTRIBUTING.md", "python")
+    subprocess.run([sys.executable, "-m", "tests.test_contributing", tmp_path, *examples], cwd=ROOT, check=True)
 
 
-def add_examples():
+def add_examples(measure, kernel, reader):
     from measurefit.learn import measures
     from measurefit.learn.mkl import formulas
     from measurefit.tables.formats import FORMATS
 
-    measure, kernel, reader = fenced("CONTRIBUTING.md", "python")
     exec(measure, vars(measures.counts))
     measures.MEASURES["jaccard"] = measures.counts.Jaccard
     exec(kernel, vars(formulas))
@@ -60,5 +60,5 @@ def use_examples(folder):
 
 
 if __name__ == "__main__":
-    add_examples()
+    add_examples(*sys.argv[2:])
     use_examples(Path(sys.argv[1]))
