@@ -58,6 +58,13 @@ def test_the_curves_and_the_matrix_are_those_of_the_held_out_rows(model):
     assert quality.precision_recall.marks[0][:2] == pytest.approx(point)
 
 
+def test_a_class_too_small_to_measure_has_no_curve(shop):
+    frame = pd.DataFrame({"x": np.arange(300) % 50, "y": ["tiny", "tiny", *["a", "b"] * 149]})
+    trained = shop.train(frame, "y", params=QUICK)
+    roc = quality_of(trained.summary, trained.held_out, [0, 1, 2]).roc
+    assert [line.style for line in roc.lines] == ["guide", "series-0", "series-1"]
+
+
 def test_calibration_shows_probabilities_that_are_twice_too_high(model):
     random = np.random.default_rng(0)
     stated = random.beta(1, 8, 200_000)

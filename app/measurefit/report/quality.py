@@ -53,7 +53,7 @@ def quality_of(summary: ModelSummary, held: HeldOut, heads: list[int]) -> Qualit
     roc = Chart(Axis.of_shares("Negatives flagged"), Axis.of_shares("Recall"), [DIAGONAL])
     for series, head in enumerate(heads):
         positive, flagged, style = held.labels == held.positives[head], held.flagged[head], f"series-{series}"
-        if positive.all() or not positive.any():
+        if positive.all() or not positive.any() or held.positives[head] in held.unmeasurable:
             continue
         curve = _curve(Ranking.of(held.logits[head], positive))
         point = Counts(int((flagged & positive).sum()), int((flagged & ~positive).sum()), *curve[2:])
