@@ -9,7 +9,7 @@ import numpy as np
 
 from measurefit.arrays import Floats, Integers, SparseRows
 from measurefit.encoding.dates import AsOf
-from measurefit.encoding.layout import Feature
+from measurefit.encoding.feature import Feature
 from measurefit.encoding.quantities import Quantity, measure_quantities
 from measurefit.encoding.words import words_of
 from measurefit.tables.batch import Batch, numbers_in, vectors_in, words_in

@@ -8,7 +8,7 @@ import numpy as np
 
 from measurefit.arrays import Integers, SparseRows
 from measurefit.encoding.blocks import Category, MissingFlag, Numbers, Text, Vector
-from measurefit.encoding.layout import Feature
+from measurefit.encoding.feature import Feature
 from measurefit.encoding.quantities import Quantity
 from measurefit.learn.shards import Features
 from measurefit.problems import InputError, suggestion
@@ -72,37 +72,35 @@ class Encoder:
         block = int(np.searchsorted(self.block_starts, index - self.dense_width, "right")) - 1
         return self.blocks[block].feature(index - self.dense_width - int(self.block_starts[block]))
 
-    def feature_columns(self) -> Integers:
-        return self._feature_columns
-
     @cached_property
-    def _feature_columns(self) -> Integers:
+    def feature_columns(self) -> Integers:
+        """For each feature, the place of its column in `column_names`."""
         places = {name: place for place, name in enumerate(self.column_names)}
         sources: list[Quantity | SparseBlock] = [*self.numbers.quantities, *self.blocks]
         owners = [places[source.column] for source in sources]
         return np.repeat(np.array(owners, np.int32), [1] * self.dense_width + [len(block) for block in self.blocks])
 
-    def feature_inputs(self) -> Integers:
-        return self._feature_inputs
-
     @cached_property
-    def _feature_inputs(self) -> Integers:
+    def feature_inputs(self) -> Integers:
+        """Features × 2: a number for each input that the feature reads, or -1. An input is what `max_columns` counts:
+        a column, or one entry of a vector. The days between two dates have two."""
         quantities, places = self.numbers.quantities, {name: place for place, name in enumerate(self.column_names)}
         is_entry = np.zeros(self.dense_width + self.sparse_width, bool)
         is_entry[: self.dense_width] = [quantity.kind == "entry" for quantity in quantities]
         is_entry[len(is_entry) - sum(map(len, self.vectors)) :] = True
         inputs = np.full((len(is_entry), 2), -1, np.int32)
-        inputs[:, 0] = np.where(is_entry, len(places) + is_entry.cumsum() - 1, self.feature_columns())
+        inputs[:, 0] = np.where(is_entry, len(places) + is_entry.cumsum() - 1, self.feature_columns)
         inputs[: self.dense_width, 1] = [-1 if each.until is None else places[each.until] for each in quantities]
         return inputs
 
     def columns_read(self, features: Integers) -> list[str]:
-        places = np.union1d(self.feature_columns()[features], self.feature_inputs()[features, 1])
+        places = np.union1d(self.feature_columns[features], self.feature_inputs[features, 1])
         return [self.column_names[place] for place in places if place >= 0]
 
     def features_of(self, column: str) -> Integers:
+        """Empty for a column that was left out."""
         if column in self.column_names:
-            return np.flatnonzero(self.feature_columns() == self.column_names.index(column))
+            return np.flatnonzero(self.feature_columns == self.column_names.index(column))
         if column in self.left_out:
             return np.empty(0, np.int64)
         raise InputError(f"There is no column {column!r}.{suggestion(column, self.column_names)}")

@@ -116,7 +116,7 @@ def class_fields(
 def explain(data: PreparedData, search: Search, head: int, fit: FinishedFit) -> Explanation:
     """The algorithm's own account of a head, with what tuning found on the way to it."""
     selection, measure = Selection(head, data.plan.design.tuning), data.problem.measure
-    inputs, chosen, history = data.encoder.feature_inputs(), search.chosen(selection), search.histories[selection]
+    inputs, chosen, history = data.encoder.feature_inputs, search.chosen(selection), search.histories[selection]
     path = [
         Trial(
             columns=median_high(len(np.setdiff1d(inputs[features], [-1])) for features in result.features),

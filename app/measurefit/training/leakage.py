@@ -39,7 +39,7 @@ def leak_warnings(encoder: Encoder, sample: Features, labels: Integers, heads: l
 
 def explained(encoder: Encoder, sample: Features, positive: Flags) -> Floats:
     """For each column, the share of the label's variance that it explains: by one cut, or by its levels."""
-    rows, rate, columns = len(positive), positive.mean(), encoder.feature_columns()
+    rows, rate, columns = len(positive), positive.mean(), encoder.feature_columns
     shares = np.zeros(len(encoder.column_names))
     np.maximum.at(shares, columns[: encoder.dense_width], explained_by_a_cut(sample.dense, positive))
     sparse, sparse_columns = sample.sparse, columns[encoder.dense_width :]

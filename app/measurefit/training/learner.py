@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from measurefit.arrays import Floats, Integers
-from measurefit.encoding.layout import FeatureLayout
+from measurefit.encoding.encoder import Encoder
 from measurefit.learn.executor import Executor
 from measurefit.learn.measures.base import Measure
 from measurefit.learn.ranking import Ranking
@@ -25,7 +25,7 @@ Fit = TypeVar("Fit")
 class TrainingSetup:
     """What an algorithm knows about a job before any row is read into shards."""
 
-    layout: FeatureLayout
+    encoder: Encoder
     rows: int
     """Of all parts, held-out ones included."""
     training_parts: tuple[int, ...]
@@ -100,7 +100,7 @@ class Learner(Protocol[Candidate, Fit]):
     def features_used(self, fit: Fit) -> Integers | None:
         """What the fit reads, where that differs between candidates; else None."""
 
-    def finish(self, executor: Executor, fit: Fit, layout: FeatureLayout) -> FinishedFit:
+    def finish(self, executor: Executor, fit: Fit, encoder: Encoder) -> FinishedFit:
         """The model of a final fit."""
 
 

@@ -60,7 +60,7 @@ def prepare(
     sample_features = encoder.encode(sample, np.float32) if features is None else features.take(sampled_rows)
     warnings += leak_warnings(encoder, sample_features, labels[sampled_rows], problem.target.heads)
     setup = TrainingSetup(
-        layout=encoder,
+        encoder=encoder,
         rows=len(labels),
         training_parts=plan.design.train,
         sample=sample_features,

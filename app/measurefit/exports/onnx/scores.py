@@ -79,7 +79,7 @@ def kernel_dense_size(scorer: KernelScorer) -> int:
 def refuse_if_too_large(model: Model) -> None:
     size = sum(dense_size(head.scorer) for head in model.heads)
     if size > MOST_NUMBERS:
-        widest = model.encoder.column_names[np.bincount(model.encoder.feature_columns()).argmax()]
+        widest = model.encoder.column_names[np.bincount(model.encoder.feature_columns).argmax()]
         raise InputError(
             f"As ONNX the model would hold {size:,} numbers, and {MOST_NUMBERS:,} fit. The column {widest!r} has the "
             "most features: train with it in ignore, with fewer landmarks, or with smlm."

@@ -38,7 +38,7 @@ class Explainer:
         self._reference_values = {name: self._values(reference, name)[0] for name in encoder.column_names}
         self._listed: list[Text | Vector] = [*encoder.texts, *encoder.vectors]
         self._starts = encoder.dense_width + encoder.block_starts[len(encoder.blocks) - len(self._listed) :]
-        owners, numbers = encoder.feature_columns(), np.arange(encoder.dense_width + encoder.sparse_width)
+        owners, numbers = encoder.feature_columns, np.arange(encoder.dense_width + encoder.sparse_width)
         is_own_cause = numbers >= self._starts[0]
         is_own_cause[: encoder.dense_width] = [each.kind == "entry" for each in encoder.numbers.quantities]
         self._causes = np.where(is_own_cause, numbers, ~owners)

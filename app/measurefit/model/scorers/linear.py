@@ -8,7 +8,8 @@ from typing import Self
 import numpy as np
 
 from measurefit.arrays import Floats, Integers
-from measurefit.encoding.layout import Feature, FeatureLayout
+from measurefit.encoding.encoder import Encoder
+from measurefit.encoding.feature import Feature
 from measurefit.learn.shards import Features
 from measurefit.learn.smlm.ramps import Ramps
 from measurefit.problems import Record
@@ -78,20 +79,20 @@ class LinearScorer:
             dense_width=dense_width,
         )
 
-    def rounded(self, layout: FeatureLayout) -> Self:
+    def rounded(self, encoder: Encoder) -> Self:
         """With each knot at the short decimal that its term shows. Shards had it only to float32's precision."""
         bounds = self.ramps.bounds.copy()
         for term, factor in zip(*np.nonzero(self.ramps.features >= 0), strict=True):
-            source = layout.feature(int(self.ramps.features[term, factor]))
+            source = encoder.feature(int(self.ramps.features[term, factor]))
             if np.isfinite(bounds[term, factor, :2]).any():
                 bounds[term, factor] = [(source.raw(b) - source.origin) / source.span for b in bounds[term, factor]]
         return replace(self, ramps=Ramps(self.ramps.features, bounds))
 
-    def terms(self, layout: FeatureLayout) -> tuple[float, list[Term]]:
+    def terms(self, encoder: Encoder) -> tuple[float, list[Term]]:
         """An intercept and terms of raw values that add up to the score."""
         intercept, terms = self.intercept, []
         for features, bounds, weight in zip(self.ramps.features, self.ramps.bounds, self.ramp_weights, strict=True):
-            sources = [layout.feature(int(feature)) for feature in features if feature >= 0]
+            sources = [encoder.feature(int(feature)) for feature in features if feature >= 0]
             phrases = [phrase(source, *bound) for source, bound in zip(sources, bounds, strict=False)]
             weight = float(weight * np.prod([sign / s.span for (_, sign), s in zip(phrases, sources, strict=True)]))
             if np.isinf(bounds[0, :2]).all():
@@ -100,7 +101,7 @@ class LinearScorer:
             text = " * ".join(words for words, _ in phrases)
             terms.append(Term(column=sources[0].column, term=text, weight=weight, fill=sources[0].fill, **other))
         for feature, weight in zip(self.sparse_features, self.sparse_weights, strict=True):
-            source = layout.feature(self.dense_width + int(feature))
+            source = encoder.feature(self.dense_width + int(feature))
             terms.append(Term(column=source.column, term=source.name, weight=float(weight) / source.span))
         return intercept, terms
 

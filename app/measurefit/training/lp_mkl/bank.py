@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from measurefit.arrays import Integers
-from measurefit.encoding.layout import FeatureLayout
+from measurefit.encoding.encoder import Encoder
 from measurefit.learn.mkl.kernels import Bank, Kernel, Points, View, depends_on_distance
 from measurefit.learn.mkl.sample_statistics import Moments, median_squared_distance, median_variance, moments, view_of
 from measurefit.learn.shards import Features
@@ -36,7 +36,7 @@ class NamedBank:
 class ViewCache:
     """The views that kernels ask for, each made once, with the sample as it sees it."""
 
-    layout: FeatureLayout
+    encoder: Encoder
     sample: Features
     scale: bool
     views: list[View] = field(default_factory=list)
@@ -47,7 +47,7 @@ class ViewCache:
     def features(self, spec: KernelSpec) -> Integers:
         if spec.columns is None:
             return np.arange(self.sample.width)
-        return np.unique(np.concatenate([self.layout.features_of(name) for name in spec.columns])).astype(int)
+        return np.unique(np.concatenate([self.encoder.features_of(name) for name in spec.columns])).astype(int)
 
     def number(self, spec: KernelSpec) -> int:
         # A Gaussian is the same about any origin, and float32 distances lose their digits far from it.
@@ -68,14 +68,14 @@ class ViewCache:
         return self.distances[view]
 
 
-def default_specs(layout: FeatureLayout) -> list[tuple[KernelSpec, float]]:
+def default_specs(encoder: Encoder) -> list[tuple[KernelSpec, float]]:
     """Each default kernel, with the multiple of its usual γ that it takes."""
     specs = [(KernelSpec(type="rbf", name=name), factor) for name, factor in GAUSSIANS.items()]
     specs.append((KernelSpec(type="linear", name="linear"), 1.0))
-    numbers = layout.dense_width
+    numbers = encoder.dense_width
     if 0 < numbers <= MAX_NUMBERS:
-        names = layout.column_names
-        columns = [names[place] for place in np.unique(layout.feature_columns()[:numbers])]
+        names = encoder.column_names
+        columns = [names[place] for place in np.unique(encoder.feature_columns[:numbers])]
         named_columns = None if len(columns) == len(names) else columns
         specs += [
             (KernelSpec(type="additive", name=name, columns=named_columns), factor)
@@ -95,18 +95,18 @@ def with_names(specs: list[KernelSpec]) -> list[KernelSpec]:
     return result
 
 
-def most_matrices(params: LpMklParams, layout: FeatureLayout) -> int:
+def most_matrices(params: LpMklParams, encoder: Encoder) -> int:
     """A bound on the kernel matrices of the bank, before any row is read."""
     if params.kernels is None:
-        return len(default_specs(layout)) - len(GAUSSIANS) + 1
+        return len(default_specs(encoder)) - len(GAUSSIANS) + 1
     return len(params.kernels)
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def bank_of(params: LpMklParams, layout: FeatureLayout, sample: Features) -> NamedBank:
+def bank_of(params: LpMklParams, encoder: Encoder, sample: Features) -> NamedBank:
     """Kernels that can tell no rows apart are dropped, with a warning if the user named them."""
-    views = ViewCache(layout, sample, params.scale)
-    wanted = default_specs(layout) if params.kernels is None else [(spec, 1.0) for spec in with_names(params.kernels)]
+    views = ViewCache(encoder, sample, params.scale)
+    wanted = default_specs(encoder) if params.kernels is None else [(spec, 1.0) for spec in with_names(params.kernels)]
     dropped: dict[str | None, str] = {}
     usable: list[tuple[KernelSpec, Kernel]] = []
     for spec, factor in wanted:

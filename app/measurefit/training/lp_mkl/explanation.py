@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from measurefit.arrays import Floats
-from measurefit.encoding.layout import FeatureLayout
+from measurefit.encoding.encoder import Encoder
 from measurefit.learn.executor import Executor
 from measurefit.learn.mkl.basis import Expansion
 from measurefit.learn.mkl.problem import Convergence
@@ -64,14 +64,14 @@ def kernel_weights(
     expansion: Expansion,
     theta: Floats,
     problem: BinaryProblem,
-    layout: FeatureLayout,
+    encoder: Encoder,
 ) -> list[KernelWeight]:
     """A share is the variance of the kernel's part of the score, on some training rows, over the sum of them all."""
     share = SHARE_ROWS / sum(executor.shard_rows)
     variances = expansion.kernel_scores(executor.map_reduce(sample_rows, (problem, share), Features.stack)).var(axis=1)
     return [
         KernelWeight(
-            name=spec.name or spec.type, columns=spec.columns or layout.column_names, weight=weight, share=part
+            name=spec.name or spec.type, columns=spec.columns or encoder.column_names, weight=weight, share=part
         )
         for spec, weight, part in zip(named.specs, theta, variances / max(variances.sum(), 1e-300), strict=True)
     ]

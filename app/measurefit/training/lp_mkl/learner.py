@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from measurefit.arrays import Floats
-from measurefit.encoding.layout import FeatureLayout
+from measurefit.encoding.encoder import Encoder
 from measurefit.learn.class_counts import class_counts
 from measurefit.learn.executor import Executor, concatenate
 from measurefit.learn.mkl.basis import Expansion
@@ -54,12 +54,12 @@ def shard_count(params: LpMklParams, setup: TrainingSetup, requested: int | None
 
 def kernels_fit(params: LpMklParams, setup: TrainingSetup) -> bool:
     scratch = FITS_AT_ONCE * (3 if params.solver == "sublbfgs" else 1)
-    needed = 4 * setup.rows**2 * (most_matrices(params, setup.layout) + scratch)
+    needed = 4 * setup.rows**2 * (most_matrices(params, setup.encoder) + scratch)
     return not params.asks_for_landmarks and needed <= setup.limits.max_kernel_bytes
 
 
 def prepare(params: LpMklParams, setup: TrainingSetup, executor: Executor, positives: Sequence[int]) -> "KernelLearner":
-    named = bank_of(params, setup.layout, setup.sample)
+    named = bank_of(params, setup.encoder, setup.sample)
     full_kernels = kernels_fit(params, setup) and len(executor.shard_rows) == 1
     search = KernelSearch(params, len(named.specs), full_kernels, setup.rows, setup.measure.name)
     memory = setup.limits.max_kernel_bytes
@@ -226,7 +226,7 @@ class KernelLearner:
     def features_used(self, fit: KernelFit) -> None:
         return None
 
-    def finish(self, executor: Executor, fit: KernelFit, layout: FeatureLayout) -> FinishedFit:
+    def finish(self, executor: Executor, fit: KernelFit, encoder: Encoder) -> FinishedFit:
         expansion, solution, candidate = self.expansion(executor, fit), fit.solution, fit.candidate
         solver: SolverName = "sublbfgs" if self.params.solver == "sublbfgs" else "newton"
         if isinstance(solution, LandmarkFit):
@@ -236,7 +236,7 @@ class KernelLearner:
         explanation = Explanation(
             params=params_used(self.params, self.named, candidate, solver),
             solver=solver_report(self.params, candidate, solution.convergence, solver),
-            kernels=kernel_weights(executor, self.named, expansion, solution.theta, fit.problem.binary, layout),
+            kernels=kernel_weights(executor, self.named, expansion, solution.theta, fit.problem.binary, encoder),
         )
         warnings = self.named.warnings + solver_warnings(self.params, solver)
         return FinishedFit(scorer_of(expansion), explanation, warnings)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from measurefit.arrays import Floats, Integers
-from measurefit.encoding.layout import FeatureLayout
+from measurefit.encoding.encoder import Encoder
 from measurefit.learn.class_counts import class_counts
 from measurefit.learn.executor import Executor, concatenate
 from measurefit.learn.measures.ranks import Auroc
@@ -96,9 +96,9 @@ class SmlmLearner:
     def scorer(self, fit: SmlmFit) -> LinearScorer:
         return LinearScorer(*fit.model, dense_width=self.trainer.dense_width)
 
-    def finish(self, executor: Executor, fit: SmlmFit, layout: FeatureLayout) -> FinishedFit:
-        params, candidate, scorer = self.trainer.params, fit.candidate, self.scorer(fit).rounded(layout)
-        intercept, terms = scorer.terms(layout)
+    def finish(self, executor: Executor, fit: SmlmFit, encoder: Encoder) -> FinishedFit:
+        params, candidate, scorer = self.trainer.params, fit.candidate, self.scorer(fit).rounded(encoder)
+        intercept, terms = scorer.terms(encoder)
         report = SolverReport(
             name=candidate.recipe.solver,
             objective=candidate.C * fit.solution.objective,
@@ -115,12 +115,12 @@ def shard_count(params: SmlmParams, setup: TrainingSetup, requested: int | None,
 
 
 def prepare(params: SmlmParams, setup: TrainingSetup, executor: Executor, positives: Sequence[int]) -> SmlmLearner:
-    recipes, layout = recipes_of(params, setup.measure), setup.layout
+    recipes, encoder = recipes_of(params, setup.measure), setup.encoder
     lines = linear_basis(setup.sample, centred=params.fit_intercept)
-    dense = [layout.feature(feature) for feature in range(layout.dense_width)]
+    dense = [encoder.feature(feature) for feature in range(encoder.dense_width)]
     units = Units(np.array([each.origin for each in dense]), np.array([each.span for each in dense]))
     extremes = Extremes.of(executor, setup.training_parts)
-    trainer = SmlmTrainer(params, setup.measure, lines, extremes, units, layout.feature_inputs(), layout.dense_width)
+    trainer = SmlmTrainer(params, setup.measure, lines, extremes, units, encoder.feature_inputs, encoder.dense_width)
     trainer = with_shared_columns(executor, trainer, recipes[0], positives, setup.training_sets)
     problems = [(trainer, BinaryProblem(positive, setup.training_parts), setup.in_time) for positive in positives]
     by_class = dict(zip(positives, executor.run_fits(paths_of, problems), strict=True))
