@@ -177,5 +177,5 @@ def coverage(count: int = TRIALS) -> Iterator[dict]:
             yield (
                 {"table": scenario.name, "rows": scenario.rows, "measure": scenario.measure, "algorithm": algorithm}
                 | {name if place < 6 else "other": round(share) for place, (name, share) in enumerate(held.items())}
-                | {"flagged for 5%": f"{flagged.mean():.2%}"}
+                | {"flagged for 5%": f"{flagged.mean():.2%}" if len(flagged) else ""}
             )
