@@ -36,7 +36,7 @@ class LogisticRequest(NamedTuple):
 
 
 def train_baselines(executor: Executor, data: PreparedData) -> list[Baseline]:
-    """None where nothing is held out, or time is up: a baseline that was cut short would flatter the model."""
+    """Empty where nothing is held out, or time is up: a baseline that was cut short would flatter the model."""
     design, heads, measure = data.plan.design, data.problem.target.heads, data.problem.measure
     if not (folds := design.outer_folds) or executor.monitor.out_of_time():
         return []
@@ -55,13 +55,14 @@ def train_baselines(executor: Executor, data: PreparedData) -> list[Baseline]:
     if executor.monitor.out_of_time():
         return [trivial]
     logistic = held_out(scores)
-    if design.rotates and len(heads) == 1:
+    if design.is_shuffled_cv and len(heads) == 1:
         logistic = at_own_alert_rate(logistic, measure)
     return [trivial, Baseline("logistic_regression", LOGISTIC, logistic)]
 
 
 def threshold_splits(fold: OuterFold, folds: tuple[OuterFold, ...], *, is_scarce: bool) -> Tuning:
-    """Whose held scores set a fold's threshold. The other folds come free, as their models are fitted anyway."""
+    """The splits whose scores set a fold's threshold: the other folds, whose models are fitted anyway. Failing those,
+    its own training rows, or its tuning splits where a class is scarce."""
     others = tuple(other.split for other in folds if set(other.test) <= set(fold.train))
     return others or (fold.tuning if is_scarce else (Split(fold.train, fold.train),))
 

@@ -1,4 +1,4 @@
-"""The served model beside the outer folds' models, whose held-out predictions have to describe it."""
+"""Refitting the served model and each outer fold's, and pooling the folds' test predictions to measure it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -128,7 +128,7 @@ def extrapolated_aurocs(refits: dict[Procedure, list[Refit]], design: Design) ->
     Those of the inner folds had fewer still, and AUROC is taken to go on rising with the logarithm of the rows.
     """
     outer, *inner = (np.array([refit.tuning_auroc for refit in refits[each]]) for each in design.procedures())
-    if not design.rotates:
+    if not design.is_shuffled_cv:
         return np.zeros(len(outer))
     inner_parts, outer_parts = (len(tuning[0].train) for tuning in (design.outer_folds[0].tuning, design.tuning))
     rise = np.maximum(outer - np.mean(inner, axis=0), 0.0)
@@ -158,7 +158,7 @@ def is_clearly_better(alert_rate: float, other_rate: float, rows: LabelledScores
 def at_served_threshold(held_out: HeldOut, refit: Refit, design: Design) -> HeldOut:
     """Precision and recall turn on how many rows are flagged, and each tested model's threshold flags another share."""
     held_out = replace(held_out, served=blurred(refit.decision.calibration.logits(refit.distribution)))
-    if design.rotates:
+    if design.is_shuffled_cv:
         return held_out.flagging(refit.alert_rate)
     if design.in_time:
         return replace(held_out, flagged_as_served=held_out.flagging(refit.alert_rate).flagged)

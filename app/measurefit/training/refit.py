@@ -131,7 +131,7 @@ def forecast_new_rows(executor: Executor, request: RefitRequest, refit: Any) -> 
 
 
 def decide_on_forecast(expected: Forecast, measure: Measure) -> Decision:
-    """The labels say how many rows to flag, and the distribution says at which score."""
+    """Held-out labels choose the share of rows to flag. The threshold flags that share of the expected scores."""
     decision = Decision.fit(expected.scores, expected.positive, measure)
     rows, positives = len(expected.positive), int(expected.positive.sum())
     if positives in (0, rows):

@@ -60,7 +60,7 @@ class Design(NamedTuple):
         return Procedure(self.tuning, self.train)
 
     @property
-    def rotates(self) -> bool:
+    def is_shuffled_cv(self) -> bool:
         """Whether shuffled folds are each tested in turn, by the very models that tune the served one."""
         tested = tuple(fold.split for fold in self.outer_folds)
         return not self.in_time and len(tested) > 1 and tested == self.tuning
