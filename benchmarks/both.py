@@ -8,7 +8,7 @@ import pandas as pd
 from benchmarks.rivals import lightgbm
 from benchmarks.service import serve, upload
 from benchmarks.smlm import MOST_ROWS, ours, theirs
-from benchmarks.tables import EIGHTEEN, Table, is_for_choosing, load
+from benchmarks.tables import EIGHTEEN, FOR_CHOOSING, Table, load
 
 MEASURE = "auroc"
 
@@ -30,5 +30,5 @@ def better_of_both(names: Iterable[str] = EIGHTEEN) -> list[dict]:
         }
     tables = pd.DataFrame(means).T
     means["mean"] = tables.mean()
-    means["mean, confirming half"] = tables.loc[[name for name in tables.index if not is_for_choosing(name)]].mean()
+    means["mean, confirming"] = tables.loc[[name for name in tables.index if name not in FOR_CHOOSING]].mean()
     return [{"table": name, **row} for name, row in means.items()]

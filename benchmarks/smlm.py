@@ -11,7 +11,7 @@ import pandas as pd
 from benchmarks import rivals
 from benchmarks.scoring import quality
 from benchmarks.service import describe, predict, run_job, serve, timed, train, upload, watched_memory
-from benchmarks.tables import EIGHTEEN, NOISY, Table, data_folder, is_for_choosing, load, plain_tables
+from benchmarks.tables import EIGHTEEN, FOR_CHOOSING, NOISY, Table, data_folder, load, plain_tables
 
 MEASURES = ("f1", "auroc", "prbep")
 MOST_ROWS = 10_000
@@ -70,7 +70,7 @@ def leads(results: list[dict]) -> Iterator[dict]:
     groups = {
         "all": frame.index,
         "500 rows or more": frame.index[frame.rows >= 500],
-        "confirming half": [name for name in frame.index if not is_for_choosing(name)],
+        "confirming": [name for name in frame.index if name not in FOR_CHOOSING],
         "the 18": EIGHTEEN,
         "the 11 noisy": NOISY,
     }

@@ -16,6 +16,11 @@ NOISY = [
 ]
 EIGHTEEN = [*NOISY, "liver", "ionosphere", "sonar", "sick", "mammography", "spambase", "satimage"]
 WITH_TEXT = ["sms_spam", "reuters"]
+FOR_CHOOSING = {
+    *("abalone", "asrs_tmc2007", "bird_strikes", "credit_default", "ionosphere", "kdd99_40k", "leukemia"),
+    *("mammography", "oil_spill", "pima", "satimage", "sick", "sms_spam", "spambase", "wpbc"),
+}
+"""Defaults are chosen on these tables, and confirmed on all others."""
 
 
 def data_folder() -> Path:
@@ -32,11 +37,6 @@ def manifest() -> dict[str, dict]:
 def plain_tables() -> list[str]:
     """The CSV tables that have no free text."""
     return [name for name, entry in manifest().items() if name not in WITH_TEXT and ".csv" in entry["file"]]
-
-
-def is_for_choosing(name: str) -> bool:
-    """Defaults are chosen on every other table, in the order of their names, and confirmed on the rest."""
-    return sorted(manifest()).index(name) % 2 == 0
 
 
 @dataclass(frozen=True)
