@@ -8,6 +8,7 @@ from measurefit.model.summary import Goal
 from measurefit.service.database.schema import trained_rows
 from measurefit.service.resources.evaluations import EvaluationRequest
 from measurefit.service.resources.jobs import JobRequest
+from measurefit.service.resources.model_cache import ModelCache
 from measurefit.service.resources.models import NewModel
 from measurefit.tables.schema import ReadOptions, SourceFile
 from tests.problems import Workshop
@@ -62,3 +63,16 @@ def test_a_process_that_is_sent_a_model_twice_parses_it_once(service, model):
     first, other, again = (pickle.loads(pickle.dumps(service.model_cache.load(each))) for each in [*ids, ids[0]])
     assert (first.id, other.id) == tuple(ids)
     assert again.model is first.model
+
+
+def test_a_name_stays_cached_although_a_refresh_comes_while_its_model_loads(service, model, monkeypatch):
+    model_id = service.models.add(NewModel.of(model, service.settings.limits), {})
+    service.aliases.point("prod", model_id)
+    cache, read_file = ModelCache(service.database, service.models, service.settings), service.models.file
+
+    def read_after_a_refresh(name):
+        cache.refresh()
+        return read_file(name)
+
+    monkeypatch.setattr(service.models, "file", read_after_a_refresh)
+    assert cache.load("prod") is cache.peek("prod")

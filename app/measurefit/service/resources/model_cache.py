@@ -57,14 +57,24 @@ class ModelCache:
         return loaded
 
     def load(self, name: str) -> LoadedModel:
-        with self._database.read() as connection, self._names_lock:
-            model_id = self._model_ids[name] = resolve(connection, name)
+        model_id = self._resolve(name)
         with self._load_lock:
             if (loaded := self._loaded.get(model_id)) is None:
                 loaded = LoadedModel(*self._store.file(model_id), self._settings.limits)
                 self._make_room(loaded.size)
                 self._loaded[model_id] = loaded
+        # A refresh while the model was loading forgets its name, which an outage would then leave unanswered.
+        with self._names_lock:
+            is_forgotten = name not in self._model_ids
+        if is_forgotten:
+            with suppress(Unavailable):
+                self._resolve(name)
         return loaded
+
+    def _resolve(self, name: str) -> str:
+        with self._database.read() as connection, self._names_lock:
+            model_id = self._model_ids[name] = resolve(connection, name)
+        return model_id
 
     def refresh(self) -> None:
         """Forget deleted models and follow moved aliases. While the database is down, everything stays."""
