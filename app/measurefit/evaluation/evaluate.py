@@ -178,10 +178,7 @@ def _score(model: Model, source: LabelledRows, as_of: str | None, limits: Limits
         codes, alerts = model.rule.decide(scores, chances, DEFAULT_OPTIONS)
         tally += replace(model.counter.count(batch), flagged=alerts)
         flagged[:, rows], probabilities[:, rows] = codes[is_kept] == heads[:, None], chances[:, is_kept]
-        logits[:, rows] = [
-            head.calibration.slope * row[is_kept] + head.calibration.offset
-            for head, row in zip(model.heads, scores, strict=True)
-        ]
+        logits[:, rows] = [head.calibration.logits(row[is_kept]) for head, row in zip(model.heads, scores, strict=True)]
     return _Scores(logits, probabilities, flagged, tally)
 
 
